@@ -1,0 +1,1 @@
+"""The network: training, cross-validated scoring and saved weights."""

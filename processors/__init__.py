@@ -1,0 +1,1 @@
+"""Objects, cuts, histograms and event graphs."""

@@ -1,0 +1,158 @@
+"""What the selection hands on: event graphs as flat arrays, and the histograms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from hist import Hist
+
+#: The first seven are the paper's x_i, with pt, energy and mass in TeV. A negative mass means
+#: m² < 0. `flavour` is +1 for an electron and −1 for a muon. MET has η = 0.
+NODE_COLUMNS = (
+    "photon", "charge", "b_tag", "met", "pt", "energy", "mass", "eta", "phi", "flavour",
+)  # fmt: skip
+#: Masses and momenta in GeV.
+FEATURE_COLUMNS = (
+    "m_bb", "dr_bb", "pt_bb", "m_ll", "dr_ll", "pt_ll", "met", "dphi_ll_met", "dphi_bb_llmet",
+    "mt_ll_met", "m_bbll", "min_dr_bl", "minimax_m_bl", "n_jets", "same_flavour",
+    "mt2_bl", "mt2_b", "mt2_l", "log_higgsness", "log_topness",
+)  # fmt: skip
+
+Kind = Literal["signal", "background", "data"]
+
+
+def _ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """Complete graphs with self-loops. Event e owns nodes[offsets[e]:offsets[e + 1]]."""
+
+    offsets: NDArray[np.int64]
+    nodes: NDArray[np.float32]  # (nodes, NODE_COLUMNS)
+    delta_r: NDArray[np.float32]  # each event's n × n matrix, flattened, one after another
+    features: NDArray[np.float32]  # (events, FEATURE_COLUMNS), or no columns if switched off
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    def take(self, events: NDArray[np.integer]) -> Graphs:
+        all_sizes = self.sizes
+        sizes = all_sizes[events]
+        edge_starts = np.cumsum(all_sizes**2) - all_sizes**2
+        return Graphs(
+            np.concatenate([[0], np.cumsum(sizes)]),
+            self.nodes[_ranges(self.offsets[events], sizes)],
+            self.delta_r[_ranges(edge_starts[events], sizes**2)],
+            self.features[events],
+        )
+
+    @staticmethod
+    def concatenate(parts: Sequence[Graphs]) -> Graphs:
+        return Graphs(
+            np.concatenate([[0], np.cumsum(np.concatenate([part.sizes for part in parts]))]),
+            np.concatenate([part.nodes for part in parts]),
+            np.concatenate([part.delta_r for part in parts]),
+            np.concatenate([part.features for part in parts]),
+        )
+
+
+@dataclass(frozen=True)
+class Events:
+    """The selected events of one chunk, under one variation of their kinematics."""
+
+    graphs: Graphs
+    #: A well-mixed hash, shared by the copies and the variations of one hard event.
+    identity: NDArray[np.uint64]
+    #: The cross section in fb that each event stands for, maybe negative; 1 for data.
+    weight: NDArray[np.float64]
+    same_flavour: NDArray[np.bool_]
+    #: Factors on `weight`, by variation name ("btag_up", "btag_down"). Nominal events only.
+    weight_factors: Mapping[str, NDArray[np.float64]]
+    #: (events, 3): weight × (c0 + c1 κλ + c2 κλ²) is the weight at κλ. None if not known.
+    kappa_terms: NDArray[np.float64] | None
+
+    def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
+        arrays = {
+            **vars(self.graphs),
+            "identity": self.identity,
+            "weight": self.weight,
+            "same_flavour": self.same_flavour,
+            **{f"factor/{name}": factor for name, factor in self.weight_factors.items()},
+        }
+        if self.kappa_terms is not None:
+            arrays["kappa_terms"] = self.kappa_terms
+        return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+    @staticmethod
+    def load(path: Path, prefix: str) -> Events:
+        with np.load(path) as stored:
+            arrays = {
+                name.removeprefix(f"{prefix}/"): stored[name]
+                for name in stored
+                if name.startswith(f"{prefix}/")
+            }
+        return Events(
+            Graphs(arrays["offsets"], arrays["nodes"], arrays["delta_r"], arrays["features"]),
+            arrays["identity"],
+            arrays["weight"],
+            arrays["same_flavour"],
+            {n.removeprefix("factor/"): a for n, a in arrays.items() if n.startswith("factor/")},
+            arrays.get("kappa_terms"),
+        )
+
+
+@dataclass(frozen=True)
+class SelectedDataset:
+    """One dataset's selected events, which stay on disk until they are asked for."""
+
+    name: str
+    process: str
+    kind: Kind
+    kappa_lambda: float
+    #: Turns the stored generator weights into fb.
+    scale: float
+    #: "nominal", and for simulation "jes_up" and "jes_down".
+    variations: tuple[str, ...]
+    chunks: tuple[Path, ...]
+
+    def events(self, variation: str = "nominal") -> Iterator[Events]:
+        """Yield one chunk at a time. A chunk may be empty, and a dataset may have none."""
+        for path in self.chunks:
+            events = Events.load(path, variation)
+            yield replace(events, weight=events.weight * self.scale)
+
+
+@dataclass(frozen=True)
+class CutflowRow:
+    cut: str
+    events: int
+    xsec_fb: float
+    xsec_error_fb: float
+    #: (Σw)² / Σw², with the copies of a hard event summed first.
+    effective_events: float
+    #: True where a generator filter or skim has removed events that would pass this far.
+    filtered: bool
+
+
+@dataclass(frozen=True)
+class Selection:
+    datasets: tuple[SelectedDataset, ...]
+    #: By process. A signal made at another κλ is listed apart from the SM one.
+    cutflow: Mapping[str, tuple[CutflowRow, ...]]
+    #: By process, then "cutflow", "cutflow_unweighted" or "n_minus_1/<variable>"; in events.
+    histograms: Mapping[str, Mapping[str, Hist]]
+    #: The reason, by file.
+    skipped: Mapping[str, str]

@@ -1,0 +1,1 @@
+"""MadGraph, Pythia and Delphes drivers, and the bundled samples."""
