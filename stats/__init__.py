@@ -1,0 +1,1 @@
+"""From scored events to a pyhf workspace, significances, CLs limits and scans."""

@@ -1,0 +1,9 @@
+"""Failures whose message is meant for the user."""
+
+
+class StatsError(Exception):
+    """No trustworthy number can be given; the message says why."""
+
+
+class NoLimitError(StatsError):
+    """The fits work, but no signal strength is excluded."""

@@ -1,0 +1,310 @@
+"""What the statistics stages hand on. Every type survives `asdict`, JSON and pydantic.
+
+Limits are on μ = σ_hh/σ_SM, and yields are events at `Inference.luminosity_fb`.
+A bin holds the scores from its lower edge up to its upper one, which only the last includes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+#: −2σ, −1σ, median, +1σ, +2σ.
+Band = tuple[float, float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The asymptotic CLs limit of one workspace; `asdict` gives limit.json."""
+
+    cl: float
+    expected: Band
+    #: None without data or pseudo-data.
+    observed: float | None
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One expected quantity in four ways, with nuisances at their nominal values."""
+
+    #: Binned, with every nuisance fixed.
+    stat_only: float
+    #: Binned, with the full model.
+    with_systematics: float
+    #: The full model, with one bin above the working point and nothing else.
+    single_bin: float
+    #: The paper's Eq. 11 above the working point, with β. Its limit is at 2σ, whatever the CL.
+    counting: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    #: From the finite number of simulated events.
+    error: float
+
+
+@dataclass(frozen=True)
+class WorkingPoint:
+    score: float
+    #: What `score` really keeps of the selected events.
+    signal_efficiency: float
+    background_efficiency: float
+    #: True if the requested efficiency left too little background for the binning rule.
+    lowered: bool
+    signal_events: float
+    signal_error: float
+    background_events: float
+    background_error: float
+    #: (Σw)²/Σw² over hard events.
+    effective_signal_events: float
+    effective_background_events: float
+    #: Above `score`, for the signal and then each background.
+    xsec_fb: dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    values: tuple[float, ...]
+    #: From the finite number of simulated events.
+    variances: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Category:
+    """The bins of the fit, before fitting."""
+
+    name: Literal["all", "different_flavour", "same_flavour"]
+    #: Rising to 1. They start at the working point if the fit leaves out what is below it.
+    edges: tuple[float, ...]
+    signal: Histogram
+    #: Largest first. Negative weights can make a small background negative in a bin.
+    backgrounds: dict[str, Histogram]
+    total_background: Histogram
+    #: Of the total background: all nuisances, MC statistics included, in quadrature.
+    uncertainty: tuple[float, ...]
+    #: Data or pseudo-data: None if there is none, and None in each blinded bin.
+    data: tuple[float | None, ...] | None
+
+
+@dataclass(frozen=True)
+class Roc:
+    #: Weighted by cross section.
+    auc: float
+    #: From (0, 0) to (1, 1).
+    signal_efficiency: tuple[float, ...]
+    background_efficiency: tuple[float, ...]
+    #: At the requested signal efficiency, even if the working point was lowered.
+    background_efficiency_at_target: float
+
+
+@dataclass(frozen=True)
+class ScoreDistribution:
+    """Fine, even bins for the paper's Fig. 4."""
+
+    edges: tuple[float, ...]
+    signal: Histogram
+    backgrounds: dict[str, Histogram]
+    #: Recorded data: None if there is none, and None in each blinded bin.
+    data: tuple[float | None, ...] | None
+    #: Eq. 11 above each lower edge, at β = 0 and at `Inference.beta`.
+    #: None where the background above that edge fails the binning rule.
+    significance_stat_only: tuple[float | None, ...]
+    significance_with_beta: tuple[float | None, ...]
+
+
+@dataclass(frozen=True)
+class BestFit:
+    #: May be negative.
+    mu: float
+    #: Positive distances to where −2 ln L has risen by 1.
+    #: `error_down` is None if a bin would run out of events first.
+    error_down: float | None
+    error_up: float
+    #: √q₀ of the data or pseudo-data.
+    significance: float
+
+
+@dataclass(frozen=True)
+class Inference:
+    luminosity_fb: float
+    beta: float
+    #: The name under which the SM signal appears.
+    signal_process: str
+    #: What the workspace holds. Only with "data" may a result be called observed.
+    observations: Literal["asimov", "injected", "data"]
+    #: A plain pyhf workspace, for workspace.json.
+    workspace: dict[str, Any]
+    #: Of `workspace`. With data or pseudo-data, its expected limits use nuisances fitted at
+    #: μ = 0, as pyhf's do, and so differ from `expected_limit`.
+    limit: Limit
+    significance: Answers
+    expected_limit: Answers
+    #: Bootstrap of the simulated events. None if they are too few even for that.
+    significance_mc_error: Answers | None
+    expected_limit_mc_error: Answers | None
+    best_fit: BestFit | None
+    working_point: WorkingPoint
+    categories: tuple[Category, ...]
+    #: False if even one bin of all selected events fails the binning rule.
+    binning_rule_met: bool
+    roc: Roc
+    distribution: ScoreDistribution
+    #: Sentences to show beside the limit: where the sample forced a departure from the settings.
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ClsScan:
+    mu: tuple[float, ...]
+    #: One for each μ.
+    expected: tuple[Band, ...]
+    observed: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class LimitCurve:
+    """Median expected limits at one β, one for each luminosity."""
+
+    beta: float
+    #: The full model: at β = 0 the other nuisances remain.
+    binned: tuple[float, ...]
+    counting: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class LuminosityScan:
+    luminosity_fb: tuple[float, ...]
+    #: True where a bin expects fewer background events than the binning rule asks for.
+    sparse: tuple[bool, ...]
+    curves: tuple[LimitCurve, ...]
+
+
+@dataclass(frozen=True)
+class LuminosityNeeded:
+    """In fb⁻¹; None if never reached, that is, not by `DiscoveryScan.max_luminosity_fb`."""
+
+    sigma: float
+    stat_only: float | None
+    with_systematics: float | None
+    counting: float | None
+
+
+@dataclass(frozen=True)
+class DiscoveryScan:
+    luminosity_fb: tuple[float, ...]
+    sparse: tuple[bool, ...]
+    stat_only: tuple[float, ...]
+    with_systematics: tuple[float, ...]
+    counting: tuple[float, ...]
+    #: For 2σ, 3σ and 5σ.
+    needed: tuple[LuminosityNeeded, ...]
+    max_luminosity_fb: float
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An open end is the end of the scan: the allowed values go on beyond it."""
+
+    low: float
+    high: float
+    open_low: bool
+    open_high: bool
+
+
+@dataclass(frozen=True)
+class AllowedKappa:
+    """The κλ that are not excluded, in rising pieces: usually one, maybe two, or none.
+
+    Expected intervals assume no Higgs pairs at all, as the limits do.
+    """
+
+    stat_only: tuple[Interval, ...]
+    with_systematics: tuple[Interval, ...]
+    counting: tuple[Interval, ...]
+    observed: tuple[Interval, ...] | None
+
+
+@dataclass(frozen=True)
+class KappaScan:
+    """Limits on σ_hh/σ_SM with the signal's shape and acceptance at each κλ.
+
+    A limit is None where the simulated signal is too poorly known to give one.
+    """
+
+    method: Literal["event_weights", "morphing"]
+    kappa_lambda: tuple[float, ...]
+    #: σ(κλ)/σ_SM at leading order. A κλ is excluded where the limit lies below it.
+    theory: tuple[float, ...]
+    expected: tuple[Band | None, ...]
+    observed: tuple[float | None, ...] | None
+    stat_only: tuple[float | None, ...]
+    counting: tuple[float | None, ...]
+    #: Above the working point, at the predicted cross section.
+    signal_events: tuple[Estimate, ...]
+    #: The background does not depend on κλ, so this holds for all points or none.
+    sparse: bool
+    allowed: AllowedKappa
+
+
+@dataclass(frozen=True)
+class Nuisance:
+    name: str
+    #: Distance from nominal and error after the fit, in units of the error before it.
+    pull: float
+    constraint: float
+    #: Change of the fitted μ with this nuisance moved by its error after the fit.
+    impact_up: float
+    impact_down: float
+    #: The same with its error before the fit.
+    prefit_impact_up: float
+    prefit_impact_down: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    #: "asimov" is background plus the SM signal, so its pulls are zero.
+    fitted_to: Literal["asimov", "injected", "data"]
+    best_fit: BestFit
+    #: Largest impact first.
+    nuisances: tuple[Nuisance, ...]
+
+
+@dataclass(frozen=True)
+class Scans:
+    """All at the binning of the `Inference` that they were made from."""
+
+    cls: ClsScan
+    luminosity: LuminosityScan
+    discovery: DiscoveryScan
+    kappa: KappaScan | None
+    #: A sentence, if `kappa` is None.
+    why_no_kappa: str | None
+    ranking: Ranking
+
+
+@dataclass(frozen=True)
+class ToyLimit:
+    """Errors come from the finite number of toys."""
+
+    cl: float
+    toys: int
+    seed: int
+    #: The median.
+    expected: float
+    expected_error: float
+    observed: float | None
+    observed_error: float | None
+    asymptotic: Limit
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """The headline figures alone, for studies that compare many scores."""
+
+    significance: Answers
+    expected_limit: Answers
+    allowed_kappa: AllowedKappa | None
+    working_point: WorkingPoint
+    roc: Roc
+    notes: tuple[str, ...]

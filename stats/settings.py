@@ -1,0 +1,118 @@
+"""Everything that a user can change about the statistical model."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+#: Relative uncertainties of the backgrounds' cross sections.
+CROSS_SECTION_UNCERTAINTIES = {
+    # The largest background: β is its normalisation uncertainty.
+    "tt": 0.0,
+    # Rounded sizes of the scale and PDF uncertainties of NLO predictions.
+    "tth": 0.10,
+    "ttv": 0.15,
+    # Leading order times an assumed K factor.
+    "tw": 0.30,
+    "llbj": 0.30,
+    "tautaubb": 0.30,
+    "jjllvv": 0.30,
+}
+
+
+def _require(holds: bool, name: str, value: object, rule: str) -> None:
+    if not holds:
+        raise ValueError(f"{name} must be {rule}, not {value}")
+
+
+def _require_positive(name: str, value: float) -> None:
+    _require(0 < value < math.inf, name, value, "positive and finite")
+
+
+def _require_fraction(name: str, value: float) -> None:
+    _require(0 <= value < 1, name, value, "a fraction, at least 0 and below 1")
+
+
+def _require_count(name: str, value: int, minimum: int) -> None:
+    holds = isinstance(value, int) and value >= minimum
+    _require(holds, name, value, f"a whole number, at least {minimum}")
+
+
+def require_confidence_level(cl: float) -> None:
+    """Raise ValueError unless `cl` can be the confidence level of an upper limit."""
+    _require(0.5 <= cl < 1, "cl", cl, "at least 0.5 and below 1")
+
+
+@dataclass(frozen=True)
+class BinningRule:
+    """What every bin of every category must satisfy."""
+
+    #: Expected background events. Asymptotic formulae need a few.
+    min_background_events: float = 3.0
+    #: Relative MC error of the background.
+    max_mc_error: float = 0.2
+    #: Above the working point. More bins would dilute β.
+    max_bins_above: int = 3
+    max_bins_below: int = 3
+
+    def __post_init__(self) -> None:
+        _require_positive("min_background_events", self.min_background_events)
+        _require_positive("max_mc_error", self.max_mc_error)
+        _require_count("max_bins_above", self.max_bins_above, 1)
+        _require_count("max_bins_below", self.max_bins_below, 0)
+
+
+@dataclass(frozen=True)
+class Uncertainties:
+    """Relative sizes of the normalisation nuisances other than β. Zero removes one."""
+
+    #: By process. Those that are left out keep their `CROSS_SECTION_UNCERTAINTIES`.
+    cross_sections: dict[str, float] = field(default_factory=dict)
+    #: For a background that `cross_sections` does not name.
+    default_cross_section: float = 0.30
+    #: The goal for the HL-LHC.
+    luminosity: float = 0.01
+    signal_theory: float = 0.0
+
+    def __post_init__(self) -> None:
+        merged = CROSS_SECTION_UNCERTAINTIES | self.cross_sections
+        object.__setattr__(self, "cross_sections", merged)
+        for process, size in merged.items():
+            _require_fraction(f"cross_sections.{process}", size)
+        _require_fraction("default_cross_section", self.default_cross_section)
+        _require_fraction("luminosity", self.luminosity)
+        _require_fraction("signal_theory", self.signal_theory)
+
+
+@dataclass(frozen=True)
+class StatsSettings:
+    luminosity_fb: float = 3000.0
+    #: Relative uncertainty of the background, as in the paper's Eq. 11.
+    beta: float = 0.1
+    cl: float = 0.95
+    #: The signal kept by the working point: the paper's 0.0067 of 0.0105 fb (Table 1).
+    signal_efficiency: float = 0.64
+    binning: BinningRule = field(default_factory=BinningRule)
+    uncertainties: Uncertainties = field(default_factory=Uncertainties)
+    #: Fit eμ apart from ee and μμ.
+    categories: bool = False
+    unblind: bool = False
+    #: Fit pseudo-data with this signal strength.
+    inject: float | None = None
+    #: Pseudo-experiments per hypothesis and tested μ; 0 for none.
+    toys: int = 0
+    #: Of the bootstrap and the toys.
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _require_positive("luminosity_fb", self.luminosity_fb)
+        _require_fraction("beta", self.beta)
+        require_confidence_level(self.cl)
+        efficiency = self.signal_efficiency
+        _require(0 < efficiency <= 1, "signal_efficiency", efficiency, "above 0 and at most 1")
+        _require_count("toys", self.toys, 0)
+        _require_count("seed", self.seed, 0)
+        if self.inject is not None:
+            _require(0 <= self.inject < math.inf, "inject", self.inject, "finite and at least 0")
+            if self.unblind:
+                raise ValueError("inject replaces the data, so it cannot be used with unblind")
