@@ -1,0 +1,58 @@
+"""Weights that carry a simulated gg → hh event to any Higgs self-coupling κλ."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import vector
+from numpy.typing import NDArray
+
+from simulation.definitions import Process
+from simulation.generators import Generators
+from simulation.madgraph import TOP_MASS_GEV, run_script
+
+#: Three points fix a quadratic.
+_KAPPAS = np.array([1.0, -4.0, 10.0])
+
+
+def higgs_pairs(lhe: Path) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each event's m_hh, and the cosine of the Higgs bosons' angle in their rest frame."""
+    lines = re.findall(r"^\s*25\s+1\s.*$", lhe.read_text(), flags=re.MULTILINE)
+    px, py, pz, energy = np.loadtxt(lines, usecols=(6, 7, 8, 9), unpack=True)
+    higgs = vector.array({"px": px, "py": py, "pz": pz, "E": energy})
+    pair = higgs[::2] + higgs[1::2]
+    return pair.mass, higgs[::2].boostCM_of_p4(pair).costheta
+
+
+def kappa_terms(
+    generators: Generators,
+    process: Process,
+    m_hh: NDArray[np.float64],
+    cosine: NDArray[np.float64],
+    folder: Path,
+) -> NDArray[np.float64]:
+    """(events, 3): c0 + c1 κλ + c2 κλ² is |M|² at κλ over |M|² in the Standard Model."""
+    script = f"import model {process.model}\ngenerate g g > h h [sqrvirt=QCD]\n"
+    source = (Path(__file__).parent / "cards/matrix_element.f").read_text()
+
+    def build(target: Path, log: Path) -> None:
+        run_script(generators, f"{script}output standalone code", target, log)
+        subprocess = target / "code/SubProcesses/P0_gg_hh"
+        (subprocess / "check_sa.f").write_text(source)
+        generators.run(["make", "check"], subprocess, log)
+
+    if len(m_hh) == 0:
+        return np.empty((0, 3))
+    # MadLoop writes its helicity filters beside itself, so each shard needs a copy.
+    built = generators.built("matrix-element", script + source, build)
+    shutil.copytree(built / "code", folder / "loop", symlinks=True)
+    work = folder / "loop/SubProcesses/P0_gg_hh"
+    # The amplitude is y·κλ·triangle + y²·box, so y → y/κλ gives that of κλ, over κλ².
+    yukawa = np.repeat(TOP_MASS_GEV / _KAPPAS, len(m_hh))
+    np.savetxt(work / "points", np.column_stack([yukawa, np.tile([m_hh / 2, cosine], 3).T]))
+    generators.run([work / "check"], work, folder / "log")
+    squares = np.loadtxt(work / "squares").reshape(3, -1) * _KAPPAS[:, None] ** 4
+    return np.linalg.solve(np.vander(_KAPPAS, increasing=True), squares / squares[0]).T

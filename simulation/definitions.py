@@ -1,0 +1,92 @@
+"""Process definitions: one TOML file each, described in docs/simulation.md."""
+
+from __future__ import annotations
+
+import math
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from simulation.constants import BRANCHING
+from simulation.errors import SimulationError
+
+BUILT_IN = Path(__file__).parent / "processes"
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
+Variable = Literal["pt_l1", "pt_l2", "eta_l", "dr_ll", "m_ll", "pt_j2", "dr_jj", "m_jj", "pt_first"]
+Cuts = dict[Variable, tuple[float, float]]
+
+
+class Slice(BaseModel, frozen=True, extra="forbid"):
+    """The phase space inside `cuts` that no earlier slice of the same matrix element holds."""
+
+    name: Name
+    generate: tuple[str, ...] = ()
+    cuts: Cuts = {}
+    events: PositiveInt
+    copies: PositiveInt = 1
+    density: float = Field(default=1.0, ge=0)
+
+
+class Process(BaseModel, frozen=True, extra="forbid"):
+    name: Name
+    model: str = "sm-no_masses"
+    generate: tuple[str, ...] = ()
+    run_card: dict[str, float] = {}
+    pythia: tuple[str, ...] = ()
+    total_fb: PositiveFloat | None = None
+    k_factor: PositiveFloat | None = None
+    forced_decays: tuple[str, ...] = ()
+    decay_orderings: PositiveInt = 1
+    signal: bool = False
+    kappa_lambda: float = 1.0
+    slices: tuple[Slice, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Process:
+        if (self.total_fb is None) == (self.k_factor is None):
+            raise ValueError("give either total_fb or k_factor")
+        if unknown := set(self.forced_decays) - set(BRANCHING):
+            raise ValueError(f"unknown decay {min(unknown)}; known are {', '.join(BRANCHING)}")
+        if len({piece.name for piece in self.slices}) < len(self.slices):
+            raise ValueError("two slices have the same name")
+        last_slices = {self.matrix_element(piece): piece for piece in self.slices}
+        if () in last_slices:
+            raise ValueError("`generate` is missing")
+        if any(piece.cuts for piece in last_slices.values()):
+            raise ValueError("a matrix element's last slice takes no cuts, so that nothing is lost")
+        if self.kappa_lambda == 0:
+            raise ValueError("kappa_lambda = 0 cannot be generated; take a small value")
+        return self
+
+    @property
+    def branching(self) -> float:
+        return self.decay_orderings * math.prod(BRANCHING[decay] for decay in self.forced_decays)
+
+    def matrix_element(self, piece: Slice) -> tuple[str, ...]:
+        return piece.generate or self.generate
+
+    def cuts_before(self, piece: Slice) -> list[Cuts]:
+        earlier = self.slices[: self.slices.index(piece)]
+        return [e.cuts for e in earlier if self.matrix_element(e) == self.matrix_element(piece)]
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+
+
+def load_process(name: str) -> Process:
+    """Load a built-in process by name, or a user's own by the path of its TOML file."""
+    path = Path(name).expanduser() if name.endswith(".toml") else BUILT_IN / f"{name}.toml"
+    if not path.is_file():
+        known = ", ".join(built_in_names())
+        raise SimulationError(f"No process {name}: give one of {known}, or a .toml file.")
+    try:
+        return Process(**{"name": path.stem, **tomllib.loads(path.read_text("utf-8-sig"))})
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))} {e['msg']}".strip() for e in error.errors())
+        raise SimulationError(f"{path}: {'; '.join(faults)}") from error
+    except (OSError, ValueError) as error:
+        raise SimulationError(f"{path}: {error}") from error

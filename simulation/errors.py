@@ -1,0 +1,2 @@
+class SimulationError(Exception):
+    """A fault that the user can mend; the message says how."""

@@ -1,0 +1,91 @@
+"""The stored sample format, and the fileset that lists a folder of such shards."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import uproot
+
+from simulation.errors import SimulationError
+
+FORMAT_VERSION = 1
+
+
+def write_shard(path: Path, columns: Mapping[str, ak.Array], record: Mapping[str, Any]) -> None:
+    """Write collections as Delphes names them, and a JSON record of how they were made."""
+    unfinished = path.with_suffix(".unfinished")
+    with uproot.recreate(unfinished, compression=uproot.ZLIB(9)) as file:
+        tree = file.mktree(
+            "Delphes",
+            {name: column.type.content for name, column in columns.items()},
+            counter_name=lambda collection: f"{collection}_size",
+            field_name=lambda collection, leaf: f"{collection}.{leaf}",
+        )
+        if len(columns["Event"]):
+            tree.extend(columns)
+        file["record"] = json.dumps({"format": FORMAT_VERSION, **record})
+    unfinished.replace(path)
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        with uproot.open(path) as file:
+            record: dict[str, Any] = json.loads(file["record"])
+    except (OSError, ValueError, KeyError) as error:
+        raise SimulationError(f"{path} is not a readable shard: {error}") from error
+    if record["format"] > FORMAT_VERSION:
+        raise SimulationError(f"{path} has format {record['format']}, from a newer release.")
+    return record
+
+
+def records_in(folder: Path) -> dict[Path, dict[str, Any]]:
+    return {path: read_record(path) for path in sorted(folder.glob("*/*.root"))}
+
+
+def _process_datasets(shards: Mapping[Path, Mapping[str, Any]]) -> dict[str, Any]:
+    """One dataset for each slice; none until every slice has a shard, as yields would be low."""
+    by_slice = defaultdict(list)
+    for path, record in shards.items():
+        by_slice[record["slice"]].append(path)
+    process = next(iter(shards.values()))["definition"]
+    if set(by_slice) != {piece["name"] for piece in process["slices"]}:
+        return {}
+
+    def mean_xsec(paths: list[Path]) -> float:
+        made = [(shards[path]["hard_events"], shards[path]["lo_xsec_fb"]) for path in paths]
+        return float(sum(n * xsec for n, xsec in made) / sum(n for n, _ in made))
+
+    leading_order = {name: mean_xsec(paths) for name, paths in by_slice.items()}
+    factor = process["k_factor"] or process["total_fb"] / sum(leading_order.values())
+    return {
+        f"{process['name']}_{name}": {
+            "files": {f"{path.parent.name}/{path.name}": "Delphes" for path in paths},
+            "metadata": {
+                "process": process["name"],
+                "signal": process["signal"],
+                "kappa_lambda": process["kappa_lambda"],
+                "xsec_fb": factor * leading_order[name] * shards[paths[0]]["branching"],
+                "full_xsec_fb": factor * leading_order[name],
+            },
+        }
+        for name, paths in by_slice.items()
+    }
+
+
+def write_fileset(folder: Path) -> Path:
+    by_process: dict[str, dict[Path, dict[str, Any]]] = defaultdict(dict)
+    for path, record in records_in(folder).items():
+        by_process[record["definition"]["name"]][path] = record
+    fileset = {
+        name: dataset
+        for shards in by_process.values()
+        for name, dataset in _process_datasets(shards).items()
+    }
+    unfinished = folder / "fileset.unfinished"
+    unfinished.write_text(json.dumps(fileset, indent=1) + "\n")
+    return unfinished.replace(folder / "fileset.json")
