@@ -1,0 +1,132 @@
+"""q̃μ, CLs and significances from the asymptotic formulae (Cowan et al., arXiv:1007.1727)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from stats.errors import NoLimitError, StatsError
+from stats.fit import Fit, fit
+from stats.likelihood import Data, Likelihood
+from stats.result import Band, Limit
+from stats.roots import solve_rising
+
+#: In units of the statistical error of μ. Beyond it, a nuisance is absorbing all signal.
+_SEARCH_RANGE = 1e6
+
+
+def band(at_sigma: Callable[[float], float]) -> Band:
+    return at_sigma(-2), at_sigma(-1), at_sigma(0), at_sigma(1), at_sigma(2)
+
+
+class Profile:
+    """−ln L of one data set as a function of μ. No fit is made twice."""
+
+    def __init__(self, likelihood: Likelihood, data: Data, *, best: Fit | None = None) -> None:
+        self.likelihood, self.data = likelihood, data
+        if best is None:
+            null = fit(likelihood, data, [likelihood.with_poi(0)], hold=likelihood.poi)
+            start = likelihood.with_poi(likelihood.poi_scale(), null.parameters)
+            best = min(null, fit(likelihood, data, [start]), key=lambda found: found.nll)
+        self.best = best
+        self._fits = {self.best_mu: best}
+
+    @property
+    def best_mu(self) -> float:
+        return float(self.best.parameters[self.likelihood.poi])
+
+    def at(self, mu: float) -> Fit:
+        if mu not in self._fits:
+            likelihood = self.likelihood
+            # Two starts, where they differ, guard against local minima.
+            starts = [likelihood.with_poi(mu), likelihood.with_poi(mu, self.best.parameters)]
+            distinct = starts[:1] if np.array_equal(*starts) else starts
+            self._fits[mu] = fit(likelihood, self.data, distinct, hold=likelihood.poi)
+        return self._fits[mu]
+
+    def distance(self, mu: float) -> float:
+        """√(−2 Δln L) between μ and the best fit."""
+        return math.sqrt(2 * max(self.at(mu).nll - self.best.nll, 0))
+
+    def sqrt_q(self, mu: float) -> float:
+        """√q̃μ: an excess does not count against μ."""
+        return self.distance(mu) if mu > self.best_mu else 0.0
+
+    def improve(self) -> bool:
+        """Refit from any point that has turned out lower than the best fit; say if one has."""
+        lowest = min(self._fits.values(), key=lambda found: found.nll)
+        if lowest.nll > self.best.nll - 1e-6:
+            return False
+        self.best = fit(self.likelihood, self.data, [lowest.parameters])
+        self._fits = {self.best_mu: self.best}
+        return True
+
+
+def asimov_profile(likelihood: Likelihood, truth: Fit | float) -> Profile:
+    """Of the Asimov data for a fit's parameters, or for a μ and nominal nuisances."""
+    parameters = truth.parameters if isinstance(truth, Fit) else likelihood.with_poi(truth)
+    return Profile(likelihood, likelihood.asimov(parameters), best=Fit(parameters, 0.0))
+
+
+def expected_significance(likelihood: Likelihood) -> float:
+    """√q₀ on the Asimov data set for μ = 1."""
+    return asimov_profile(likelihood, 1).distance(0)
+
+
+class Cls:
+    """CLs tests of one model. Without `data`, nuisances are expected at their nominal values."""
+
+    def __init__(self, likelihood: Likelihood, data: Data | None = None) -> None:
+        self.likelihood = likelihood
+        self.profile = None if data is None else Profile(likelihood, data)
+        self.asimov = asimov_profile(likelihood, self.profile.at(0) if self.profile else 0)
+
+    def expected(self, mu: float) -> Band:
+        distance = self.asimov.sqrt_q(mu)
+        return band(lambda sigma: float(ndtr(sigma - distance) / ndtr(sigma)))
+
+    def log_observed(self, mu: float) -> float:
+        """ln CLs of the data."""
+        if self.profile is None:
+            raise StatsError("there is no observed CLs without data")
+        seen, expected = self.profile.sqrt_q(mu), self.asimov.sqrt_q(mu)
+        if self.profile.improve():
+            return self.log_observed(mu)
+        if expected == 0:
+            return 0.0
+        shift = seen - expected if seen <= expected else (seen**2 - expected**2) / (2 * expected)
+        return float(log_ndtr(-shift - expected) - log_ndtr(-shift))
+
+    def expected_limit(self, cl: float, sigma: float = 0) -> float:
+        # Every band is a level of the same Asimov curve.
+        level = sigma - float(ndtri((1 - cl) * ndtr(sigma)))
+        return self._solve(self.asimov.sqrt_q, level, guess=level * self._scale)
+
+    def observed_limit(self, cl: float) -> float | None:
+        if self.profile is None:
+            return None
+        guess = self.profile.best_mu + 2 * self._scale
+        return self._solve(lambda mu: -self.log_observed(mu), -math.log(1 - cl), guess=guess)
+
+    def limit(self, cl: float) -> Limit:
+        expected = band(lambda sigma: self.expected_limit(cl, sigma))
+        return Limit(cl, expected, self.observed_limit(cl))
+
+    @cached_property
+    def _scale(self) -> float:
+        return self.likelihood.poi_scale()
+
+    def _solve(self, function: Callable[[float], float], target: float, *, guess: float) -> float:
+        ceiling = _SEARCH_RANGE * max(self._scale, guess)
+        limit = solve_rising(function, target, guess=guess, ceiling=ceiling)
+        if limit is None:
+            poi = self.likelihood.names[self.likelihood.poi]
+            raise NoLimitError(
+                f"no value of {poi!r} up to {ceiling:.3g} is excluded: "
+                "the nuisance parameters can absorb any signal"
+            )
+        return limit

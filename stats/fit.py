@@ -1,0 +1,132 @@
+"""Maximum-likelihood fits: Newton's method within bounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from stats.arrays import Floats, Mask
+from stats.errors import StatsError
+from stats.likelihood import Data, Evaluation, Likelihood
+
+MAX_ITERATIONS = 300
+_RETRIES = 4
+_HALVINGS = 50
+#: A fit has converged when a full step would lower −ln L by less than about this.
+_TOLERANCE = 1e-10
+#: With large counts, rounding can hide a gain of this size from the line search.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Fit:
+    parameters: Floats
+    nll: float
+
+
+def fit(
+    likelihood: Likelihood, data: Data, starts: Sequence[Floats], *, hold: int | None = None
+) -> Fit:
+    """The lowest minimum reached from `starts`. Parameter `hold` keeps its starting value.
+
+    If none converges, the fit is retried from scattered points, and then raises StatsError.
+    """
+    free = ~likelihood.fixed
+    if hold is not None:
+        free[hold] = False
+    fits = [found for start in starts if (found := _minimise(likelihood, data, start, free))]
+    if fits:
+        return min(fits, key=lambda found: found.nll)
+    for start in _scattered(likelihood, starts[0], free):
+        if found := _minimise(likelihood, data, start, free):
+            return found
+    where = "" if hold is None else f" at {likelihood.names[hold]} = {starts[0][hold]:.4g}"
+    raise StatsError(
+        f"the fit{where} did not converge from any of {len(starts) + _RETRIES} starting points; "
+        "look for bins whose expected count can become zero or negative"
+    )
+
+
+def _scattered(likelihood: Likelihood, start: Floats, free: Mask) -> Iterator[Floats]:
+    rng = np.random.default_rng(0)
+    widths = likelihood.widths()
+    spread = np.where(widths > 0, widths, np.abs(start)) / 2
+    for _ in range(_RETRIES):
+        moved = np.clip(rng.normal(start, spread), likelihood.lower, likelihood.upper)
+        yield np.where(free, moved, start)
+
+
+def _minimise(likelihood: Likelihood, data: Data, start: Floats, free: Mask) -> Fit | None:
+    point = Evaluation(likelihood, start, data)
+    if not math.isfinite(point.nll):
+        return None
+    if not free.any():
+        return Fit(start, point.nll)
+    for _ in range(MAX_ITERATIONS):
+        gradient, hessian = point.derivatives()
+        step = _feasible_step(likelihood, point.parameters, gradient, hessian, free)
+        gain = -gradient @ step + max(-step @ hessian @ step, 0)
+        if gain < _TOLERANCE:
+            return Fit(point.parameters, point.nll)
+        for trial in _trials(likelihood, point.parameters, step):
+            candidate = Evaluation(likelihood, trial, data)
+            if candidate.nll < point.nll:
+                point = candidate
+                break
+            if gain < _ROUNDING:
+                return Fit(point.parameters, point.nll)
+        else:
+            return None
+    return None
+
+
+def _feasible_step(
+    likelihood: Likelihood, parameters: Floats, gradient: Floats, hessian: Floats, free: Mask
+) -> Floats:
+    """The Newton step of those parameters that it does not push against a bound."""
+    at_lower, at_upper = parameters <= likelihood.lower, parameters >= likelihood.upper
+    moving = free & ~(at_lower & (gradient > 0)) & ~(at_upper & (gradient < 0))
+    while moving.any():
+        step = np.zeros_like(parameters)
+        step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving])
+        blocked = (at_lower & (step < 0)) | (at_upper & (step > 0))
+        if not blocked.any():
+            return step
+        moving &= ~blocked
+    return np.zeros_like(parameters)
+
+
+def _newton_step(gradient: Floats, hessian: Floats) -> Floats:
+    # The gradient sets the scale where an empty bin leaves no curvature.
+    scale = np.sqrt(np.abs(hessian.diagonal()) + gradient**2)
+    scale[scale == 0] = 1
+    gradient, hessian = gradient / scale, hessian / scale / scale[:, None]
+    _, step, not_positive = dposv(hessian, -gradient)
+    if not_positive:
+        # Go downhill along every axis, and leave a saddle even where it has no slope.
+        curvatures, axes = np.linalg.eigh(hessian)
+        slopes = gradient @ axes
+        lengths = np.abs(slopes) / np.maximum(np.abs(curvatures), 1e-12)
+        lengths = np.where(curvatures < -1e-3, np.maximum(lengths, 0.1), lengths)
+        step = axes @ np.copysign(lengths, -slopes)
+    return step / scale
+
+
+def _trials(likelihood: Likelihood, parameters: Floats, step: Floats) -> Iterator[Floats]:
+    """The whole step cut off at the bounds, then up to the first bound, then ever shorter."""
+    lower, upper = likelihood.lower, likelihood.upper
+    target = parameters + step
+    clipped = np.clip(target, lower, upper)
+    yield clipped
+    crossing = clipped != target
+    if crossing.any():
+        room = np.divide(clipped - parameters, step, out=np.ones_like(step), where=crossing)
+        step = step * room.min()
+        # Land on the bound exactly, so that the next step sees it.
+        yield np.where(room == room.min(), clipped, np.clip(parameters + step, lower, upper))
+    for halvings in range(1, _HALVINGS):
+        yield parameters + step / 2**halvings

@@ -1,0 +1,128 @@
+"""The limit stage: from scored events to the workspace, significances and limits."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from models.result import Scores
+from stats.answers import answers, mc_errors
+from stats.arrays import Floats
+from stats.asymptotics import Cls
+from stats.binning import choose_binning, single_bin
+from stats.errors import StatsError
+from stats.likelihood import Likelihood
+from stats.loading import ASIMOV_MEASUREMENT
+from stats.performance import (
+    count_data,
+    histogram,
+    roc,
+    score_distribution,
+    visible_data,
+    working_point,
+)
+from stats.ranking import best_fit, signed_profile
+from stats.result import Category, Histogram, Inference
+from stats.samples import Samples, samples_of
+from stats.settings import StatsSettings
+from stats.templates import BinnedSamples, Template, Templates
+from stats.workspace import build_likelihood, build_workspace
+
+
+def _observations(
+    samples: Samples, templates: Templates, settings: StatsSettings
+) -> tuple[Literal["asimov", "injected", "data"], Floats]:
+    if settings.unblind:
+        if samples.data is None:
+            raise StatsError("there is nothing to unblind: no dataset is marked as data")
+        return "data", count_data(samples.data, templates.binning)
+    xsec_fb = templates.total_background.xsec_fb + (settings.inject or 0) * templates.signal.xsec_fb
+    return "asimov" if settings.inject is None else "injected", xsec_fb * settings.luminosity_fb
+
+
+def _background_uncertainty(likelihood: Likelihood) -> Floats:
+    nominal = likelihood.with_poi(0)
+    shifts = [
+        (likelihood.rates(nominal + step) - likelihood.rates(nominal - step)) / 2
+        for step in np.diag(likelihood.widths())
+    ]
+    return np.linalg.norm(shifts, axis=0)
+
+
+def _categories(
+    templates: Templates,
+    likelihood: Likelihood,
+    data: tuple[float | None, ...] | None,
+    luminosity_fb: float,
+) -> tuple[Category, ...]:
+    uncertainty = _background_uncertainty(likelihood)
+
+    def part(template: Template, bins: slice) -> Histogram:
+        return histogram(template.xsec_fb[bins], template.variance[bins], luminosity_fb)
+
+    categories = []
+    slices = templates.binning.slices()
+    for name in dict.fromkeys(region.category for region, _ in slices):
+        own = [(region, bins) for region, bins in slices if region.category == name]
+        bins = slice(own[0][1].start, own[-1][1].stop)
+        categories.append(
+            Category(
+                name=name,
+                edges=(*(edge for region, _ in own for edge in region.edges[:-1]), 1.0),
+                signal=part(templates.signal, bins),
+                backgrounds={p: part(each, bins) for p, each in templates.backgrounds.items()},
+                total_background=part(templates.total_background, bins),
+                uncertainty=tuple(uncertainty[bins].tolist()),
+                data=None if data is None else data[bins],
+            )
+        )
+    return tuple(categories)
+
+
+def infer(scores: Scores, settings: StatsSettings) -> Inference:
+    samples = samples_of(scores)
+    choice = choose_binning(samples, settings)
+    binning = choice.binning
+    binned = BinnedSamples(samples, binning)
+    single = BinnedSamples(samples, single_bin(binning.working_point))
+    templates = binned.templates()
+    likelihood = build_likelihood(templates, settings)
+
+    observations, counts = _observations(samples, templates, settings)
+    data = shown = None
+    if observations != "asimov":
+        data = likelihood.data(counts)
+        shown = visible_data(counts, binning, unblind=True)
+    elif samples.data is not None:
+        shown = visible_data(count_data(samples.data, binning), binning, unblind=False)
+
+    limit = Cls(likelihood, data).limit(settings.cl)
+    significance, expected_limit = answers(templates, single.templates(), settings)
+    significance_error, limit_error = mc_errors(binned, single, settings)
+    return Inference(
+        luminosity_fb=settings.luminosity_fb,
+        beta=settings.beta,
+        signal_process=samples.signal_process,
+        observations=observations,
+        workspace=build_workspace(
+            templates,
+            settings,
+            counts,
+            name=ASIMOV_MEASUREMENT if data is None else observations,
+            # Stock pyhf tests no μ beyond this bound.
+            max_mu=max(10.0, 2 * limit.expected[-1], 2 * (limit.observed or 0)),
+        ),
+        limit=limit,
+        significance=significance,
+        expected_limit=expected_limit,
+        significance_mc_error=significance_error,
+        expected_limit_mc_error=limit_error,
+        best_fit=None if data is None else best_fit(signed_profile(likelihood, data)),
+        working_point=working_point(samples, choice, settings.luminosity_fb),
+        categories=_categories(templates, likelihood, shown, settings.luminosity_fb),
+        binning_rule_met=choice.rule_met,
+        roc=roc(samples, settings.signal_efficiency),
+        distribution=score_distribution(samples, binning.working_point, settings),
+        notes=choice.notes,
+    )

@@ -1,0 +1,34 @@
+"""The expected headline figures alone, for studies that compare many sets of scores."""
+
+from __future__ import annotations
+
+from models.result import Scores
+from stats.answers import answers
+from stats.binning import choose_binning, single_bin
+from stats.kappa import KappaModel
+from stats.morphing import kappa_signal
+from stats.performance import roc, working_point
+from stats.result import Sensitivity
+from stats.samples import samples_of
+from stats.settings import StatsSettings
+from stats.templates import BinnedSamples
+
+
+def sensitivity(scores: Scores, settings: StatsSettings, *, kappa: bool = True) -> Sensitivity:
+    """The numbers that `infer` and `scan` would give. The κλ interval takes most of the time."""
+    samples = samples_of(scores)
+    choice = choose_binning(samples, settings)
+    binned = BinnedSamples(samples, choice.binning).templates()
+    single = BinnedSamples(samples, single_bin(choice.binning.working_point)).templates()
+    significance, expected_limit = answers(binned, single, settings)
+    allowed = None
+    if kappa and not isinstance(signal := kappa_signal(scores), str):
+        allowed = KappaModel(signal, binned, single, settings).allowed()
+    return Sensitivity(
+        significance=significance,
+        expected_limit=expected_limit,
+        allowed_kappa=allowed,
+        working_point=working_point(samples, choice, settings.luminosity_fb),
+        roc=roc(samples, settings.signal_efficiency),
+        notes=choice.notes,
+    )
