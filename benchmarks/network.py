@@ -1,0 +1,148 @@
+"""Speed and memory of the network on random graphs: `python -m benchmarks.network`."""
+
+from __future__ import annotations
+
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.random_events import random_events, random_graphs, write_dataset
+from benchmarks.textbook import TextbookNetwork, event_graphs
+from models.batch import Batch
+from models.dense_batch import DenseBatch
+from models.device import one_thread
+from models.dgl_batch import DglBatch
+from models.dgl_library import dgl
+from models.fitting import make_optimiser, step
+from models.inputs import Inputs, prepare
+from models.network import Network
+from models.prediction import BATCH_SIZE
+from models.scoring import score
+from models.settings import EXTENDED, NetworkSettings
+from models.storage import load, save
+from models.training import train
+from processors.result import Graphs, Kind, Selection
+
+EVENTS = 3072
+ROUNDS = 5
+CHUNK = 5000
+KINDS: tuple[Kind, ...] = ("signal", "background")
+CPU = torch.device("cpu")
+LABELS = np.arange(EVENTS) % 2
+TRAINING_BATCHES = np.split(np.random.default_rng(0).permutation(EVENTS), EVENTS // 128)
+SCORING_BATCHES = np.split(np.arange(EVENTS), EVENTS // BATCH_SIZE["cpu"])
+
+#: One pass of training, and one of scoring.
+Passes = tuple[Callable[[], None], Callable[[], torch.Tensor]]
+
+
+def textbook_passes(start: Network, graphs: Graphs) -> Passes:
+    """The per-event DGL graphs are built outside the timing, which favours the textbook."""
+    network, per_event = TextbookNetwork(start), event_graphs(graphs)
+    optimiser = torch.optim.Adam(network.parameters(), lr=1e-3)
+    is_signal = torch.tensor(LABELS == 0).float()
+
+    def training() -> None:
+        for events in TRAINING_BATCHES:
+            scores = network(dgl.batch([per_event[event] for event in events]))
+            optimiser.zero_grad()
+            torch.nn.functional.binary_cross_entropy(scores, is_signal[events]).backward()
+            optimiser.step()
+
+    @torch.inference_mode()
+    def scoring() -> torch.Tensor:
+        batches = (dgl.batch([per_event[event] for event in events]) for events in SCORING_BATCHES)
+        return torch.cat([network(batch) for batch in batches])
+
+    return training, scoring
+
+
+def our_passes(start: Network, graphs: Graphs, layout: Callable[[Inputs], Batch]) -> Passes:
+    network, inputs = deepcopy(start), prepare(graphs, start.settings)
+    optimiser = make_optimiser(network)
+    weight = np.full(128, 1 / 128)
+
+    def training() -> None:
+        network.train()
+        for events in TRAINING_BATCHES:
+            step(network, optimiser, layout(inputs.take(events)), LABELS[events], weight)
+
+    @torch.inference_mode()
+    def scoring() -> torch.Tensor:
+        network.eval()
+        fresh = prepare(graphs, start.settings)
+        batches = (layout(fresh.take(events)) for events in SCORING_BATCHES)
+        return torch.cat([network(batch)[:, 0].exp() for batch in batches])
+
+    return training, scoring
+
+
+def rate(run: Callable[[], object]) -> float:
+    start = time.process_time()
+    run()
+    return EVENTS / (time.process_time() - start)
+
+
+def report_speed() -> None:
+    graphs = random_graphs(EVENTS, seed=0)
+    torch.manual_seed(0)
+    paper, extended = Network(NetworkSettings()), Network(EXTENDED)
+    extended.standardise(prepare(graphs, EXTENDED))
+    passes = {
+        "textbook": textbook_passes(paper, graphs),
+        "paper, DGL": our_passes(paper, graphs, DglBatch),
+        "paper, dense": our_passes(paper, graphs, lambda inputs: DenseBatch(inputs, CPU)),
+        "extended, DGL": our_passes(extended, graphs, DglBatch),
+    }
+    print(f"{EVENTS} random graphs with {graphs.sizes.mean():.1f} nodes on average, one thread")
+    expected = passes["textbook"][1]()
+    for name in ("paper, DGL", "paper, dense"):
+        difference = (passes[name][1]() - expected).abs().max().item()
+        print(f"{name}: scores differ from the textbook's by at most {difference:.1e}")
+        if not difference < 1e-5:
+            raise SystemExit("the networks disagree, so their speeds cannot be compared")
+
+    # Taking turns gives every contender the same machine load.
+    rounds = [[[rate(run) for run in both] for both in passes.values()] for _ in range(ROUNDS)]
+    rates = np.median(rounds, axis=0)
+    print(f"\n{'events per CPU second':22}{'training':>18}{'scoring':>18}")
+    for name, row in zip(passes, rates, strict=True):
+        cells = (f"{r:10,.0f} ({r / base:4.1f}×)" for r, base in zip(row, rates[0], strict=True))
+        print(f"{name:22}{''.join(cells)}")
+
+
+def scoring_peak_mb(selection: Selection, model_path: Path) -> float:
+    score(selection, load(model_path), device="cpu")
+    # Linux only. `getrusage` would not do: a child inherits its parent's peak.
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+
+
+def report_memory(folder: Path) -> None:
+    datasets = tuple(
+        write_dataset(folder, kind, kind, [random_events(CHUNK, seed)])
+        for seed, kind in enumerate(KINDS)
+    )
+    brief = NetworkSettings(max_epochs=1)
+    model_path = folder / "model.safetensors"
+    save(train(Selection(datasets, {}, {}, {}), brief, device="cpu"), model_path)
+    print()
+    for repeats in (2, 20):
+        repeated = tuple(replace(d, chunks=d.chunks * repeats) for d in datasets)
+        with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as fresh:
+            peak = fresh.submit(scoring_peak_mb, Selection(repeated, {}, {}, {}), model_path)
+        print(f"scoring {2 * repeats * CHUNK:7,} events: peak memory {peak.result():.0f} MB")
+
+
+if __name__ == "__main__":
+    with one_thread(), tempfile.TemporaryDirectory() as temporary:
+        report_speed()
+        report_memory(Path(temporary))

@@ -1,0 +1,100 @@
+"""A batch as one DGL graph, built straight from the events' sizes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from models.dgl_library import dgl
+from models.edge_kernels import add_gradients, list_edges, write_messages
+from models.inputs import Inputs
+
+
+class DglBatch:
+    """Pair tensors have one row for each pair of nodes, and a last row for all self-loops.
+
+    The layers' edge terms thus cost less than half of what they would on the edges.
+    """
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.edges, starts = list_edges(inputs.sizes, len(inputs.nodes), len(inputs.delta_r))
+        senders = torch.from_numpy(self.edges[0])
+        by_receiver = (torch.from_numpy(starts), senders, torch.arange(len(senders)))
+        self.graph = dgl.graph(("csc", by_receiver), num_nodes=len(inputs.nodes))
+
+        # Copying gives torch's own alignment, on which the rounding of matrix products may depend.
+        self.nodes = torch.tensor(inputs.nodes)
+        self.delta_r = _with_loop_row(torch.from_numpy(inputs.delta_r[:, None]))
+        self.pairs = _with_loop_row(torch.from_numpy(inputs.pairs))
+        self.features = torch.tensor(inputs.features)
+        self._sizes = torch.from_numpy(inputs.sizes)
+
+    def on_edges(self, of_senders: Tensor, of_receivers: Tensor, of_pairs: Tensor) -> Tensor:
+        senders, receivers, pairs = torch.from_numpy(self.edges)
+        return (
+            of_senders.gather(0, senders)
+            + of_receivers.gather(0, receivers)
+            + of_pairs.gather(0, pairs)
+        )
+
+    def sum_messages(
+        self, layer: nn.Linear, states: Tensor, pairs: Tensor, gates: Tensor | None
+    ) -> Tensor:
+        if gates is None:
+            gates = torch.ones(self.edges.shape[1])
+        return _SumMessages.apply(self, pairs, layer.weight, layer.bias, states, gates)
+
+    def broadcast(self, of_events: Tensor) -> Tensor:
+        return of_events.repeat_interleave(self._sizes, dim=0)
+
+    def mean(self, of_nodes: Tensor) -> Tensor:
+        return dgl.ops.segment_reduce(self._sizes, of_nodes, "mean")
+
+
+def _with_loop_row(pairs: Tensor) -> Tensor:
+    return torch.cat([pairs, pairs.new_zeros(1, pairs.shape[1])])
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    """Add zero channels up to a multiple of 8: products run 1.6 times as fast at 32 as at 30."""
+    return nn.functional.pad(tensor, (0, -tensor.shape[-1] % 8)).contiguous()
+
+
+class _SumMessages(torch.autograd.Function):
+    """A fused message function, and DGL's sum over incoming edges. `pairs` gets no gradient."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        batch: DglBatch,
+        pairs: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        states: Tensor,
+        gates: Tensor,
+    ) -> Tensor:
+        width = len(weight)
+        # W (m_j ⊕ d_ij) = W₁ m_j + W₂ d_ij, and the first term is needed only once for each node.
+        wide = _widened(weight.T)
+        of_nodes = torch.addmm(_widened(bias), states, wide[:width])
+        of_pairs = pairs @ wide[width:]
+        messages = torch.empty(len(gates), wide.shape[1])
+        ctx.arrays = batch.edges, of_nodes.numpy(), of_pairs.numpy(), gates.detach().numpy()
+        ctx.save_for_backward(pairs, weight, states)
+        write_messages(*ctx.arrays, messages.numpy())
+        return dgl.ops.copy_e_sum(batch.graph, messages)[:, :width]
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, by_sums: Tensor) -> tuple[Tensor | None, ...]:
+        pairs, weight, states = ctx.saved_tensors
+        width = len(weight)
+        by_nodes, by_pairs, by_gates = (torch.zeros(array.shape) for array in ctx.arrays[1:])
+        gradients = _widened(by_sums), by_nodes, by_pairs, by_gates
+        add_gradients(*ctx.arrays, *(gradient.numpy() for gradient in gradients))
+        by_weight = torch.cat([states.T @ by_nodes, pairs.T @ by_pairs]).T[:width].contiguous()
+        by_states = by_nodes[:, :width] @ weight[:, :width]
+        return None, None, by_weight, by_nodes.sum(dim=0)[:width], by_states, by_gates

@@ -1,0 +1,15 @@
+"""Import DGL from here, never directly: its last release needs help on current torch."""
+
+import os
+import sys
+from types import ModuleType
+
+# Without a named backend, DGL prints a notice and writes ~/.dgl/config.json.
+os.environ["DGLBACKEND"] = "pytorch"
+# GraphBolt, a sampler for giant graphs that we do not use, loads a library built for torch 2.2
+# or older and fails on anything newer (dgl issues 7247 and 7822).
+sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
+
+import dgl  # noqa: E402
+
+__all__ = ["dgl"]

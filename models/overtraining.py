@@ -1,0 +1,58 @@
+"""Compare the scores of events that a network has fitted with those of events it never saw."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from models.folds import fold_of, split
+from models.prediction import Ensembles, copy_to, signal_scores
+from models.result import LossCurve, ScoreHistogram, TrainingRecord
+from models.sample import Sample
+from models.settings import NetworkSettings
+
+_EDGES = np.linspace(0, 1, 21)
+
+
+def training_record(
+    sample: Sample,
+    networks: Ensembles,
+    curves: Sequence[LossCurve],
+    settings: NetworkSettings,
+    device: torch.device,
+) -> TrainingRecord:
+    is_signal = sample.is_signal
+    own_fold = fold_of(sample.identity, settings)
+    next_fold = (own_fold + 1) % settings.folds
+    fitted_by_next = np.zeros(len(own_fold), bool)
+    for fold in range(settings.folds):
+        fitted, _ = split(sample.identity, is_signal, fold, 0, settings)
+        fitted_by_next[fitted[next_fold[fitted] == fold]] = True
+
+    networks = copy_to(networks, device)
+    held_out = signal_scores(networks, sample.inputs, own_fold, device)
+    trained = signal_scores(networks, sample.inputs, next_fold, device)
+    return TrainingRecord(
+        curves=tuple(curves),
+        signal_events=int(is_signal.sum()),
+        background_events=int((~is_signal).sum()),
+        score_edges=tuple(_EDGES.tolist()),
+        signal_trained=_histogram(sample, trained, is_signal & fitted_by_next),
+        signal_held_out=_histogram(sample, held_out, is_signal),
+        background_trained=_histogram(sample, trained, ~is_signal & fitted_by_next),
+        background_held_out=_histogram(sample, held_out, ~is_signal),
+    )
+
+
+def _histogram(
+    sample: Sample, scores: NDArray[np.float64], chosen: NDArray[np.bool_]
+) -> ScoreHistogram:
+    weight = sample.weight[chosen] / sample.weight[chosen].sum()
+    hard_events, hard_event = np.unique(sample.identity[chosen], return_inverse=True)
+    # Copies are correlated, so their weights are summed before squaring.
+    sums = np.zeros((len(hard_events), len(_EDGES) - 1))
+    np.add.at(sums, (hard_event, np.digitize(scores[chosen], _EDGES[1:-1])), weight)
+    return ScoreHistogram(tuple(sums.sum(axis=0).tolist()), tuple((sums**2).sum(axis=0).tolist()))

@@ -1,0 +1,132 @@
+"""The labelled, weighted events that training uses, in an order that depends on them alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models.errors import ModelError
+from models.inputs import Indices, Inputs, prepare
+from models.settings import NetworkSettings
+from processors.result import Events, Graphs, SelectedDataset, Selection
+
+#: In each class, counting the copies of a hard event once.
+LEAST_EVENTS = 20
+
+_Chunks = list[tuple[SelectedDataset, Events]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    inputs: Inputs
+    identity: NDArray[np.uint64]
+    #: The network's output that is right: 0 for signal.
+    label: Indices
+    #: Only ratios within the signal, or within the background, have a meaning.
+    weight: NDArray[np.float64]
+    #: The names of outputs 1, 2…
+    background_classes: tuple[str, ...]
+
+    @property
+    def is_signal(self) -> NDArray[np.bool_]:
+        return self.label == 0
+
+    def balanced_weights(self, events: Indices) -> NDArray[np.float64]:
+        """Return these events' weights, scaled to sum to ½ in signal and to ½ in background."""
+        weight, is_signal = self.weight[events], self.is_signal[events]
+        for name, in_class in (("signal", is_signal), ("background", ~is_signal)):
+            total = weight[in_class].sum()
+            if not total > 0:
+                raise ModelError(
+                    f"too few events to train: a part of the cross-validation has {in_class.sum()} "
+                    f"{name} events, whose weights sum to {total:.3g}"
+                )
+            weight[in_class] /= 2 * total
+        return weight
+
+
+def collect(selection: Selection, settings: NetworkSettings) -> Sample:
+    signal = _read(
+        [
+            dataset
+            for dataset in selection.datasets
+            if dataset.kind == "signal" and dataset.kappa_lambda in (1, *settings.kappa_mixture)
+        ]
+    )
+    background = _read([dataset for dataset in selection.datasets if dataset.kind == "background"])
+    _require_enough(signal, background)
+
+    names = [d.process if settings.background_outputs else "background" for d, _ in background]
+    classes = tuple(sorted(set(names)))
+    labels = [0] * len(signal) + [1 + classes.index(name) for name in names]
+    chunks = [events for _, events in signal + background]
+    label = np.repeat(labels, [len(events.weight) for events in chunks])
+    identity = np.concatenate([events.identity for events in chunks])
+    graphs = Graphs.concatenate([events.graphs for events in chunks])
+    weight = np.concatenate(
+        [_mixed_weights(signal, settings.kappa_mixture), *(e.weight for _, e in background)]
+    )
+    if not np.isfinite(weight).all():
+        raise ModelError("some selected events have NaN or infinite weights")
+    # Sums over files differ in their last digits with the files' order. Training must not.
+    weight = weight.astype(np.float32).astype(np.float64)
+
+    order = np.lexsort([weight, _fingerprints(graphs), label, identity])
+    order = order[weight[order] != 0]
+    inputs = prepare(graphs, settings).take(order)
+    return Sample(inputs, identity[order], label[order], weight[order], classes)
+
+
+def _read(datasets: Sequence[SelectedDataset]) -> _Chunks:
+    return [(d, events) for d in datasets for events in d.events() if len(events.weight)]
+
+
+def _require_enough(signal: _Chunks, background: _Chunks) -> None:
+    counts = [
+        len({identity for _, events in chunks for identity in events.identity.tolist()})
+        for chunks in (signal, background)
+    ]
+    if min(counts) < LEAST_EVENTS:
+        raise ModelError(
+            f"too few events to train: {counts[0]} signal and {counts[1]} background events pass "
+            f"the selection, and each class needs {LEAST_EVENTS}. Copies of a hard event count "
+            "once, and signal only if made at κλ = 1 or at a value in kappa_mixture."
+        )
+
+
+def _mixed_weights(signal: _Chunks, mixture: Sequence[float]) -> NDArray[np.float64]:
+    mixed = np.zeros(sum(len(events.weight) for _, events in signal))
+    for kappa, share in sorted(Counter(mixture).items()):
+        weight = np.concatenate(_weights_at(signal, kappa))
+        if not weight.sum() > 0:
+            raise ModelError(f"the signal's weights at κλ = {kappa:g} sum to {weight.sum():.3g}")
+        mixed += share * weight / weight.sum()
+    return mixed
+
+
+def _weights_at(signal: _Chunks, kappa: float) -> list[NDArray[np.float64]]:
+    """Use the datasets made at this κλ if there are any, or else reweight those of the SM."""
+    if any(dataset.kappa_lambda == kappa for dataset, _ in signal):
+        return [events.weight * (dataset.kappa_lambda == kappa) for dataset, events in signal]
+    weights = []
+    for dataset, events in signal:
+        if dataset.kappa_lambda != 1:
+            weights.append(np.zeros_like(events.weight))
+        elif events.kappa_terms is not None:
+            weights.append(events.weight * (events.kappa_terms @ [1, kappa, kappa**2]))
+        else:
+            raise ModelError(
+                f"kappa_mixture asks for κλ = {kappa:g}, but no dataset was made there and "
+                f"{dataset.name!r} has no κλ weights"
+            )
+    return weights
+
+
+def _fingerprints(graphs: Graphs) -> NDArray[np.uint64]:
+    """Tell apart the copies of a hard event, which share their identity and often their weight."""
+    bits = graphs.nodes.view(np.uint32).sum(axis=1, dtype=np.uint64)
+    return np.add.reduceat(bits * bits, graphs.offsets[:-1])

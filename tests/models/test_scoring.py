@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.random_events import random_events
+from models.dgl_batch import DglBatch
+from models.errors import ModelError
+from models.inputs import prepare
+from models.scoring import score
+from processors.result import SelectedDataset, Selection
+
+
+def test_each_event_gets_the_mean_score_of_its_own_folds_ensemble(selection, signal, model):
+    batch = DglBatch(prepare(signal.graphs, model.settings))
+    with torch.no_grad():
+        by_network = np.array([[n(batch)[:, 0].exp().numpy() for n in f] for f in model.networks])
+    expected = by_network.mean(axis=1)[signal.identity % 5, np.arange(300)]
+    found = score(selection, model, device="cpu").datasets[0].variations["nominal"]
+    np.testing.assert_allclose(found.score, expected, atol=1e-6)
+
+
+def test_variations_are_scored_and_weight_factors_share_the_nominal_scores(
+    tmp_path, select, signal, model
+):
+    factor, terms = np.linspace(0.9, 1.1, 300), np.arange(900.0).reshape(300, 3)
+    nominal = replace(signal, weight_factors={"btag_up": factor}, kappa_terms=terms)
+    shifted = random_events(20, seed=3)
+    path = tmp_path / "chunk.npz"
+    np.savez(path, **nominal.arrays("nominal"), **shifted.arrays("jes_up"))
+    dataset = SelectedDataset("a", "hh", "signal", 1.0, 3.0, ("nominal", "jes_up"), (path, path))
+    found = score(Selection((dataset,), {}, {}, {}), model, device="cpu").datasets[0].variations
+
+    assert set(found) == {"nominal", "btag_up", "jes_up"}
+    np.testing.assert_array_equal(found["btag_up"].score, found["nominal"].score)
+    np.testing.assert_allclose(found["btag_up"].weight, np.tile(3 * signal.weight * factor, 2))
+    np.testing.assert_array_equal(found["btag_up"].kappa_terms, np.tile(terms, (2, 1)))
+    np.testing.assert_array_equal(found["jes_up"].identity, np.tile(shifted.identity, 2))
+    alone = score(select(data=("data", [shifted])), model, device="cpu").datasets[0].variations
+    np.testing.assert_array_equal(found["jes_up"].score, np.tile(alone["nominal"].score, 2))
+
+
+def test_datasets_without_events(select, model):
+    empty = select(a=("background", []), b=("background", [random_events(0, seed=0)]))
+    for dataset in score(empty, model, device="cpu").datasets:
+        assert dataset.variations["nominal"].score.shape == (0,)
+        assert dataset.variations["nominal"].identity.dtype == np.uint64
+
+
+def test_weights_that_only_some_chunks_have_are_refused(select, signal, model):
+    mixed = select(hh=("signal", [signal, replace(signal, kappa_terms=np.ones((300, 3)))]))
+    with pytest.raises(ModelError, match="only 300 of the 600 events of 'hh' have κλ weights"):
+        score(mixed, model, device="cpu")

@@ -1,0 +1,56 @@
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from models import storage
+from models.errors import ModelError
+from models.scoring import score
+
+
+def test_a_loaded_model_gives_the_same_scores(tmp_path, selection, model):
+    storage.save(model, tmp_path / "model.safetensors")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
+    loaded = storage.load(tmp_path / "model.safetensors")
+    assert replace(loaded, networks=()) == replace(model, networks=())
+    before, after = (asdict(score(selection, m, device="cpu")) for m in (model, loaded))
+    np.testing.assert_equal(after, before)
+
+
+def test_scores_survive_a_round_trip(tmp_path, select, signal, model):
+    varied = replace(signal, weight_factors={"up": signal.weight}, kappa_terms=np.ones((300, 3)))
+    scores = score(select(hh=("signal", [varied], 5.0), tt=("background", [])), model, device="cpu")
+    storage.save_scores(scores, tmp_path / "scores")
+    np.testing.assert_equal(asdict(storage.load_scores(tmp_path / "scores")), asdict(scores))
+
+
+@pytest.mark.parametrize("load", [storage.load, storage.load_scores])
+@pytest.mark.parametrize(
+    "content", [None, b"", b"not a model", safetensors.numpy.save({"x": np.zeros(1)})]
+)
+def test_missing_and_foreign_files_are_refused(tmp_path, load, content):
+    if content is not None:
+        (tmp_path / "bad").write_bytes(content)
+    with pytest.raises(ModelError, match=r"cannot read .*bad"):
+        load(tmp_path / "bad")
+
+
+def test_weights_that_do_not_fit_their_settings_are_refused(tmp_path, model):
+    storage.save(replace(model, settings=replace(model.settings, width=9)), tmp_path / "model")
+    with pytest.raises(ModelError, match="size mismatch"):
+        storage.load(tmp_path / "model")
+
+
+def test_a_newer_file_is_refused(tmp_path, model, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
+        storage.save(model, tmp_path / "model")
+    with pytest.raises(ModelError, match="upgrade"):
+        storage.load(tmp_path / "model")
+
+
+def test_pickled_arrays_are_refused(tmp_path):
+    np.savez(tmp_path / "scores.npz", objects=np.array([{}]))
+    with pytest.raises(ModelError, match="allow_pickle"):
+        storage.load_scores(tmp_path / "scores.npz")

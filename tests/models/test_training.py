@@ -1,0 +1,227 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.random_events import random_events
+from models.errors import ModelError
+from models.fitting import cross_entropy, draw, learning_rates
+from models.folds import split
+from models.sample import collect
+from models.scoring import score
+from models.settings import NetworkSettings
+from models.training import train
+from processors.result import Events, Graphs
+
+PAPER = NetworkSettings()
+
+
+def subset(events, rows):
+    return Events(
+        events.graphs.take(rows),
+        events.identity[rows],
+        events.weight[rows],
+        events.same_flavour[rows],
+        {},
+        None,
+    )
+
+
+def weights_of(ensemble):
+    return torch.cat([t.flatten() for network in ensemble for t in network.state_dict().values()])
+
+
+def same_folds(first, second):
+    pairs = zip(first.networks, second.networks, strict=True)
+    return [torch.equal(weights_of(a), weights_of(b)) for a, b in pairs]
+
+
+def held_out_auc(selection, settings):
+    scores = score(selection, train(selection, settings, device="cpu"), device="cpu")
+    signal, background = (dataset.variations["nominal"].score for dataset in scores.datasets)
+    return (signal[:, None] > background).mean()
+
+
+@pytest.mark.parametrize("preset", ["paper", "extended"])
+def test_true_labels_are_learnt_and_shuffled_ones_are_not(preset, select, selection, brief):
+    settings = replace(
+        PAPER if preset == "paper" else brief,
+        folds=2, ensemble=1, batch_size=32, max_epochs=4, min_epoch_batches=20, learning_rate=0.005,
+    )  # fmt: skip
+    assert held_out_auc(selection, settings) > 0.8
+
+    hard, soft = random_events(300, seed=3, mean_pt=0.2), random_events(300, seed=4)
+    first, second = np.split(np.random.default_rng(0).permutation(300), 2)
+    shuffled = select(
+        hh=("signal", [subset(hard, first), subset(soft, first)]),
+        tt=("background", [subset(hard, second), subset(soft, second)]),
+    )
+    assert held_out_auc(shuffled, settings) == pytest.approx(0.5, abs=0.07)
+
+
+def test_a_fold_is_blind_to_the_events_that_it_scores(select, signal, background, brief, model):
+    def with_fold_2_changed(events):
+        other = random_events(300, seed=9, mean_pt=0.5).graphs
+        rows = np.arange(300) + 300 * (events.identity % 5 == 2)
+        return replace(events, graphs=Graphs.concatenate([events.graphs, other]).take(rows))
+
+    changed = select(
+        hh=("signal", [with_fold_2_changed(signal)]),
+        tt=("background", [with_fold_2_changed(background)]),
+    )
+    retrained = train(changed, brief, device="cpu")
+    assert same_folds(model, retrained) == [False, False, True, False, False]
+    curves = [[c for c in m.record.curves if c.fold == 2] for m in (model, retrained)]
+    assert curves[0] == curves[1]
+
+
+@given(st.lists(st.integers(0, 2**64 - 1), min_size=1, max_size=60), st.integers(0, 4))
+def test_copies_stay_on_one_side_of_every_split(identities, fold):
+    identity = np.array(identities * 2, np.uint64)
+    fitted, validation = split(identity, identity % 3 == 0, fold, 1, PAPER)
+    fitted, validation = set(identity[fitted].tolist()), set(identity[validation].tolist())
+    assert not fitted & validation
+    assert fitted | validation == {number for number in identities if number % 5 != fold}
+
+
+def test_order_chunks_workers_data_and_other_couplings_change_nothing(
+    select, signal, background, brief, model
+):
+    parts = np.split(np.random.default_rng(0).permutation(300), [0, 70, 200])
+    rearranged = select(
+        data=("data", [random_events(50, seed=5)]),
+        tt=("background", [subset(background, rows) for rows in parts]),
+        hh_20=("signal", [random_events(50, seed=6)], 20.0),
+        hh=("signal", [subset(signal, rows) for rows in parts]),
+    )
+    calls = []
+    again = train(rearranged, brief, device="cpu", workers=2, progress=lambda *c: calls.append(c))
+    assert all(same_folds(model, again))
+    assert again.record == model.record
+    assert calls == [(done, 10) for done in range(11)]
+
+
+def test_the_seed_matters_and_global_state_does_not_change(selection, brief, model):
+    state = torch.get_rng_state()
+    assert not any(same_folds(model, train(selection, replace(brief, seed=1), device="cpu")))
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_early_stopping_keeps_the_best_epoch(select):
+    noise = select(
+        hh=("signal", [random_events(30, seed=7)]), tt=("background", [random_events(30, seed=8)])
+    )
+    settings = NetworkSettings(folds=2, patience=2, min_epoch_batches=5, learning_rate=0.01)
+    stopped = train(noise, settings, device="cpu")
+    curve = stopped.record.curves[0]
+    assert curve.best_epoch == 1 + np.argmin(curve.validation) == len(curve.training) - 2
+    cut_short = train(noise, replace(settings, max_epochs=curve.best_epoch), device="cpu")
+    assert same_folds(stopped, cut_short)[0]
+
+
+def test_the_record_holds_the_held_out_scores(selection, model):
+    events = score(selection, model, device="cpu").datasets[1].variations["nominal"]
+    shares, edges = events.weight / events.weight.sum(), model.record.score_edges
+    per_hard_event = np.array(
+        [
+            np.histogram(events.score[copies], edges, weights=shares[copies])[0]
+            for copies in np.arange(300).reshape(150, 2)
+        ]
+    )
+    histogram = model.record.background_held_out
+    np.testing.assert_allclose(histogram.values, per_hard_event.sum(axis=0), atol=1e-6)
+    np.testing.assert_allclose(histogram.variances, (per_hard_event**2).sum(axis=0), atol=1e-8)
+    assert model.record.background_trained != histogram
+
+
+def test_classes_weigh_the_same_and_backgrounds_by_cross_section(select, signal, background, brief):
+    rare = replace(random_events(100, seed=3), weight=np.full(100, background.weight.sum() / 900))
+    sample = collect(
+        select(hh=("signal", [signal]), tw=("background", [rare]), tt=("background", [background])),
+        brief,
+    )
+    assert sample.background_classes == ("tt", "tw")
+    totals = np.bincount(sample.label, sample.balanced_weights(np.arange(700)))
+    np.testing.assert_allclose(totals, [0.5, 0.45, 0.05], rtol=1e-6)
+
+
+def test_the_kappa_mixture_gives_each_value_its_share(select, signal, background, selection):
+    terms = np.random.default_rng(0).random((300, 3))
+    made_at_20 = random_events(40, seed=3)
+    settings = NetworkSettings(kappa_mixture=(1, 1, 5, 20))
+    sample = collect(
+        select(
+            hh=("signal", [replace(signal, kappa_terms=terms)]),
+            hh_20=("signal", [made_at_20], 20.0),
+            tt=("background", [background]),
+        ),
+        settings,
+    )
+    sm, at_5, at_20 = signal.weight, signal.weight * (terms @ [1, 5, 25]), made_at_20.weight
+    expected = np.append(2 * sm / sm.sum() + at_5 / at_5.sum(), at_20 / at_20.sum())
+    order = np.argsort(np.append(signal.identity, made_at_20.identity))
+    np.testing.assert_allclose(sample.weight[sample.is_signal], expected[order], rtol=1e-6)
+    with pytest.raises(ModelError, match="'hh' has no κλ weights"):
+        collect(selection, settings)
+
+
+@given(power=st.floats(0, 1))
+def test_draws_reproduce_signed_weights(power):
+    weight = np.array([0.001, 0.499, 0.55, -0.06, 0.01])
+    is_signal = np.arange(5) < 2
+    drawn, factors = draw(weight, is_signal, 100_000, power, np.random.default_rng(0))
+    np.testing.assert_allclose(np.bincount(drawn, factors) / 100_000, weight, rtol=0.02)
+    assert is_signal[drawn].mean() == pytest.approx(0.5, abs=1e-4)
+
+
+def test_the_loss_is_bounded_for_negative_weights_only():
+    answers = torch.tensor([[0.0, -50.0]])
+    assert cross_entropy(answers, np.array([1]), np.array([2.0])) == 100
+    assert cross_entropy(answers, np.array([1]), np.array([-2.0])) == -10
+
+
+def test_learning_rates():
+    assert set(learning_rates(PAPER, 10)) == {1e-3}
+    rates = list(learning_rates(NetworkSettings(schedule="cosine"), 10))
+    assert (len(rates), np.argmax(rates)) == (300, 9)
+    assert rates[-1] < 1e-6
+
+
+def test_samples_that_cannot_train_are_refused(select, signal, background):
+    def attempt(*chunks):
+        train(select(hh=("signal", [signal]), tt=("background", chunks)), PAPER, device="cpu")
+
+    with pytest.raises(ModelError, match="300 signal and 9 background"):
+        attempt(subset(background, np.arange(18)))
+    with pytest.raises(ModelError, match="300 signal and 0 background"):
+        attempt()
+    with pytest.raises(ModelError, match="background events, whose weights sum to -"):
+        attempt(replace(background, weight=-background.weight))
+
+
+def test_a_missing_device_is_refused(selection, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(ModelError, match="no CUDA device"):
+        train(selection, PAPER, device="cuda")
+    with pytest.raises(ModelError, match="auto, cpu or cuda"):
+        train(selection, PAPER, device="gpu")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"folds": 1},
+        {"width": 2.5},
+        {"seed": -1},
+        {"dropout": 1},
+        {"learning_rate": float("nan")},
+        {"schedule": "linear"},
+        {"kappa_mixture": ()},
+    ],
+)
+def test_bad_settings_are_refused(change):
+    with pytest.raises(ValueError, match=next(iter(change))):
+        NetworkSettings(**change)
