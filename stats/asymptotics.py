@@ -43,9 +43,9 @@ class Profile:
         if mu not in self._fits:
             likelihood = self.likelihood
             # Two starts, where they differ, guard against local minima.
-            starts = [likelihood.with_poi(mu), likelihood.with_poi(mu, self.best.parameters)]
-            distinct = starts[:1] if np.array_equal(*starts) else starts
-            self._fits[mu] = fit(likelihood, self.data, distinct, hold=likelihood.poi)
+            nominal, fitted = likelihood.with_poi(mu), likelihood.with_poi(mu, self.best.parameters)
+            starts = [nominal] if np.array_equal(nominal, fitted) else [nominal, fitted]
+            self._fits[mu] = fit(likelihood, self.data, starts, hold=likelihood.poi)
         return self._fits[mu]
 
     def distance(self, mu: float) -> float:

@@ -69,7 +69,7 @@ def _minimise(likelihood: Likelihood, data: Data, start: Floats, free: Mask) -> 
     for _ in range(MAX_ITERATIONS):
         gradient, hessian = point.derivatives()
         step = _feasible_step(likelihood, point.parameters, gradient, hessian, free)
-        gain = -gradient @ step + max(-step @ hessian @ step, 0)
+        gain = float(-gradient @ step) + max(float(-step @ hessian @ step), 0)
         if gain < _TOLERANCE:
             return Fit(point.parameters, point.nll)
         for trial in _trials(likelihood, point.parameters, step):

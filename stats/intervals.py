@@ -21,7 +21,7 @@ def negative_intervals(
     # A piece or a gap narrower than the grid shows only as a turn towards zero.
     for left, middle, right in zip(grid, grid[1:], grid[2:], strict=False):
         sign = 1 if function(middle) >= 0 else -1
-        if sign * function(middle) < min(sign * function(left), sign * function(right)):
+        if sign * function(left) > sign * function(middle) <= sign * function(right):
             turn = minimize_scalar(
                 lambda x, sign=sign: sign * function(x),
                 bounds=(left, right),

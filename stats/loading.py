@@ -28,7 +28,9 @@ def _pyhf_errors(context: str) -> Iterator[None]:
         with warnings.catch_warnings():
             # pyhf 0.7 validates through an interface that jsonschema has deprecated.
             warnings.filterwarnings("ignore", "jsonschema.RefResolver", DeprecationWarning)
-            yield
+            # `likelihood_of` names the modifier behind a logarithm of zero.
+            with np.errstate(all="ignore"):
+                yield
     # pyhf's exceptions share no base class, and some bad input trips an assert or a KeyError.
     except Exception as error:
         cause = " ".join(str(error).split())[:300] or "its modifiers are inconsistent"

@@ -55,7 +55,7 @@ def roc(samples: Samples, target_efficiency: float) -> Roc:
     signal, backgrounds = samples.signal.nominal, samples.background_events()
     scores = np.concatenate([events.score for events in (signal, *backgrounds)])
     cuts = np.append(np.unique(scores), math.inf)[::-1]
-    kept_signal, kept_background = signal.above(cuts)[0](backgrounds, cuts)[0]
+    kept_signal, kept_background = signal.above(cuts)[0], _total_above(backgrounds, cuts)
     kept_signal, kept_background = (kept / kept[-1] for kept in (kept_signal, kept_background))
     # Even steps along the curve keep both its steep and its flat end.
     length = np.abs(np.diff([kept_signal, kept_background], prepend=0)).sum(axis=0).cumsum()
@@ -94,8 +94,8 @@ def score_distribution(samples: Samples, cut: float, settings: StatsSettings) ->
         return histogram(table.sum(axis=1), table.multiply(table).sum(axis=1), luminosity_fb)
 
     signal = samples.signal.nominal.above(lower_edges)[0]
-    background, variance = total_above(samples.background_events(), lower_edges)
-    trusted = meets_rule(background, variance, settings)
+    background = _total_above(samples.background_events(), lower_edges)
+    trusted = meets_rule(samples.background_events(), lower_edges, settings)
 
     def significances(beta: float) -> tuple[float | None, ...]:
         rows = zip(signal * luminosity_fb, background * luminosity_fb, trusted, strict=True)

@@ -21,7 +21,7 @@ from stats.result import ToyLimit
 from stats.settings import require_confidence_level
 
 #: The values of μ that are tested, relative to an asymptotic limit.
-_GRID = np.array([0.6, 0.85, 1.1, 1.35, 1.8])
+_GRID = np.array([0.3, 0.7, 1.0, 1.3, 1.7, 2.5])
 _MIN_TOYS_IN_TAIL = 5
 _RESAMPLINGS = 200
 #: Without nuisances q̃μ is discrete, and a tie must not depend on a fit's last digits.
