@@ -28,7 +28,8 @@ FEATURE_COLUMNS = (
 Kind = Literal["signal", "background", "data"]
 
 
-def _ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+def ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """start, start + 1, …, start + size − 1, for each start in turn."""
     return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
@@ -54,8 +55,8 @@ class Graphs:
         edge_starts = np.cumsum(all_sizes**2) - all_sizes**2
         return Graphs(
             np.concatenate([[0], np.cumsum(sizes)]),
-            self.nodes[_ranges(self.offsets[events], sizes)],
-            self.delta_r[_ranges(edge_starts[events], sizes**2)],
+            self.nodes[ranges(self.offsets[events], sizes)],
+            self.delta_r[ranges(edge_starts[events], sizes**2)],
             self.features[events],
         )
 
@@ -139,8 +140,9 @@ class SelectedDataset:
 class CutflowRow:
     cut: str
     events: int
-    xsec_fb: float
-    xsec_error_fb: float
+    #: None for data.
+    xsec_fb: float | None
+    xsec_error_fb: float | None
     #: (Σw)² / Σw², with the copies of a hard event summed first.
     effective_events: float
     #: True where a generator filter or skim has removed events that would pass this far.
@@ -152,7 +154,8 @@ class Selection:
     datasets: tuple[SelectedDataset, ...]
     #: By process. A signal made at another κλ is listed apart from the SM one.
     cutflow: Mapping[str, tuple[CutflowRow, ...]]
-    #: By process, then "cutflow", "cutflow_unweighted" or "n_minus_1/<variable>"; in events.
+    #: By process, then "cutflow", "cutflow_unweighted" or "n_minus_1/<variable>".
+    #: Weights are in fb, and for data in events.
     histograms: Mapping[str, Mapping[str, Hist]]
     #: The reason, by file.
     skipped: Mapping[str, str]

@@ -1,0 +1,2 @@
+class InputError(Exception):
+    """Input that cannot give a right result; the message names the cause."""

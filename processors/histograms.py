@@ -1,0 +1,58 @@
+"""The selection's histograms. Copies of a hard event are summed before they enter a variance."""
+
+from __future__ import annotations
+
+import hist
+import numpy as np
+from numpy.typing import NDArray
+
+from processors.kinematics import Array
+from processors.settings import CUTS
+
+#: The variable of each cut, shown for events that pass all the others.
+N_MINUS_1 = {
+    "two_b_jets": hist.axis.Regular(25, 0, 250, name="b_jet_pt", label="Second b jet pT [GeV]"),
+    "two_leptons": hist.axis.Regular(
+        24, 0, 120, name="second_lepton_pt", label="Second lepton pT [GeV]"
+    ),
+    "met": hist.axis.Regular(20, 0, 400, name="met", label="Missing pT [GeV]"),
+    "dr_ll": hist.axis.Regular(30, 0, 3, name="dr_ll", label="ΔR(ll)"),
+    "dr_bb": hist.axis.Regular(30, 0, 3, name="dr_bb", label="ΔR(bb)"),
+    "m_ll": hist.axis.Regular(24, 0, 120, name="m_ll", label="m(ll) [GeV]"),
+    "m_bb": hist.axis.Regular(40, 50, 250, name="m_bb", label="m(bb) [GeV]"),
+}
+_CUT_AXIS = hist.axis.StrCategory(CUTS, name="cut", label="Cut", overflow=False)
+AXES = {
+    "cutflow": _CUT_AXIS,
+    "cutflow_unweighted": _CUT_AXIS,
+    **{f"n_minus_1/{axis.name}": axis for axis in N_MINUS_1.values()},
+}
+
+
+def empty(name: str) -> hist.Hist:
+    return hist.Hist(AXES[name], storage=hist.storage.Weight())
+
+
+def cutflow_histograms(
+    passing: list[NDArray[np.int64]], weight: Array, hard_id: NDArray[np.int64] | None
+) -> dict[str, hist.Hist]:
+    """`passing` lists the events that are left after each cut."""
+    weighted, unweighted = empty("cutflow"), empty("cutflow_unweighted")
+    group = None if hard_id is None else np.unique(hard_id, return_inverse=True)[1]
+    for position, events in enumerate(passing):
+        summed = weight[events] if group is None else np.bincount(group[events], weight[events])
+        weighted[position] = summed.sum(), np.sum(summed**2)
+        unweighted[position] = len(events), len(events)
+    return {"cutflow": weighted, "cutflow_unweighted": unweighted}
+
+
+def n_minus_1_histogram(
+    cut: str, values: Array, weight: Array, hard_id: NDArray[np.int64] | None
+) -> dict[str, hist.Hist]:
+    axis = N_MINUS_1[cut]
+    if hard_id is not None:
+        cells = np.column_stack([hard_id, axis.index(values)])
+        _, first, group = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+        values, weight = values[first], np.bincount(group, weight)
+    name = f"n_minus_1/{axis.name}"
+    return {name: empty(name).fill(values, weight=weight)}

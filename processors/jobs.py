@@ -1,0 +1,143 @@
+"""The two tasks that workers run. Each returns bytes, so results need no matching versions."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import uproot
+from coffea.nanoevents import NanoEventsFactory
+
+from processors import delphes, nanoaod
+from processors.errors import InputError
+from processors.processor import HiggsPairProcessor
+from processors.settings import SelectionSettings
+
+#: Seconds to wait before each further attempt at a remote file.
+RETRY_PAUSES = (1.0, 4.0)
+_TIMEOUT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Job(ABC):
+    location: str
+    #: None to look for the usual ones.
+    tree: str | None
+    is_data: bool
+    settings: SelectionSettings
+    #: A local file's size and modification time; None for a URL.
+    local_stamp: tuple[int, int] | None
+
+    def can_see_file(self) -> bool:
+        """False on a machine that has no such local file, or another one under its name."""
+        if self.local_stamp is None:
+            return True
+        if not os.access(self.location, os.R_OK):
+            return False
+        status = Path(self.location).stat()
+        return (status.st_size, status.st_mtime_ns) == self.local_stamp
+
+    def run(self) -> bytes | str:
+        """The result, or the reason why the file cannot give one."""
+        for pause in (*(() if self.local_stamp else RETRY_PAUSES), None):
+            try:
+                with open_file(self.location) as file:
+                    return self._work(file)
+            except InputError as error:
+                return str(error)
+            except MemoryError:
+                raise
+            except Exception as error:  # a damaged file can fail in any way
+                if pause is None:
+                    return describe(error)
+                time.sleep(pause)
+        raise AssertionError
+
+    @abstractmethod
+    def _work(self, file: uproot.ReadOnlyDirectory) -> bytes: ...
+
+    def _tree(self, file: uproot.ReadOnlyDirectory) -> tuple[Any, ModuleType, set[str]]:
+        """The tree, the reader of its format, and the branches to load."""
+        names = [self.tree] if self.tree else [delphes.TREE, nanoaod.TREE]
+        name = next((name for name in names if name in file), None)
+        if name is None or not isinstance(file[name], uproot.TTree):
+            raise InputError(f"it has no tree named {' or '.join(names)}")
+        tree = file[name]
+        present = set(tree.keys(full_paths=False))
+        reader = nanoaod if present & {"nJet", "luminosityBlock"} else delphes
+        required = reader.required(self.settings, is_data=self.is_data)
+        if missing := [branch for branch in required if branch not in present]:
+            raise InputError(f"it lacks the branches {', '.join(missing)}")
+        return tree, reader, present & {*required, *reader.OPTIONAL}
+
+
+def open_file(location: str) -> uproot.ReadOnlyDirectory:
+    # A mapping keeps a colon in the name from being read as an object's path.
+    options = {"timeout": _TIMEOUT_SECONDS} if "://" in location else {}
+    return uproot.open({location: None}, array_cache=None, **options)
+
+
+def describe(error: Exception) -> str:
+    message = " ".join(str(error).split())[:200]
+    if "not a ROOT file" in message:
+        return "it is not a ROOT file"
+    if isinstance(error, FileNotFoundError):
+        return "it does not exist or cannot be reached"
+    if "expected Chunk of length" in message:
+        return "it is truncated, or not a ROOT file"
+    return f"it cannot be read ({type(error).__name__}: {message})"
+
+
+@dataclass(frozen=True)
+class Inspect(Job):
+    """Finds what can be known without reading events."""
+
+    def _work(self, file: uproot.ReadOnlyDirectory) -> bytes:
+        if file.file.source.num_bytes < file.file.fEND:
+            raise InputError(
+                f"it is truncated: {file.file.source.num_bytes} of {file.file.fEND} bytes"
+            )
+        tree, reader, _ = self._tree(file)
+        facts = {"entries": tree.num_entries, "uuid": str(file.file.uuid), **reader.record(file)}
+        return json.dumps(facts).encode()
+
+
+@dataclass(frozen=True)
+class Select(Job):
+    """Runs the processor on one chunk, and returns its output as an npz archive."""
+
+    start: int
+    stop: int
+
+    def _work(self, file: uproot.ReadOnlyDirectory) -> bytes:
+        tree, reader, branches = self._tree(file)
+        events = NanoEventsFactory.from_root(
+            file,
+            treepath=tree.object_path,
+            entry_start=self.start,
+            entry_stop=self.stop,
+            schemaclass=reader.SCHEMA,
+            metadata={"dataset": "chunk", "data": self.is_data},
+            mode="virtual",
+            iteritems_options={"filter_name": branches.__contains__, "full_paths": False},
+            preload=lambda branch: branch.name in branches,
+        ).events()
+        output = HiggsPairProcessor(self.settings).process(events)["chunk"]
+
+        arrays: dict[str, Any] = {
+            f"histograms/{name}": np.stack([h.values(flow=True), h.variances(flow=True)])
+            for name, h in output["histograms"].items()
+        }
+        for variation, (selected,) in output["events"].items():
+            arrays |= selected.arrays(variation)
+        archive = io.BytesIO()
+        np.savez(archive, **arrays)
+        return archive.getvalue()

@@ -1,0 +1,74 @@
+"""Compiled loops over flat columns with offsets."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Column = NDArray[Any]
+Indices = NDArray[np.int64]
+
+
+@njit(cache=True)
+def delta_r(eta_a: float, phi_a: float, eta_b: float, phi_b: float) -> float:
+    delta_phi = (np.float64(phi_a) - phi_b + math.pi) % (2 * math.pi) - math.pi
+    return math.sqrt((np.float64(eta_a) - eta_b) ** 2 + delta_phi**2)
+
+
+@njit(cache=True)
+def delta_r_matrices(offsets: Indices, eta: Column, phi: Column) -> NDArray[np.float32]:
+    """Each event's n × n matrix, flattened, one after another."""
+    matrices = np.zeros(np.sum(np.diff(offsets) ** 2), dtype=np.float32)
+    corner = 0
+    for event in range(len(offsets) - 1):
+        first, size = offsets[event], offsets[event + 1] - offsets[event]
+        for i in range(size):
+            for j in range(i):
+                distance = delta_r(eta[first + i], phi[first + i], eta[first + j], phi[first + j])
+                matrices[corner + i * size + j] = matrices[corner + j * size + i] = distance
+        corner += size * size
+    return matrices
+
+
+@njit(cache=True)
+def leading_two(
+    offsets: Indices, pt: Column, eta: Column, min_pt: float, max_eta: float
+) -> tuple[Indices, Indices]:
+    """How many objects each event has in the acceptance, and the rows of its two hardest."""
+    counts = np.zeros(len(offsets) - 1, dtype=np.int64)
+    rows = np.full((len(counts), 2), -1, dtype=np.int64)
+    for event in range(len(counts)):
+        first = second = -1
+        for row in range(offsets[event], offsets[event + 1]):
+            if pt[row] > min_pt and abs(eta[row]) < max_eta:
+                counts[event] += 1
+                if first < 0 or pt[row] > pt[first]:
+                    first, second = row, first
+                elif second < 0 or pt[row] > pt[second]:
+                    second = row
+        rows[event, 0], rows[event, 1] = first, second
+    return counts, rows
+
+
+@njit(cache=True)
+def is_near(
+    offsets: Indices,
+    eta: Column,
+    phi: Column,
+    other_offsets: Indices,
+    other_eta: Column,
+    other_phi: Column,
+    radius: float,
+) -> NDArray[np.bool_]:
+    """Whether each object lies within `radius` of one of its event's other objects."""
+    near = np.zeros(len(eta), dtype=np.bool_)
+    for event in range(len(offsets) - 1):
+        for other in range(other_offsets[event], other_offsets[event + 1]):
+            for row in range(offsets[event], offsets[event + 1]):
+                if delta_r(eta[row], phi[row], other_eta[other], other_phi[other]) < radius:
+                    near[row] = True
+    return near

@@ -1,0 +1,100 @@
+"""Every threshold of the selection. Momenta and masses are in GeV; all inequalities are strict."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+CUTS = ("all", "two_b_jets", "two_leptons", "met", "dr_ll", "dr_bb", "m_ll", "m_bb")
+
+
+def _require_numbers(settings: object) -> None:
+    for name, value in vars(settings).items():
+        for number in value if isinstance(value, tuple) else (value,):
+            if isinstance(number, int | float) and not number >= 0:
+                raise ValueError(f"{name} must be a number of at least 0, not {number}")
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """The defaults are those of arXiv:2005.11086, Sec. II."""
+
+    jet_pt: float = 20.0
+    jet_eta: float = 2.5
+    lepton_pt: float = 10.0
+    lepton_eta: float = 2.5
+    photon_pt: float = 25.0
+    photon_eta: float = 2.5
+    #: Of Delphes' `Jet.BTag` mask.
+    b_tag_bit: int = 0
+
+    b_jet_pt: float = 30.0
+    leading_lepton_pt: float = 25.0
+    second_lepton_pt: float = 25.0
+    met: float = 20.0
+    dr_ll: float = 1.0
+    dr_bb: float = 1.3
+    m_ll: float = 65.0
+    m_bb: tuple[float, float] = (95.0, 140.0)
+
+    def __post_init__(self) -> None:
+        _require_numbers(self)
+        if not self.m_bb[0] < self.m_bb[1]:
+            raise ValueError(f"m_bb must be [low, high], not {list(self.m_bb)}")
+        if self.b_tag_bit > 31:
+            raise ValueError(f"b_tag_bit must be at most 31, not {self.b_tag_bit}")
+
+
+WIDE = Cuts(second_lepton_pt=15.0, dr_bb=1.5, m_bb=(80.0, 150.0))
+
+
+@dataclass(frozen=True)
+class Variations:
+    """Relative sizes of the detector uncertainties, which are assumptions. Zero removes one."""
+
+    jet_energy_scale: float = 0.02
+    b_tag: float = 0.02
+    #: Of the samples' tagger, for true b jets. It sets the weight of those left untagged.
+    b_tag_efficiency: float = 0.75
+
+    def __post_init__(self) -> None:
+        _require_numbers(self)
+        if self.jet_energy_scale >= 1 or self.b_tag >= 1:
+            raise ValueError("jet_energy_scale and b_tag are fractions below 1")
+        if self.b_tag_efficiency * (1 + self.b_tag) >= 1:
+            raise ValueError("b_tag_efficiency × (1 + b_tag) must be below 1")
+
+
+@dataclass(frozen=True)
+class NanoAODObjects:
+    """Which NanoAOD objects count. An ID names a branch of its collection; "" switches it off."""
+
+    electron_id: str = "cutBased"
+    electron_id_min: float = 3  # medium
+    muon_id: str = "mediumId"
+    muon_id_min: float = 1
+    muon_isolation: str = "pfRelIso04_all"
+    muon_isolation_max: float = 0.15
+    photon_id: str = "mvaID_WP90"
+    photon_id_min: float = 1
+    jet_id: str = "jetId"
+    jet_id_min: float = 2  # tight
+    b_tagger: str = "btagDeepFlavB"
+    b_tag_min: float = 0.277  # DeepJet's medium working point for 2018
+    #: Jets and photons closer than this to an accepted lepton are dropped.
+    cleaning_dr: float = 0.4
+    met: str = "MET"
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, float) and math.isnan(value):
+                raise ValueError(f"{name} must be a number")
+
+
+@dataclass(frozen=True)
+class SelectionSettings:
+    cuts: Cuts = field(default_factory=Cuts)
+    variations: Variations = field(default_factory=Variations)
+    nanoaod: NanoAODObjects = field(default_factory=NanoAODObjects)
+    #: Compute `Graphs.features`.
+    event_features: bool = False
