@@ -32,8 +32,8 @@ from models.training import train
 from processors.result import Graphs, Kind, Selection
 
 EVENTS = 3072
-ROUNDS = 5
-CHUNK = 5000
+ROUNDS = 3
+CHUNK = 2500
 KINDS: tuple[Kind, ...] = ("signal", "background")
 CPU = torch.device("cpu")
 LABELS = np.arange(EVENTS) % 2

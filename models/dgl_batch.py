@@ -82,9 +82,9 @@ class _SumMessages(torch.autograd.Function):
         of_nodes = torch.addmm(_widened(bias), states, wide[:width])
         of_pairs = pairs @ wide[width:]
         messages = torch.empty(len(gates), wide.shape[1])
-        ctx.arrays = batch.edges, of_nodes.numpy(), of_pairs.numpy(), gates.detach().numpy()
+        ctx.terms = batch.edges, of_nodes.numpy(), of_pairs.numpy(), gates.detach().numpy()
         ctx.save_for_backward(pairs, weight, states)
-        write_messages(*ctx.arrays, messages.numpy())
+        write_messages(ctx.terms, messages.numpy())
         return dgl.ops.copy_e_sum(batch.graph, messages)[:, :width]
 
     @staticmethod
@@ -92,9 +92,9 @@ class _SumMessages(torch.autograd.Function):
     def backward(ctx: Any, by_sums: Tensor) -> tuple[Tensor | None, ...]:
         pairs, weight, states = ctx.saved_tensors
         width = len(weight)
-        by_nodes, by_pairs, by_gates = (torch.zeros(array.shape) for array in ctx.arrays[1:])
-        gradients = _widened(by_sums), by_nodes, by_pairs, by_gates
-        add_gradients(*ctx.arrays, *(gradient.numpy() for gradient in gradients))
+        by_nodes, by_pairs, by_gates = (torch.zeros(array.shape) for array in ctx.terms[1:])
+        gradients = [tensor.numpy() for tensor in (_widened(by_sums), by_nodes, by_pairs, by_gates)]
+        add_gradients(ctx.terms, *gradients)
         by_weight = torch.cat([states.T @ by_nodes, pairs.T @ by_pairs]).T[:width].contiguous()
         by_states = by_nodes[:, :width] @ weight[:, :width]
         return None, None, by_weight, by_nodes.sum(dim=0)[:width], by_states, by_gates

@@ -11,6 +11,8 @@ from models.inputs import Indices
 Floats = NDArray[np.float32]
 #: Rows of sender, receiver and pair.
 Edges = NDArray[np.int64]
+#: The edges, a term for each node, a term for each pair, and a gate for each edge.
+Terms = tuple[Edges, Floats, Floats, Floats]
 
 _compiled = numba.njit(cache=True, fastmath={"reassoc", "contract", "nsz"})
 _ZERO = np.float32(0)
@@ -42,10 +44,9 @@ def list_edges(sizes: Indices, node_count: int, pair_count: int) -> tuple[Edges,
 
 
 @_compiled
-def write_messages(
-    edges: Edges, of_nodes: Floats, of_pairs: Floats, gates: Floats, messages: Floats
-) -> None:
+def write_messages(terms: Terms, messages: Floats) -> None:
     """Write gate × ReLU(the sender's term + the pair's term) for every edge."""
+    edges, of_nodes, of_pairs, gates = terms
     for edge in range(len(gates)):
         sender, pair, gate = np.uint64(edges[0, edge]), np.uint64(edges[2, edge]), gates[edge]
         for c in range(messages.shape[1]):
@@ -54,16 +55,10 @@ def write_messages(
 
 @_compiled
 def add_gradients(
-    edges: Edges,
-    of_nodes: Floats,
-    of_pairs: Floats,
-    gates: Floats,
-    by_sums: Floats,
-    by_nodes: Floats,
-    by_pairs: Floats,
-    by_gates: Floats,
+    terms: Terms, by_sums: Floats, by_nodes: Floats, by_pairs: Floats, by_gates: Floats
 ) -> None:
     """Turn the gradient by each node's summed messages into those by the messages' inputs."""
+    edges, of_nodes, of_pairs, gates = terms
     for edge in range(len(gates)):
         sender, pair, gate = np.uint64(edges[0, edge]), np.uint64(edges[2, edge]), gates[edge]
         receiver = np.uint64(edges[1, edge])

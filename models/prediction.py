@@ -18,7 +18,7 @@ from models.result import TrainingRecord
 from models.settings import NetworkSettings
 
 #: Large enough to hide Python's overhead, and small enough for the processor's cache.
-BATCH_SIZE = {"cpu": 512, "cuda": 4096}
+BATCH_SIZE = {"cpu": 512, "cuda": 2048}
 
 Ensembles = tuple[tuple[Network, ...], ...]
 

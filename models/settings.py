@@ -1,4 +1,4 @@
-"""Every choice about the network and its training. The defaults are the paper's."""
+"""Every choice about the network and its training. The defaults follow the paper."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class NetworkSettings:
     #: Decoupled, as in AdamW.
     weight_decay: float = 0.0
     batch_size: int = 128
-    max_epochs: int = 30
+    max_epochs: int = 20
     #: Stop after this many epochs without a better validation loss.
     patience: int = 5
     #: An epoch draws as many events as there are to fit, but at least this many batches.

@@ -80,7 +80,9 @@ def save_scores(scores: Scores, path: str | Path) -> None:
     }
     datasets = [vars(d) | {"variations": list(d.variations)} for d in scores.datasets]
     with _written_whole(Path(path)) as file:
-        np.savez(file, **arrays, **{_HEADER: np.array(_header(datasets=datasets))})
+        np.savez(
+            file, allow_pickle=False, **arrays, **{_HEADER: np.array(_header(datasets=datasets))}
+        )
 
 
 def load_scores(path: str | Path) -> Scores:

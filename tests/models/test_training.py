@@ -185,7 +185,7 @@ def test_the_loss_is_bounded_for_negative_weights_only():
 
 def test_learning_rates():
     assert set(learning_rates(PAPER, 10)) == {1e-3}
-    rates = list(learning_rates(NetworkSettings(schedule="cosine"), 10))
+    rates = list(learning_rates(NetworkSettings(schedule="cosine", max_epochs=30), 10))
     assert (len(rates), np.argmax(rates)) == (300, 9)
     assert rates[-1] < 1e-6
 
