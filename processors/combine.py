@@ -38,12 +38,6 @@ class ProcessedDataset:
     variations: tuple[str, ...]
     files: tuple[ProcessedFile, ...]
 
-    @property
-    def label(self) -> str:
-        # Samples of different couplings must never be added.
-        other = self.kind == "signal" and self.kappa_lambda != 1
-        return f"{self.process} (κλ = {self.kappa_lambda:g})" if other else self.process
-
 
 def _total(parts: Sequence[Mapping[str, Hist]]) -> dict[str, Hist]:
     return {n: sum((part[n] for part in parts), histograms.empty(n)) for n in histograms.AXES}
@@ -101,8 +95,6 @@ def combine(datasets: Sequence[ProcessedDataset], skipped: Mapping[str, str]) ->
     selected, members, parts = [], defaultdict(list), defaultdict(list)
     for dataset in datasets:
         scale, scaled = _normalised(dataset)
-        members[dataset.label].append(dataset)
-        parts[dataset.label].append(scaled)
         selected.append(
             SelectedDataset(
                 dataset.name,
@@ -114,6 +106,8 @@ def combine(datasets: Sequence[ProcessedDataset], skipped: Mapping[str, str]) ->
                 tuple(chunk for file in dataset.files for chunk in file.chunks),
             )
         )
+        members[selected[-1].label].append(dataset)
+        parts[selected[-1].label].append(scaled)
     totals = {label: _total(own) for label, own in parts.items()}
     cutflow = {label: tuple(_cutflow(totals[label], members[label])) for label in totals}
     return Selection(tuple(selected), cutflow, totals, skipped)

@@ -106,8 +106,8 @@ class Inspect(Job):
                 f"it is truncated: {file.file.source.num_bytes} of {file.file.fEND} bytes"
             )
         tree, reader, _ = self._tree(file)
-        facts = {"entries": tree.num_entries, "uuid": str(file.file.uuid), **reader.record(file)}
-        return json.dumps(facts).encode()
+        facts = {"entries": tree.num_entries, "uuid": str(file.file.uuid), "bytes": file.file.fEND}
+        return json.dumps(facts | reader.record(file)).encode()
 
 
 @dataclass(frozen=True)

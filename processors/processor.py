@@ -27,13 +27,6 @@ from processors.result import Events
 from processors.settings import CUTS, SelectionSettings
 
 
-def jet_scales(settings: SelectionSettings, *, is_data: bool) -> dict[str, float]:
-    """The factor on jet momenta, by variation."""
-    shift = settings.variations.jet_energy_scale
-    varied = {"jes_up": 1 + shift, "jes_down": 1 - shift} if shift and not is_data else {}
-    return {"nominal": 1.0, **varied}
-
-
 def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The finaliser of SplitMix64."""
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -83,7 +76,7 @@ class HiggsPairProcessor(ProcessorABC):
 
         # The jet energy scale moves neither leptons nor angles.
         possible = nominal[selection.all("two_leptons", "dr_ll", "dr_bb", "m_ll")]
-        scales = jet_scales(self.settings, is_data=is_data)
+        scales = self.settings.variations.jet_scales(is_data=is_data)
         varied = with_jet_scale(possible, objects.jets, cuts, list(scales.values()))
         selected = {
             name: [self._events(objects, candidates, scale, name == "nominal" and not is_data)]

@@ -129,6 +129,12 @@ class SelectedDataset:
     variations: tuple[str, ...]
     chunks: tuple[Path, ...]
 
+    @property
+    def label(self) -> str:
+        # Samples of different couplings must never be added.
+        other = self.kind == "signal" and self.kappa_lambda != 1
+        return f"{self.process} (κλ = {self.kappa_lambda:g})" if other else self.process
+
     def events(self, variation: str = "nominal") -> Iterator[Events]:
         """Yield one chunk at a time. A chunk may be empty, and a dataset may have none."""
         for path in self.chunks:

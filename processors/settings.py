@@ -64,6 +64,12 @@ class Variations:
         if self.b_tag_efficiency * (1 + self.b_tag) >= 1:
             raise ValueError("b_tag_efficiency × (1 + b_tag) must be below 1")
 
+    def jet_scales(self, *, is_data: bool) -> dict[str, float]:
+        """The factor on jet momenta, by variation."""
+        shift = self.jet_energy_scale
+        varied = {"jes_up": 1 + shift, "jes_down": 1 - shift} if shift and not is_data else {}
+        return {"nominal": 1.0, **varied}
+
 
 @dataclass(frozen=True)
 class NanoAODObjects:

@@ -1,0 +1,1 @@
+"""Config, fileset, executors, stage cache and command line."""

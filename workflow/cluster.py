@@ -1,0 +1,147 @@
+"""Runs jobs on dask workers that have neither our code nor our folders."""
+
+from __future__ import annotations
+
+import logging
+import pickle
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import distributed
+from coffea.util import rich_bar
+from distributed.versions import VersionMismatchWarning
+from packaging.version import Version
+
+import processors
+from processors.jobs import Job
+from workflow.errors import WorkflowError
+
+#: Jobs and results travel as bytes, so workers need only versions that can run our code.
+OLDEST_ON_WORKERS = {
+    "awkward": "2.8",
+    "coffea": "2026.7",
+    "hist": "2.9",
+    "numba": "0.61",
+    "numpy": "2",
+    "uproot": "5.6",
+}
+_CONNECT_SECONDS = 15
+
+
+@contextmanager
+def connect(address: str | None, workers: int, *, encrypted: bool) -> Iterator[distributed.Client]:
+    """Join the scheduler at `address`, with the dask config's credentials, or start a local one."""
+    if address is None:
+        with (
+            distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                silence_logs=logging.CRITICAL,
+            ) as cluster,
+            distributed.Client(cluster, set_as_default=False) as client,
+        ):
+            yield client
+        return
+    if encrypted and "://" not in address:
+        address = f"tls://{address}"
+    if encrypted and not address.startswith("tls://"):
+        raise WorkflowError(f"coffea-casa is reached over TLS, so {address} must start with tls://")
+    try:
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, TypeError, ValueError, RuntimeError) as error:
+        hint = " Are the TLS credentials in your dask config?" if "tls://" in address else ""
+        raise WorkflowError(f"Cannot join the scheduler at {address}: {error}.{hint}") from error
+    with client:
+        yield client
+
+
+def version_faults(machine: str, found: Mapping[str, Any], *, is_worker: bool) -> Iterator[str]:
+    ours = "{}.{}".format(*sys.version_info)
+    if not found["python"].startswith(f"{ours}."):
+        yield f"{machine} runs Python {found['python']}, and this machine {ours}"
+    for package, oldest in OLDEST_ON_WORKERS.items() if is_worker else ():
+        if not found.get(package):
+            yield f"{machine} lacks {package}"
+        elif Version(found[package]) < Version(oldest):
+            yield f"{machine} has {package} {found[package]}, but {oldest} or later is needed"
+
+
+def require_usable_workers(client: distributed.Client) -> None:
+    def faults() -> list[str]:
+        versions = client.get_versions(packages=list(OLDEST_ON_WORKERS))
+        found = list(version_faults("The scheduler", versions["scheduler"]["packages"], is_worker=False))
+        for worker in versions["workers"].values():
+            found += version_faults("A worker", worker["packages"], is_worker=True)
+        return sorted(set(found))
+
+    if not client.nthreads() and not faults():
+        with rich_bar() as progress:
+            progress.add_task("Waiting for a worker", total=None, unit="")
+            client.submit(int, pure=False).result()  # an adaptive cluster grows only for work
+    if found := faults():
+        raise WorkflowError("\n".join(found))
+
+
+def _carrier() -> Callable[[bytes], bytes | str | None]:
+    """A task that holds `processors`, so a worker gets the code whenever it joins.
+
+    Being local, the function is pickled by value, and the scheduler need not import anything.
+    """
+    package = Path(processors.__file__).parent
+    sources = {path.name: path.read_bytes() for path in sorted(package.glob("*.py"))}
+
+    def select(pickled_job: bytes) -> bytes | str | None:
+        import importlib
+        import tempfile
+        import threading
+
+        worker = distributed.get_worker()
+        with vars(worker).setdefault("hh_analysis_lock", threading.Lock()):
+            loaded = getattr(sys.modules.get("processors"), "__path__", [None])[0]
+            if not loaded or sources != {p.name: p.read_bytes() for p in Path(loaded).glob("*.py")}:
+                folder = Path(tempfile.mkdtemp(dir=worker.local_directory))
+                (folder / "processors").mkdir()
+                for name, text in sources.items():
+                    (folder / "processors" / name).write_bytes(text)
+                # A worker can outlive a run, and hold the code of an earlier one.
+                for name in [n for n in sys.modules if n.partition(".")[0] == "processors"]:
+                    del sys.modules[name]
+                sys.path.insert(0, str(folder))
+                importlib.invalidate_caches()
+            job = pickle.loads(pickled_job)  # made by run_on_cluster below, never by a user
+        return job.run() if job.can_see_file() else None
+
+    return select
+
+
+def run_on_cluster(
+    client: distributed.Client, jobs: Mapping[Path, Job], description: str
+) -> Iterator[tuple[Path, bytes | str | None]]:
+    """Yield outcomes as they finish: None where the worker cannot see the file."""
+    payloads = [pickle.dumps(job) for job in jobs.values()]
+    targets = dict(zip(client.map(_carrier(), payloads, pure=False), jobs, strict=True))
+    try:
+        with rich_bar() as progress:
+            bar = progress.add_task(description, total=len(jobs), unit="items")
+            for future in distributed.as_completed(list(targets), loop=client.loop):
+                target = targets.pop(future)
+                try:
+                    outcome = future.result()
+                except Exception as error:
+                    raise WorkflowError(
+                        f"The cluster failed on {jobs[target].location} ({type(error).__name__}: "
+                        f"{error}). The same command carries on from here."
+                    ) from error
+                future.release()
+                yield target, outcome
+                progress.advance(bar)
+    finally:
+        for future in targets:
+            future.release()

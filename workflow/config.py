@@ -1,0 +1,127 @@
+"""The settings of a run: a preset, changed by a TOML file, changed by options."""
+
+from __future__ import annotations
+
+import json
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from models.settings import EXTENDED, NetworkSettings
+from processors.settings import WIDE, Cuts, NanoAODObjects, SelectionSettings, Variations
+from stats.settings import StatsSettings
+from workflow.documents import explain, nearest, read_document
+from workflow.errors import WorkflowError
+
+FORMAT_VERSION = 1
+_MAX_MEGABYTES = 1
+#: Its keys are the user's own process names.
+_OPEN_TABLE = "uncertainties.cross_sections"
+
+Section = TypeVar("Section")
+
+
+@dataclass(frozen=True)
+class InputSettings:
+    skip_bad_files: bool = False
+    #: Such as "root://xcache/". It replaces the host of root:// URLs, and precedes /store/ paths.
+    xcache: str = ""
+    #: Events that a worker holds at a time.
+    chunk_size: int = 200_000
+
+    def __post_init__(self) -> None:
+        if self.chunk_size < 1:
+            raise ValueError("chunk_size must be at least 1")
+        if self.xcache and "://" not in self.xcache:
+            raise ValueError("xcache must be a URL such as root://xcache/")
+
+
+@dataclass(frozen=True)
+class Config:
+    preset: str = "paper"
+    selection: Cuts = field(default_factory=Cuts)
+    variations: Variations = field(default_factory=Variations)
+    nanoaod: NanoAODObjects = field(default_factory=NanoAODObjects)
+    network: NetworkSettings = field(default_factory=NetworkSettings)
+    input: InputSettings = field(default_factory=InputSettings)
+    #: In a config file, these stand at the top level.
+    stats: StatsSettings = field(default_factory=StatsSettings)
+
+    @property
+    def selection_settings(self) -> SelectionSettings:
+        features = self.network.event_features
+        return SelectionSettings(self.selection, self.variations, self.nanoaod, features)
+
+    def as_document(self) -> dict[str, Any]:
+        """In the layout of a config file."""
+        sections = asdict(self)
+        return {"format": FORMAT_VERSION, **sections.pop("stats"), **sections}
+
+
+PRESETS = {
+    "paper": Config(),
+    "extended": Config("extended", selection=WIDE, network=EXTENDED),
+}
+
+
+def _all_keys(table: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in table.items():
+        yield prefix + key
+        if isinstance(value, dict) and prefix + key != _OPEN_TABLE:
+            yield from _all_keys(value, f"{prefix}{key}.")
+
+
+def _changed(table: dict[str, Any], changes: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    result = dict(table)
+    for key, value in changes.items():
+        if key not in table and prefix != f"{_OPEN_TABLE}.":
+            known = list(_all_keys(Config().as_document()))
+            misplaced = [name for name in known if name.rpartition(".")[2] == key]
+            guess = misplaced[0] if misplaced else nearest(prefix + key, known)
+            raise ValueError(f"unknown key {prefix}{key}; did you mean {guess}?")
+        if isinstance(table.get(key), dict) and isinstance(value, Mapping):
+            value = _changed(table[key], value, f"{prefix}{key}.")
+        result[key] = value
+    return result
+
+
+def _section(kind: type[Section], values: Any, name: str) -> Section:
+    try:
+        # Strict JSON mode takes a list for a pair, but not "20" or true for a number.
+        return TypeAdapter(kind).validate_json(json.dumps(values, default=str), strict=True)
+    except ValidationError as error:
+        raise ValueError(explain(error, name)) from error
+
+
+def _build(base: Config, changes: Mapping[str, Any]) -> Config:
+    document = _changed(base.as_document(), changes)
+    if document.pop("format") != FORMAT_VERSION:
+        raise ValueError(f"this release reads configs of format {FORMAT_VERSION} only")
+    del document["preset"]
+    sections = {
+        name: _section(type(section), document.pop(name), name)
+        for name, section in vars(base).items()
+        if name not in ("preset", "stats")
+    }
+    return Config(base.preset, **sections, stats=_section(StatsSettings, document, ""))
+
+
+def load_config(path: str | Path | None = None, **options: Any) -> Config:
+    """`options` are keys of the config file, tables included, and take precedence over it."""
+    written = read_document(Path(path).expanduser(), tomllib.loads, _MAX_MEGABYTES) if path else {}
+    preset = options.get("preset", written.get("preset", "paper"))
+    if not isinstance(preset, str) or preset not in PRESETS:
+        raise WorkflowError(f"The preset must be {' or '.join(PRESETS)}, not {preset}.")
+    if written.get("unblind"):
+        raise WorkflowError(f"{path}: a config cannot unblind; use the option --unblind.")
+    config = PRESETS[preset]
+    for source, changes in ((path, written), ("options", options)):
+        try:
+            config = _build(config, changes)
+        except ValueError as error:
+            raise WorkflowError(f"{source}: {error}") from error
+    return config

@@ -1,0 +1,2 @@
+class WorkflowError(Exception):
+    """A fault that the user can mend; the message says how."""

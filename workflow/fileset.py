@@ -1,0 +1,152 @@
+"""coffea's JSON fileset, checked and with its paths resolved."""
+
+from __future__ import annotations
+
+import glob
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from processors.result import Kind
+from workflow.documents import explain, nearest, read_document
+from workflow.errors import WorkflowError
+
+BUNDLE = Path(__file__).parents[1] / "simulation" / "samples" / "fileset.json"
+_MAX_MEGABYTES = 64
+#: `form` and `compressed_form` come from coffea's preprocessing, and are not needed.
+_DATASET_KEYS = ("files", "metadata", "treename", "form", "compressed_form")
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Metadata(BaseModel, frozen=True, strict=True):
+    xsec_fb: Positive | None = None
+    full_xsec_fb: Positive | None = None
+    signal: bool = False
+    data: bool = False
+    process: Annotated[str, Field(min_length=1)] | None = None
+    sum_weights: Positive | None = None
+    kappa_lambda: Annotated[float, Field(allow_inf_nan=False)] = 1.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_misspelt_key(cls, values: Any) -> Any:
+        # Filesets carry metadata for other tools too, so only near misses are refused.
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields and (guess := nearest(key, cls.model_fields, 0.6)):
+                raise ValueError(f"unknown key {key}; did you mean {guess}?")
+        return values
+
+    @model_validator(mode="after")
+    def _is_data_or_simulation(self) -> Metadata:
+        if self.data and (self.xsec_fb or self.signal):
+            raise ValueError("data can have neither xsec_fb nor signal")
+        if not self.data and self.xsec_fb is None:
+            raise ValueError('xsec_fb is missing (for recorded data, set "data": true)')
+        return self
+
+
+@dataclass(frozen=True)
+class Source:
+    #: An absolute path or a URL.
+    location: str
+    tree: str | None
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.location
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    sources: tuple[Source, ...]
+    metadata: Metadata
+
+    @property
+    def process(self) -> str:
+        return self.metadata.process or self.name
+
+    @property
+    def kind(self) -> Kind:
+        return "data" if self.metadata.data else "signal" if self.metadata.signal else "background"
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"{repeated[0]} is listed twice")
+    return dict(pairs)
+
+
+def _locations(name: str, folder: Path, xcache: str) -> list[str]:
+    if xcache and (stored := re.fullmatch(r"root://[^/]+/(/?.*)|(/store/.*)", name)):
+        return [f"{xcache.rstrip('/')}/{stored[1] or stored[2]}"]
+    if "://" in name and not name.startswith("file://"):
+        return [name]
+    path = Path(name.removeprefix("file://")).expanduser()
+    matches = [] if (folder / path).exists() else glob.glob(str(path), root_dir=folder, recursive=True)  # noqa: PTH207
+    # A pattern without a match stays, to be reported with the other missing files.
+    return [str((folder / match).resolve()) for match in sorted(matches) or [str(path)]]
+
+
+def _sources(files: Any, default_tree: Any, folder: Path, xcache: str) -> Iterator[Source]:
+    files = [files] if isinstance(files, str) else files
+    if not files or not isinstance(files, list | dict):
+        raise ValueError('"files" must list at least one file')
+    for name in files:
+        if not isinstance(name, str):
+            raise ValueError(f"{name} is not the name of a file")
+        tree = files[name] if isinstance(files, dict) else default_tree
+        tree = tree.get("object_path") if isinstance(tree, dict) else tree
+        if not isinstance(tree, str | None):
+            raise ValueError(f"{tree} is not the name of a tree")
+        if suffixed := re.fullmatch(r"(.*\.root):(\w+)", name):
+            name, tree = suffixed.groups()
+        yield from (Source(location, tree) for location in _locations(name, folder, xcache))
+
+
+def _dataset(name: str, entry: Any, folder: Path, xcache: str) -> Dataset:
+    if not isinstance(entry, dict):
+        raise ValueError('it must have the form {"files": […], "metadata": {…}}')
+    for key in entry:
+        if key not in _DATASET_KEYS:
+            guess = f"metadata.{key}" if key in Metadata.model_fields else nearest(key, _DATASET_KEYS)
+            raise ValueError(f"unknown key {key}; did you mean {guess}?")
+    try:
+        metadata = Metadata.model_validate(entry.get("metadata") or {})
+    except ValidationError as error:
+        raise ValueError(explain(error, "metadata")) from error
+    sources = _sources(entry.get("files"), entry.get("treename"), folder, xcache)
+    return Dataset(name, tuple(sources), metadata)
+
+
+def load_fileset(path: str | Path = BUNDLE, *, xcache: str = "") -> tuple[Dataset, ...]:
+    path = Path(path).expanduser()
+    document = read_document(
+        path, lambda text: json.loads(text, object_pairs_hook=_without_repeats), _MAX_MEGABYTES
+    )
+    if not isinstance(document, dict) or not document:
+        raise WorkflowError(f"{path}: a fileset maps the names of datasets to their files")
+    datasets, faults = [], []
+    for name, entry in document.items():
+        try:
+            datasets.append(_dataset(name, entry, path.parent, xcache))
+        except (ValueError, RuntimeError, OSError) as error:  # the last two from odd paths
+            faults.append(f"dataset {name}: {error}")
+    listed = Counter(source.location for dataset in datasets for source in dataset.sources)
+    faults += [f"{location} is listed twice" for location, count in listed.items() if count > 1]
+    kinds = Counter(process for process, _ in {(d.process, d.kind) for d in datasets})
+    faults += [
+        f"process {process} mixes signal, background or data"
+        for process, count in kinds.items()
+        if count > 1
+    ]
+    if faults:
+        raise WorkflowError("\n".join(f"{path}: {fault}" for fault in faults))
+    return tuple(datasets)

@@ -1,0 +1,98 @@
+"""The analysis, for the command line and for notebooks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+
+from models.result import Scores
+from processors.result import Selection
+from stats.result import Inference, Scans
+from workflow.cache import StageCache
+from workflow.config import Config
+from workflow.errors import WorkflowError
+from workflow.executors import Executor
+from workflow.fileset import BUNDLE, load_fileset
+from workflow.stages import ORDER, Stages, read_inference
+from workflow.terminal import say
+
+
+class Analysis:
+    """Each method runs the stages that are missing or stale, and updates the output folder."""
+
+    def __init__(
+        self,
+        config: Config | None = None,
+        *,
+        fileset: str | Path = BUNDLE,
+        output: str | Path = "results",
+        executor: Executor | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.config = config or Config()
+        self.fileset = fileset
+        self.datasets = load_fileset(fileset, xcache=self.config.input.xcache)
+        self.output = Path(output).expanduser().resolve()
+        self.executor = executor or Executor()
+        self.device = device
+
+    def _require_datasets_for(self, last: str) -> None:
+        if last not in ORDER:
+            raise WorkflowError(f"The stage must be one of {', '.join(ORDER)}, not {last}.")
+        if last == "select":
+            return
+        if not any(d.kind == "signal" and d.metadata.kappa_lambda == 1 for d in self.datasets):
+            raise WorkflowError(
+                f'{self.fileset} has no dataset with "signal": true at κλ = 1; only select can run.'
+            )
+        if not any(dataset.kind == "background" for dataset in self.datasets):
+            raise WorkflowError(f"{self.fileset} has no background; only select can run.")
+
+    @contextmanager
+    def _stages(self, last: str) -> Iterator[Stages]:
+        self._require_datasets_for(last)
+        cache = StageCache(self.output)
+        lock = FileLock(cache.root / "lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            say(f"Waiting for another run in {self.output}")
+            lock.acquire()
+        try:
+            with self.executor:
+                stages = Stages(
+                    self.datasets, self.config, cache, self.executor, self.device, last == "train"
+                )
+                cache.publish(stages.up_to(last))
+                yield stages
+        finally:
+            lock.release()
+
+    def run(self, last: str = "report") -> dict[str, Path]:
+        """Returns each stage's folder in the cache. With "train", bundled weights are not used."""
+        with self._stages(last) as stages:
+            return stages.up_to(last)
+
+    def select(self) -> Selection:
+        with self._stages("select") as stages:
+            return stages.selection
+
+    def score(self) -> Scores:
+        from models.storage import load_scores
+
+        return load_scores(self.run("score")["score"] / "scores.npz")
+
+    def limit(self) -> Inference:
+        return read_inference(self.run("limit")["limit"] / "outputs/inference.json")
+
+    def scan(self) -> Scans:
+        saved = self.run("scan")["scan"] / "outputs/scans.json"
+        return TypeAdapter(Scans).validate_json(saved.read_bytes())
+
+    def report(self) -> Path:
+        self.run("report")
+        return self.output / "report.html"

@@ -1,0 +1,196 @@
+"""One run's stages. Asking for a stage's folder computes it, unless the cache holds it."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from processors.result import Selection
+from stats.result import Inference
+from workflow import outputs
+from workflow.bundled_weights import bundled_weights
+from workflow.cache import StageCache, code_digest, digest, file_digest, outputs_of
+from workflow.config import Config
+from workflow.executors import Executor
+from workflow.fileset import Dataset
+from workflow.selecting import Survey, select, survey_files
+from workflow.terminal import announce, progress_bar
+
+ORDER = ("select", "train", "score", "limit", "scan", "report")
+
+
+def read_inference(path: Path) -> Inference:
+    return TypeAdapter(Inference).validate_json(path.read_bytes())
+
+
+@dataclass
+class Stages:
+    datasets: Sequence[Dataset]
+    config: Config
+    cache: StageCache
+    executor: Executor
+    device: str
+    #: Train even where bundled weights would serve.
+    retrain: bool
+
+    def up_to(self, last: str) -> dict[str, Path]:
+        return {stage: getattr(self, stage) for stage in ORDER[: ORDER.index(last) + 1]}
+
+    def _stage(self, name: str, key: Any, fill: Callable[[Path], None]) -> Path:
+        def announced(folder: Path) -> None:
+            announce(name)
+            fill(folder)
+
+        return self.cache.stage(name, digest(key, code_digest("workflow")), announced)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey_files(self.datasets, self.config, self.cache.root / "chunks", self.executor)
+
+    @cached_property
+    def selection(self) -> Selection:
+        return select(self.survey, self.executor)
+
+    @cached_property
+    def _events_key(self) -> str:
+        # A file can also go bad while it is read, and be good again in the next run.
+        skipped = self.selection.skipped if self.config.input.skip_bad_files else {}
+        return digest(self.survey.key, skipped)
+
+    @cached_property
+    def select(self) -> Path:
+        luminosity = self.config.stats.luminosity_fb
+
+        def fill(folder: Path) -> None:
+            outputs.write_selection(folder / "outputs", self.selection)
+            outputs.write_histograms(folder / "outputs", self.selection, luminosity)
+
+        return self._stage("select", (self._events_key, luminosity), fill)
+
+    @cached_property
+    def train(self) -> Path:
+        key = (self._events_key, self.config.network, code_digest("models"))
+        trained_here = self.cache.folder("train", digest(key, code_digest("workflow")))
+        bundled = None
+        if not (self.retrain or trained_here.exists()):
+            bundled = bundled_weights(self.datasets, self.config)
+
+        def describe(model_file: Path) -> None:
+            from models.storage import load
+
+            outputs.write_json(model_file.with_name("training.json"), load(model_file).record)
+
+        def fit(folder: Path) -> None:
+            from models.storage import save
+            from models.training import train
+
+            selection, workers = self.selection, self.executor.local_workers
+            with progress_bar("Training") as progress:
+                model = train(
+                    selection,
+                    self.config.network,
+                    device=self.device,
+                    workers=workers,
+                    progress=progress,
+                )
+            save(model, folder / "outputs/model.safetensors")
+            describe(folder / "outputs/model.safetensors")
+
+        if bundled is not None and bundled.exists():
+            return self._stage(
+                "weights",
+                (key, file_digest(bundled)),
+                lambda folder: describe(shutil.copyfile(bundled, folder / "outputs/model.safetensors")),
+            )
+        return self._stage("train", key, fit)
+
+    @cached_property
+    def score(self) -> Path:
+        model_file = self.train / "outputs/model.safetensors"
+
+        def fill(folder: Path) -> None:
+            from models.scoring import score
+            from models.storage import load, save_scores
+
+            # Not an output, since it holds the scores of blinded data.
+            scores = score(self.selection, load(model_file), device=self.device)
+            save_scores(scores, folder / "scores.npz")
+
+        key = (self._events_key, file_digest(model_file), code_digest("models"))
+        return self._stage("score", key, fill)
+
+    @cached_property
+    def limit(self) -> Path:
+        settings, scores_file = self.config.stats, self.score / "scores.npz"
+
+        def fill(folder: Path) -> None:
+            from models.storage import load_scores
+            from stats.inference import infer
+            from stats.toys import toy_limit
+
+            inference = infer(load_scores(scores_file), settings)
+            folder /= "outputs"
+            outputs.write_inference(folder, inference, self.config, self._inputs())
+            outputs.write_histograms(folder, self.selection, settings.luminosity_fb, inference)
+            if settings.toys:
+                toys = toy_limit(
+                    inference.workspace,
+                    toys=settings.toys,
+                    seed=settings.seed,
+                    workers=self.executor.local_workers,
+                    cl=settings.cl,
+                )
+                outputs.write_json(folder / "toys.json", toys)
+
+        return self._stage("limit", (self.score.name, self.config, code_digest("stats")), fill)
+
+    def _inputs(self) -> dict[str, Any]:
+        """Which events gave the result, without the folders, which say who ran it and where."""
+        return {
+            dataset.name: {
+                "metadata": dataset.metadata.model_dump(exclude_none=True),
+                "files": [
+                    {"name": Path(source.location).name, "uuid": self.survey.facts[source]["uuid"]}
+                    for source in dataset.sources
+                    if source.location not in self.selection.skipped
+                ],
+            }
+            for dataset in self.datasets
+        }
+
+    @cached_property
+    def scan(self) -> Path:
+        limit, scores_file = self.limit, self.score / "scores.npz"
+
+        def fill(folder: Path) -> None:
+            from models.storage import load_scores
+            from report.scan_figures import write_scan_figures
+            from stats.scans import scan
+
+            inference = read_inference(limit / "outputs/inference.json")
+            scans = scan(load_scores(scores_file), inference, self.config.stats)
+            outputs.write_json(folder / "outputs/scans.json", scans)
+            write_scan_figures(scans, inference, folder / "outputs/figures")
+
+        return self._stage("scan", (limit.name, code_digest("report")), fill)
+
+    @cached_property
+    def report(self) -> Path:
+        earlier = self.up_to("scan")
+
+        def fill(folder: Path) -> None:
+            from report.page import write_report
+
+            for name, path in outputs_of(list(earlier.values())).items():
+                (folder / "results" / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, folder / "results" / name)
+            write_report(folder / "results", folder / "outputs")
+            shutil.rmtree(folder / "results")
+
+        return self._stage("report", [folder.name for folder in earlier.values()], fill)

@@ -1,0 +1,119 @@
+"""What the terminal shows. Names come from users, so nothing is read as markup."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.table import Table
+
+_ACTIVITIES = {
+    "select": "Filling cutflows",
+    "weights": "Taking the bundled weights",
+    "train": "Training the networks",
+    "score": "Scoring events",
+    "limit": "Fitting",
+    "scan": "Scanning",
+    "report": "Drawing the report",
+}
+
+
+def _console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str, *, stderr: bool = False) -> None:
+    _console(stderr=stderr).print(_printable(text), soft_wrap=True)
+
+
+def announce(stage: str) -> None:
+    say(f"{_ACTIVITIES[stage]}…", stderr=True)
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+    # Time left is estimated over a day, since one step can take many minutes.
+    with Progress(*columns, console=_console(stderr=True), speed_estimate_period=86400) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
+    for position, name in enumerate(header):
+        table.add_column(name, justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_printable, row))
+    console = _console()
+    console.width = max(console.width, 110)  # narrower, rich would break numbers in two
+    console.print(table)
+
+
+def show_selection(cutflow: Mapping[str, list[dict[str, Any]]], summary: Mapping[str, Any]) -> None:
+    def cell(row: Mapping[str, Any]) -> str:
+        if row["xsec_fb"] is None:
+            return f"{row['events']} ev."
+        return f"{row['xsec_fb']:.4g}" + "*" * row["filtered"]
+
+    cuts = [row["cut"] for row in next(iter(cutflow.values()))]
+    rows = [[name, *map(cell, own), str(own[-1]["events"])] for name, own in cutflow.items()]
+    _table("Cross section after each cut (fb)", ["process", *cuts, "events"], rows)
+    if any(row["filtered"] for own in cutflow.values() for row in own):
+        say("* Too low: these samples store only events near the final selection.")
+    for location, reason in summary["skipped"].items():
+        say(f"Skipped {location}: {reason}")
+
+
+def show_limit(limit: Mapping[str, Any], name: str = "μ", observed: str = "Observed") -> None:
+    low2, low1, median, high1, high2 = (f"{value:.4g}" for value in limit["expected"])
+    level = f"{100 * limit['cl']:g}% CL"
+    say(f"Expected limit at {level}: {name} < {median} (1σ: {low1} to {high1}; 2σ: {low2} to {high2})")
+    if limit["observed"] is not None:
+        say(f"{observed} limit at {level}: {name} < {limit['observed']:.4g}")
+
+
+def show_results(results: Mapping[str, Any], limit: Mapping[str, Any]) -> None:
+    config, point = results["config"], results["working_point"]
+
+    def cell(quantity: str, answer: str) -> str:
+        errors = results[f"{quantity}_mc_error"]
+        return f"{results[quantity][answer]:.3g}" + (f" ± {errors[answer]:.2g}" if errors else "")
+
+    answers = {
+        "stat_only": "binned, statistics only",
+        "with_systematics": "binned, full model",
+        "single_bin": "one bin, full model",
+        "counting": "the paper's Eq. 11 (2σ)",
+    }
+    _table(
+        f"Expected at {config['luminosity_fb']:g} fb⁻¹, β = {config['beta']:g} (± MC error)",
+        [f"preset {results['preset']}", "significance (σ)", "limit on σ/σ_SM"],
+        [[label, cell("significance", key), cell("limit", key)] for key, label in answers.items()],
+    )
+    say(
+        f"AUC {results['auc']:.3f}. Above the working point: {point['signal_events']:.3g} signal "
+        f"and {point['background_events']:.3g} ± {point['background_error']:.2g} background events."
+    )
+    say(f"Backgrounds included: {', '.join(results['backgrounds'])}")
+    for note in results["notes"]:
+        say(note)
+    if fit := results["best_fit"]:
+        down = "" if fit["error_down"] is None else f" −{fit['error_down']:.3g}"
+        say(f"Best fit: σ/σ_SM = {fit['mu']:.3g} +{fit['error_up']:.3g}{down}")
+    injected = results["observations"] == "injected"
+    show_limit(limit, "σ/σ_SM", "Pseudo-data" if injected else "Observed")
+
+
+def show_toys(toys: Mapping[str, Any]) -> None:
+    for name in ("expected", "observed"):
+        if toys[name] is not None:
+            say(f"From {toys['toys']} toys, {name}: {toys[name]:.4g} ± {toys[f'{name}_error']:.2g}")
