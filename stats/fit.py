@@ -119,6 +119,8 @@ def _newton_step(gradient: Floats, hessian: Floats) -> Floats:
 def _trials(likelihood: Likelihood, parameters: Floats, step: Floats) -> Iterator[Floats]:
     """The whole step cut off at the bounds, then up to the first bound, then ever shorter."""
     lower, upper = likelihood.lower, likelihood.upper
+    # A positive factor that fell to its tiny bound could only double its way back.
+    lower = np.where(lower > 0, np.maximum(lower, parameters / 5), lower)
     target = parameters + step
     clipped = np.clip(target, lower, upper)
     yield clipped

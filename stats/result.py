@@ -115,10 +115,10 @@ class ScoreDistribution:
 
 @dataclass(frozen=True)
 class BestFit:
-    #: May be negative.
+    #: May be negative, down to where it cancels 90% of a bin's background.
     mu: float
     #: Positive distances to where −2 ln L has risen by 1.
-    #: `error_down` is None if a bin would run out of events first.
+    #: `error_down` is None if that lies beyond the lowest μ.
     error_down: float | None
     error_up: float
     #: √q₀ of the data or pseudo-data.

@@ -1,0 +1,87 @@
+from collections import defaultdict
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from models.result import Scores
+from stats.binning import choose_binning
+from stats.samples import merge, samples_of
+from stats.settings import StatsSettings
+from stats.smoothing import smooth_shift
+from tests.stats.synthetic import dataset, events
+
+SIGNAL = dataset("hh", events(np.linspace(0.005, 0.995, 100) ** 0.5, 1e-4), kind="signal")
+
+
+def choose(*backgrounds, **settings):
+    return choose_binning(samples_of(Scores((SIGNAL, *backgrounds))), StatsSettings(**settings))
+
+
+@given(st.integers(0, 10_000), st.integers(150, 3000), st.floats(-3, 0), st.booleans())
+def test_every_bin_meets_the_rule_in_a_plain_loop(seed, size, log_xsec, categories):
+    rng = np.random.default_rng(seed)
+    background = events(
+        rng.beta(1, 2, size).round(2),
+        rng.lognormal(0, 0.6, size) * rng.choice([1, -1], size, p=[0.95, 0.05]) * 10**log_xsec / 20,
+        identity=rng.integers(0, size, size),
+    )
+    choice = choose(dataset("tt", background), categories=categories)
+    assert choice.rule_met
+    regions = choice.binning.regions
+    columns = background.score, background.weight, background.identity, background.same_flavour
+    assert [r.name for r in regions] == sorted(r.name for r in regions)
+    for region in regions:
+        assert region.edges[0 if region.above else -1] == choice.binning.working_point
+        assert 2 <= len(region.edges) <= 4
+        flavours = {"all": (0, 1), "different_flavour": (0,), "same_flavour": (1,)}[region.category]
+        for low, high in pairwise(region.edges):
+            hard = defaultdict(float)
+            for score, weight, identity, same in zip(*columns, strict=True):
+                if low <= score < high and same in flavours:
+                    hard[identity] += weight
+            total = sum(hard.values())
+            assert 3000 * total >= 3
+            assert sum(w**2 for w in hard.values()) ** 0.5 <= 0.2 * total * (1 + 1e-9)
+
+
+def test_ample_background_gives_three_bins_of_equal_signal():
+    choice = choose(dataset("tt", events(np.linspace(0, 1, 5000), 1e-4)))
+    index = choice.binning.index(merge([SIGNAL]).nominal)
+    assert np.bincount(index).tolist() == [12, 12, 12, 21, 21, 22]
+    assert not choice.notes
+
+
+def test_the_working_point_is_lowered_until_the_background_is_known():
+    scores = np.linspace(0.01, 0.7, 70)
+    choice = choose(dataset("tt", events(scores, 2**-7)))
+    assert choice.lowered
+    assert choice.binning.working_point == scores[-25]
+    assert "lowered" in choice.notes[0]
+
+
+def test_a_coarse_background_that_misses_the_top_by_luck_does_not_pass_for_zero():
+    fine = dataset("tth", events(np.linspace(0, 1, 2000), 1e-5))
+    coarse = dataset("tt", events(np.linspace(0.1, 0.5, 9), 0.05))
+    assert choose(fine).rule_met
+    choice = choose(fine, coarse)
+    assert not choice.rule_met
+    assert (choice.binning.working_point, choice.binning.size) == (0, 1)
+
+
+def test_a_thin_category_is_merged():
+    flavour = np.arange(2000) % 200 == 0
+    background = events(np.linspace(0, 1, 2000), 1e-4, same_flavour=flavour)
+    choice = choose(dataset("tt", background), categories=True)
+    assert {region.category for region in choice.binning.regions} == {"all"}
+    assert "merged" in choice.notes[0]
+
+
+def test_smoothing_flattens_noise_and_keeps_a_real_shape():
+    nominal, shift = np.array([100.0, 50, 10]), np.array([2.0, 0, 2])
+    assert smooth_shift(nominal, shift, np.full(3, 4.0)) == pytest.approx([4 / 160] * 3)
+    assert smooth_shift(nominal, shift, np.array([1, 1, 0.01])) == pytest.approx(
+        [2 / 150, 2 / 150, 0.2]
+    )

@@ -1,0 +1,183 @@
+import json
+from dataclasses import asdict, astuple, replace
+
+import numpy as np
+import pyhf
+import pytest
+from pydantic import TypeAdapter
+from sklearn.metrics import roc_auc_score
+
+from models.result import Scores
+from stats.errors import StatsError
+from stats.inference import infer
+from stats.limits import upper_limit
+from stats.result import Inference
+from stats.sensitivity import sensitivity
+from stats.settings import StatsSettings, Uncertainties
+from tests.stats.synthetic import dataset, events, paper_like
+from tests.stats.workspaces import stock_cls, stock_model
+
+pytestmark = pytest.mark.usefixtures("short_bootstrap")
+DEFAULT = StatsSettings()
+
+
+def nominal(scores):
+    return [each.variations["nominal"] for each in scores.datasets]
+
+
+def with_datasets(scores, *more):
+    return Scores((*scores.datasets, *more))
+
+
+def test_stock_pyhf_finds_cls_of_five_percent_at_the_median_limit(inference):
+    median = inference.limit.expected[2]
+    assert stock_cls(inference.workspace, median)[1][2] == pytest.approx(0.05, rel=0.005)
+    assert inference.expected_limit.with_systematics == median
+    assert inference.limit.observed is None
+    assert upper_limit(inference.workspace, cl=0.95) == inference.limit
+
+
+def test_stock_pyhf_finds_the_same_significance(inference):
+    model, _ = stock_model(inference.workspace)
+    asimov = model.expected_data(model.config.suggested_init())
+    p_value = pyhf.infer.hypotest(0, asimov, model, test_stat="q0")
+    ours = pyhf.tensorlib.normal_cdf(-inference.significance.with_systematics)
+    assert p_value == pytest.approx(ours, rel=0.002)
+
+
+def test_stat_only_and_counting_equal_their_formulae(scores, inference):
+    (category,) = inference.categories
+    s, b = np.array(category.signal.values), np.array(category.total_background.values)
+    asimov = np.sqrt(2 * np.sum((s + b) * np.log1p(s / b) - s))
+    assert inference.significance.stat_only == pytest.approx(asimov)
+
+    point = inference.working_point
+    signal, *others = (3000 * e.weight[e.score >= point.score] for e in nominal(scores))
+    background = np.concatenate(others)
+    s, b = signal.sum(), background.sum()
+    assert s / 3000 / 0.0105 == pytest.approx(0.64, abs=5e-4)
+    assert (point.signal_events, point.background_events) == pytest.approx((s, b))
+    assert point.effective_background_events == pytest.approx(b**2 / np.sum(background**2))
+    assert inference.significance.counting == pytest.approx(s / np.sqrt(b + (0.1 * b) ** 2))
+
+
+def test_the_band_adds_every_nuisance_in_quadrature(inference):
+    (category,) = inference.categories
+    total = np.array(category.total_background.values)
+    betas = np.where(np.array(category.edges[:-1]) >= inference.working_point.score, 3, 1)
+    tw = np.array(category.backgrounds["tw"].values)
+    known = total**2 * (betas * 0.1**2 + 0.01**2 + 0.04**2) + (0.3 * tw) ** 2
+    without_jes = np.sqrt(known + category.total_background.variances)
+    assert (np.array(category.uncertainty) > without_jes).all()
+    assert category.uncertainty == pytest.approx(without_jes, rel=0.04)
+
+
+def test_auc_equals_scikit_learns(scores, inference):
+    parts = nominal(scores)
+    score, weight = (np.concatenate([getattr(e, n) for e in parts]) for n in ("score", "weight"))
+    label = np.arange(len(score)) < len(parts[0].score)
+    assert inference.roc.auc == pytest.approx(roc_auc_score(label, score, sample_weight=weight))
+
+
+def test_the_bootstrap_error_equals_error_propagation(inference):
+    point = inference.working_point
+    s, b = point.signal_events, point.background_events
+    slope = (1 + 2 * 0.01 * b) / (2 * (b + 0.01 * b**2))
+    relative = np.hypot(point.signal_error / s, slope * point.background_error)
+    expected = relative * inference.significance.counting
+    assert inference.significance_mc_error.counting == pytest.approx(expected, rel=0.25)
+
+
+def test_the_result_survives_json(inference):
+    text = json.dumps(asdict(inference), allow_nan=False)
+    assert TypeAdapter(Inference).validate_json(text) == inference
+
+
+def test_copies_and_split_datasets_change_nothing():
+    plain = paper_like(varied=False)
+    halves = [
+        replace(each, variations={"nominal": replace(e, weight=e.weight / 2)})
+        for each, e in zip(plain.datasets, nominal(plain), strict=True)
+    ]
+    once, twice = infer(plain, DEFAULT), infer(Scores((*halves, *halves)), DEFAULT)
+    for name in "significance", "expected_limit", "expected_limit_mc_error":
+        assert astuple(getattr(twice, name)) == pytest.approx(astuple(getattr(once, name)), 1e-4)
+
+
+def test_signal_at_another_kappa_and_empty_processes_add_nothing(scores, inference):
+    other = replace(scores.datasets[0], name="hh5", kappa_lambda=5.0)
+    empty = dataset("a/b <c>", events([], []))
+    result = infer(with_datasets(scores, other, empty), DEFAULT)
+    assert result.limit == inference.limit
+    assert result.working_point.xsec_fb["a/b <c>"].value == 0
+
+
+def test_an_unknown_process_gets_the_default_uncertainty(scores, inference):
+    renamed = Scores((*scores.datasets[:2], replace(scores.datasets[2], process="t/W [μ]")))
+    assert infer(renamed, DEFAULT).limit.expected == pytest.approx(inference.limit.expected, 1e-5)
+
+
+def test_signal_theory_weakens_the_limit(scores, inference):
+    settings = StatsSettings(uncertainties=Uncertainties(signal_theory=0.3))
+    limit = sensitivity(scores, settings, kappa=False).expected_limit
+    assert limit.with_systematics > 1.05 * inference.expected_limit.with_systematics
+    assert limit.stat_only == inference.expected_limit.stat_only
+
+
+@pytest.mark.parametrize(("mu", "categories"), [(0, False), (3, True), (200, False)])
+def test_an_injected_signal_is_recovered(scores, mu, categories):
+    result = infer(scores, StatsSettings(inject=mu, categories=categories))
+    assert len(result.categories) == 1 + categories
+    assert result.best_fit.mu == pytest.approx(mu, abs=1e-3)
+    assert result.limit.observed > mu + result.best_fit.error_up
+
+
+def test_data_above_the_working_point_reach_no_blind_result(scores, inference):
+    cut = inference.working_point.score
+    low = np.linspace(0, cut, 6000, endpoint=False) ** 2
+
+    def run(high, settings=DEFAULT):
+        data = dataset("data", events(np.concatenate([low, high]), 1), kind="data")
+        return infer(with_datasets(scores, data), settings)
+
+    blind = run(np.full(300, cut))
+    assert blind == run(np.linspace(cut, 1, 500))
+    assert blind.workspace == inference.workspace
+    assert sum(filter(None, blind.categories[0].data)) == len(low)
+
+
+def test_unblinded_data_give_stock_pyhfs_observed_limit(scores, inference):
+    (category,) = inference.categories
+    counts = np.random.default_rng(0).poisson(category.total_background.values)
+    data = dataset("data", events(np.repeat(category.edges[:-1], counts), 1), kind="data")
+    result = infer(with_datasets(scores, data), StatsSettings(unblind=True))
+    assert result.categories[0].data == tuple(counts)
+    assert stock_cls(result.workspace, result.limit.observed)[0] == pytest.approx(0.05, rel=0.005)
+
+
+def test_nine_events_give_one_bin_and_a_limit_that_stock_pyhf_confirms():
+    scores, settings = paper_like(9, processes=["tt"]), StatsSettings(beta=0.3)
+    result = infer(scores, settings)
+    assert not result.binning_rule_met
+    assert result.categories[0].edges == (0, 1)
+    median = result.limit.expected[2]
+    assert median > 100
+    assert stock_cls(result.workspace, median)[1][2] == pytest.approx(0.05, rel=0.01)
+    assert sensitivity(scores, settings).allowed_kappa.with_systematics[0].open_low
+
+
+def test_unusable_input_is_a_clear_error(scores):
+    signal, *backgrounds = scores.datasets
+    cases = {
+        "no background passes": (signal, dataset("tt", events([], []))),
+        "no signal dataset": (replace(signal, kappa_lambda=2.0), *backgrounds),
+        "no signal passes": (dataset("hh", events([], []), kind="signal"), *backgrounds),
+        "'bad' has scores": (signal, dataset("bad", events([np.nan], 1))),
+        "'bad' has weights": (signal, dataset("bad", events([0.5], np.inf))),
+        "both signal and background": (signal, dataset("hh", events([0.5], 1))),
+    }
+    for message, datasets in cases.items():
+        with pytest.raises(StatsError, match=message):
+            infer(Scores(datasets), DEFAULT)
+    with pytest.raises(StatsError, match="nothing to unblind"):
+        infer(scores, StatsSettings(unblind=True))

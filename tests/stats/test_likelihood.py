@@ -1,0 +1,78 @@
+import numpy as np
+import pyhf
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stats.errors import StatsError
+from stats.fit import fit
+from stats.likelihood import Evaluation, likelihood_of
+from stats.loading import load
+from tests.stats.workspaces import counting, modifier, random_workspace, stock_model
+
+seeds = st.integers(0, 10_000)
+
+
+def scattered_point(likelihood, seed):
+    """Its α lie on both sides of ±1, where the interpolations change form."""
+    rng = np.random.default_rng(seed)
+    size = len(likelihood.names)
+    return np.where(likelihood.lower < 0, rng.uniform(-2, 2, size), rng.uniform(0.8, 1.2, size))
+
+
+@settings(max_examples=10)
+@given(seeds)
+def test_likelihood_equals_pyhfs(seed):
+    spec = random_workspace(seed)
+    model, stock_data = stock_model(spec)
+    likelihood, data = load(spec)
+    points = likelihood.initial, scattered_point(likelihood, seed)
+    ours = [Evaluation(likelihood, point, data).nll for point in points]
+    stock = [-model.logpdf(point, stock_data)[0] for point in points]
+    assert likelihood.rates(points[1]) == pytest.approx(model.expected_actualdata(points[1]))
+    assert np.diff(ours) == pytest.approx(np.diff(stock), rel=1e-9)
+
+
+@settings(max_examples=10)
+@given(seeds, st.sampled_from([0.0, 1.3]))
+def test_derivatives_equal_finite_differences(seed, mu):
+    likelihood, data = load(random_workspace(seed))
+    point = likelihood.with_poi(mu, scattered_point(likelihood, seed))
+    gradient, hessian = Evaluation(likelihood, point, data).derivatives()
+    for index, step in enumerate(1e-5 * np.eye(len(point))):
+        up, down = (Evaluation(likelihood, point + sign * step, data) for sign in (1, -1))
+        assert gradient[index] == pytest.approx((up.nll - down.nll) / 2e-5, rel=1e-5, abs=1e-5)
+        slopes = (up.derivatives()[0] - down.derivatives()[0]) / 2e-5
+        assert hessian[index] == pytest.approx(slopes, rel=1e-5, abs=1e-5)
+
+
+def test_fit_stops_at_a_bound():
+    norm = modifier("norm", "normsys", {"hi": 1.1, "lo": 0.9})
+    spec = counting([5], [100], [20], norm, parameters=[{"name": "norm", "bounds": [[-1, 1]]}])
+    likelihood, data = load(spec)
+    found = fit(likelihood, data, [likelihood.initial])
+    assert dict(zip(likelihood.names, found.parameters, strict=True)) == {"mu": 0, "norm": -1}
+
+
+def test_fit_leaves_a_maximum_without_slope():
+    one_sided = modifier("norm", "normsys", {"hi": 1.2, "lo": 1.2})
+    likelihood, data = load(counting([5], [100], [140], one_sided))
+    start = likelihood.with_poi(0)
+    found = fit(likelihood, data, [start], hold=likelihood.poi)
+    alphas = np.linspace(0, 3, 301)
+    scan = [Evaluation(likelihood, np.array([0, alpha]), data).nll for alpha in alphas]
+    assert found.nll == pytest.approx(min(scan), abs=1e-3)
+
+
+def test_fit_is_retried_from_an_impossible_start():
+    shape = modifier("shape", "histosys", {"hi_data": [20], "lo_data": [0]})
+    likelihood, data = load(counting([5], [10], [10], shape))
+    start = likelihood.with_poi(0, np.full(2, -1.01))
+    assert fit(likelihood, data, [start], hold=likelihood.poi).nll == pytest.approx(0, abs=1e-8)
+
+
+def test_other_interpolation_codes_are_refused():
+    model, _ = stock_model(counting([5], [10], [10]))
+    codes = {"normsys": {"interpcode": "code1"}, "histosys": {"interpcode": "code0"}}
+    with pytest.raises(StatsError, match="interpolation"):
+        likelihood_of(pyhf.Model(model.spec, modifier_settings=codes, validate=False))

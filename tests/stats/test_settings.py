@@ -1,0 +1,40 @@
+import math
+import subprocess
+import sys
+
+import pytest
+from pydantic import TypeAdapter
+
+from stats.settings import BinningRule, StatsSettings, Uncertainties
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -1])
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        (StatsSettings, "luminosity_fb beta cl signal_efficiency inject toys seed"),
+        (BinningRule, "min_background_events max_mc_error max_bins_above max_bins_below"),
+        (Uncertainties, "default_cross_section luminosity signal_theory"),
+    ],
+)
+def test_bad_numbers_are_refused_by_name(kind, names, value):
+    for name in names.split():
+        with pytest.raises(ValueError, match=name):
+            kind(**{name: value})
+
+
+def test_injection_and_unblinding_exclude_each_other():
+    with pytest.raises(ValueError, match="unblind"):
+        StatsSettings(inject=0, unblind=True)
+
+
+def test_changing_one_cross_section_keeps_the_others():
+    config = {"uncertainties": {"cross_sections": {"tw": 0.05}}}
+    sizes = TypeAdapter(StatsSettings).validate_python(config).uncertainties.cross_sections
+    assert sizes == Uncertainties().cross_sections | {"tw": 0.05}
+
+
+def test_settings_errors_and_results_import_nothing_heavy(pytestconfig):
+    code = "import sys, stats.settings, stats.errors, stats.result; print('numpy' in sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=pytestconfig.rootpath)
+    assert output.strip() == b"False"
