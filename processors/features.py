@@ -33,7 +33,11 @@ def event_features(events: Candidates, n_jets: NDArray[np.int64]) -> NDArray[np.
         "mt_ll_met": np.sqrt(np.maximum(transverse_energy**2 - transverse(ll_met) ** 2, 0)),
         "m_bbll": mass(bb + ll),
         "min_dr_bl": np.min(
-            [b.delta_r(lepton) for b in (events.b1, events.b2) for lepton in (events.l1, events.l2)],
+            [
+                b.delta_r(lepton)
+                for b in (events.b1, events.b2)
+                for lepton in (events.l1, events.l2)
+            ],
             axis=0,
         ),
         "minimax_m_bl": np.minimum(*(np.maximum(mass(a), mass(b)) for a, b in pairings)),

@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 import json
 import os
-import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from time import sleep
 from types import ModuleType
 from typing import Any
 
@@ -58,7 +58,7 @@ class Job(ABC):
             except Exception as error:  # a damaged file can fail in any way
                 if pause is None:
                     return describe(error)
-                time.sleep(pause)
+                sleep(pause)
         raise AssertionError
 
     @abstractmethod

@@ -35,7 +35,12 @@ def required(settings: SelectionSettings, *, is_data: bool) -> list[str]:
     }
     return [
         *(f"n{name}" for name in leaves),
-        *(f"{n}_{leaf}" for n, own in leaves.items() for leaf in ("pt", "eta", "phi", *own) if leaf),
+        *(
+            f"{n}_{leaf}"
+            for n, own in leaves.items()
+            for leaf in ("pt", "eta", "phi", *own)
+            if leaf
+        ),
         *(f"{choice.met}_{leaf}" for leaf in ("pt", "phi")),
         *("run", "luminosityBlock", "event"),
         *(() if is_data else ("genWeight",)),
@@ -43,9 +48,10 @@ def required(settings: SelectionSettings, *, is_data: bool) -> list[str]:
 
 
 def record(file: uproot.ReadOnlyDirectory) -> dict[str, Any]:
-    # NanoAODv6 spells the branch with a trailing underscore.
-    names = file["Runs"].keys(filter_name=["genEventSumw", "genEventSumw_"]) if "Runs" in file else []
-    return {"sum_weights": float(ak.sum(file["Runs"][name].array())) for name in names}
+    for name in ("Runs/genEventSumw", "Runs/genEventSumw_"):  # the second in NanoAODv6
+        if name in file:
+            return {"sum_weights": float(ak.sum(file[name].array()))}
+    return {}
 
 
 def read(events: ak.Array, settings: SelectionSettings, *, is_data: bool) -> Objects:

@@ -72,7 +72,9 @@ class HiggsPairProcessor(ProcessorABC):
             shown = selection.all(*(other for other in CUTS[1:] if other != cut))
             rows = nominal.events[shown]
             hard_id = None if objects.hard_id is None else objects.hard_id[rows]
-            histograms |= n_minus_1_histogram(cut, values[cut][shown], objects.weight[rows], hard_id)
+            histograms |= n_minus_1_histogram(
+                cut, values[cut][shown], objects.weight[rows], hard_id
+            )
 
         # The jet energy scale moves neither leptons nor angles.
         possible = nominal[selection.all("two_leptons", "dr_ll", "dr_bb", "m_ll")]

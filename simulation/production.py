@@ -92,7 +92,9 @@ def simulate(
             try:
                 stack.enter_context(FileLock(output / f".{process.name}.lock", timeout=0))
             except Timeout as error:
-                raise SimulationError(f"Another run is making {process.name} in {output}") from error
+                raise SimulationError(
+                    f"Another run is making {process.name} in {output}"
+                ) from error
         jobs = [job for process in processes for job in missing_shards(process, events, output)]
         # Slices grow together, so that an interrupted sample is already usable.
         jobs.sort(key=lambda job: job.index)

@@ -60,7 +60,7 @@ def skim(events: ak.Array, coverage: Mapping[str, Any] = COVERAGE) -> ak.Array:
     """Keep what the coverage promises, from events whose tags have been forced."""
     leptons = ak.concatenate([events.Electron, events.Muon], axis=1)
     leptons = leptons[
-        (leptons.PT > coverage["lepton_pt"]) & (abs(leptons.Eta) < coverage["lepton_eta"])
+        (coverage["lepton_pt"] < leptons.PT) & (abs(leptons.Eta) < coverage["lepton_eta"])
     ]
     enough = (ak.num(leptons) == 2) & (ak.sum(leptons.Charge, axis=1) == 0)
     enough = enough & (ak.num(events.Jet) >= 2)

@@ -1,4 +1,16 @@
+import pytest
 from hypothesis import settings
+
+from simulation.errors import SimulationError
+from simulation.generators import Generators
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("generators"):
+        try:
+            Generators().versions()
+        except SimulationError:
+            pytest.skip("needs `make generators`")

@@ -87,7 +87,9 @@ class StageCache:
 
         # Copy first and rename afterwards, so that a full disk changes nothing.
         scratch = self._scratch()
-        copies = {name: shutil.copy(wanted[name], scratch / str(i)) for i, name in enumerate(wanted)}
+        copies = {
+            name: shutil.copy(wanted[name], scratch / str(i)) for i, name in enumerate(wanted)
+        }
         copies[manifest.relative_to(self.output)] = scratch / "manifest"
         (scratch / "manifest").write_text(json.dumps(current))
         for name in outdated:

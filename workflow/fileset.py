@@ -90,7 +90,9 @@ def _locations(name: str, folder: Path, xcache: str) -> list[str]:
     if "://" in name and not name.startswith("file://"):
         return [name]
     path = Path(name.removeprefix("file://")).expanduser()
-    matches = [] if (folder / path).exists() else glob.glob(str(path), root_dir=folder, recursive=True)  # noqa: PTH207
+    matches = (
+        [] if (folder / path).exists() else glob.glob(str(path), root_dir=folder, recursive=True)
+    )  # noqa: PTH207
     # A pattern without a match stays, to be reported with the other missing files.
     return [str((folder / match).resolve()) for match in sorted(matches) or [str(path)]]
 
@@ -116,7 +118,9 @@ def _dataset(name: str, entry: Any, folder: Path, xcache: str) -> Dataset:
         raise ValueError('it must have the form {"files": […], "metadata": {…}}')
     for key in entry:
         if key not in _DATASET_KEYS:
-            guess = f"metadata.{key}" if key in Metadata.model_fields else nearest(key, _DATASET_KEYS)
+            guess = (
+                f"metadata.{key}" if key in Metadata.model_fields else nearest(key, _DATASET_KEYS)
+            )
             raise ValueError(f"unknown key {key}; did you mean {guess}?")
     try:
         metadata = Metadata.model_validate(entry.get("metadata") or {})

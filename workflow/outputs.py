@@ -33,7 +33,9 @@ def _example_event(selection: Selection) -> dict[str, Any] | None:
             if len(events.graphs):
                 graph = events.graphs.take(abs(events.graphs.sizes - 6).argmin(keepdims=True))
                 return {
-                    "nodes": [dict(zip(NODE_COLUMNS, n, strict=True)) for n in graph.nodes.tolist()],
+                    "nodes": [
+                        dict(zip(NODE_COLUMNS, n, strict=True)) for n in graph.nodes.tolist()
+                    ],
                     "delta_r": graph.delta_r.reshape(len(graph.nodes), -1).tolist(),
                 }
     return None

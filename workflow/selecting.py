@@ -102,7 +102,9 @@ def survey_files(
                 facts[source] = {**found, "key": digest(target.stem, found)}
     _require_skippable(dict(sorted(bad.items())), datasets, config)
     for source, found in facts.items():
-        if faults := "coverage" in found and list(gaps(found["coverage"], config.selection_settings)):
+        if faults := "coverage" in found and list(
+            gaps(found["coverage"], config.selection_settings)
+        ):
             raise WorkflowError(
                 f"{source.location} is skimmed, and its yields would be wrong with these cuts "
                 "(the jet energy variation included):" + "".join(f"\n  {f}" for f in faults)

@@ -106,7 +106,9 @@ class Stages:
             return self._stage(
                 "weights",
                 (key, file_digest(bundled)),
-                lambda folder: describe(shutil.copyfile(bundled, folder / "outputs/model.safetensors")),
+                lambda folder: describe(
+                    shutil.copyfile(bundled, folder / "outputs/model.safetensors")
+                ),
             )
         return self._stage("train", key, fit)
 
@@ -169,8 +171,9 @@ class Stages:
         limit, scores_file = self.limit, self.score / "scores.npz"
 
         def fill(folder: Path) -> None:
-            from models.storage import load_scores
             from report.scan_figures import write_scan_figures
+
+            from models.storage import load_scores
             from stats.scans import scan
 
             inference = read_inference(limit / "outputs/inference.json")

@@ -76,7 +76,9 @@ def show_selection(cutflow: Mapping[str, list[dict[str, Any]]], summary: Mapping
 def show_limit(limit: Mapping[str, Any], name: str = "μ", observed: str = "Observed") -> None:
     low2, low1, median, high1, high2 = (f"{value:.4g}" for value in limit["expected"])
     level = f"{100 * limit['cl']:g}% CL"
-    say(f"Expected limit at {level}: {name} < {median} (1σ: {low1} to {high1}; 2σ: {low2} to {high2})")
+    say(
+        f"Expected limit at {level}: {name} < {median} (1σ: {low1} to {high1}; 2σ: {low2} to {high2})"
+    )
     if limit["observed"] is not None:
         say(f"{observed} limit at {level}: {name} < {limit['observed']:.4g}")
 

@@ -1,0 +1,47 @@
+# The first Python that DGL has wheels for.
+PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint generators bench validation comparison weights
+
+run: .venv/installed
+	$(BIN)/python analysis.py --executor futures
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generators: .venv/installed
+	$(BIN)/python -m simulation.install
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.limits $(LIMITS)
+	$(BIN)/python -m benchmarks.selection
+	$(BIN)/python -m benchmarks.network
+
+validation: .venv/installed generators
+	$(BIN)/python -m benchmarks.validation
+
+comparison: .venv/installed-dev
+	$(BIN)/python -m benchmarks.comparison
+
+weights: .venv/installed
+	$(BIN)/python -m workflow.bundled_weights
+
+.venv/installed: pyproject.toml constraints.txt
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or 3.12 is needed."; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) --editable '.[dev]'
+	touch $@

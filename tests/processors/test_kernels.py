@@ -1,0 +1,26 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from processors.kernels import delta_r_matrices
+from tests import event_loop
+
+directions = st.fixed_dictionaries({"Eta": st.floats(-5, 5), "Phi": st.floats(-math.pi, math.pi)})
+
+
+def test_delta_r_wraps_across_pi():
+    matrix = delta_r_matrices(
+        np.array([0, 2]), np.array([0.0, 0.3]), np.array([0.2 - np.pi, np.pi - 0.2])
+    )
+    assert matrix == pytest.approx([0, 0.5, 0.5, 0])
+
+
+@given(st.lists(st.lists(directions, max_size=12), max_size=5))
+def test_matrices_equal_the_formula_for_graphs_of_any_size(events):
+    offsets = np.cumsum([0, *map(len, events)])
+    eta, phi = (np.array([x[key] for e in events for x in e], float) for key in ("Eta", "Phi"))
+    expected = [event_loop.delta_r(a, b) for event in events for a in event for b in event]
+    assert delta_r_matrices(offsets, eta, phi) == pytest.approx(expected, abs=1e-5)

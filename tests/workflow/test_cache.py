@@ -1,0 +1,162 @@
+"""Nothing stale and nothing lost."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.event_files import write_delphes, write_fileset
+from tests.workflow.command import SCRIPT
+from workflow import cache, selecting
+from workflow.executors import Executor
+from workflow.pipeline import Analysis
+
+
+def analysis(config, fileset, output):
+    return Analysis(config, fileset=fileset, output=output, executor=Executor("iterative"))
+
+
+def published(output):
+    return {path.name: path.read_bytes() for path in output.iterdir() if path.is_file()}
+
+
+def chunk_times(output):
+    return {path: path.stat().st_mtime_ns for path in output.glob("cache/chunks/*.npz")}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, quick_config, fileset):
+    output = tmp_path_factory.mktemp("finished")
+    return output, analysis(quick_config(), fileset, output).run("limit")
+
+
+@pytest.fixture
+def output(tmp_path, finished):
+    return shutil.copytree(finished[0], tmp_path / "results")
+
+
+@pytest.mark.parametrize(
+    ("change", "rerun"),
+    [
+        ({}, set()),
+        ({"beta": 0.3}, {"limit"}),
+        ({"luminosity_fb": 1000}, {"select", "limit"}),
+        ({"selection": {"met": 30}}, {"select", "train", "score", "limit"}),
+    ],
+)
+def test_a_change_reruns_only_what_it_affects(
+    output, finished, quick_config, fileset, change, rerun
+):
+    chunks, before = chunk_times(output), published(output)
+    stages = analysis(quick_config(**change), fileset, output).run("limit")
+    assert {name for name in stages if stages[name].name != finished[1][name].name} == rerun
+    assert (chunk_times(output) == chunks) == ("train" not in rerun)
+    assert (published(output)["limit.json"] == before["limit.json"]) == (not rerun)
+
+
+def test_a_changed_file_cross_section_or_code_is_noticed(
+    tmp_path, samples, quick_config, monkeypatch
+):
+    def first_row(xsec):
+        fileset = write_fileset(tmp_path / "fileset.json", tt=(["a.root"], {"xsec_fb": xsec}))
+        analysis(quick_config(), fileset, tmp_path).run("select")
+        row = json.loads((tmp_path / "cutflow.json").read_text())["tt"][0]
+        return row["events"], round(row["xsec_fb"], 9)
+
+    path = write_delphes(tmp_path / "a.root", samples[1]["b0"][:100])
+    assert first_row(1.0) == (100, 1.0)
+    assert first_row(2.0) == (100, 2.0)
+    old = path.stat()
+    write_delphes(path, samples[1]["b0"][:90])
+    os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns))
+    assert first_row(2.0) == (90, 2.0)
+    chunks = chunk_times(tmp_path)
+    monkeypatch.setattr(selecting, "code_digest", lambda package: "edited")
+    first_row(2.0)
+    assert len(chunk_times(tmp_path)) == len(chunks) + 1
+
+
+def test_outputs_of_later_stages_go_only_when_they_are_outdated(output, quick_config, fileset):
+    (output / "notes.txt").write_text("mine")
+    before = published(output)
+    analysis(quick_config(), fileset, output).run("select")
+    assert published(output) == before
+    analysis(quick_config(selection={"met": 30}), fileset, output).run("select")
+    assert set(published(output)) == {
+        "cutflow.json",
+        "selection.json",
+        "histograms.root",
+        "notes.txt",
+    }
+
+
+@pytest.mark.parametrize("failing", [(cache.shutil, "copy"), (Path, "write_text")])
+def test_a_full_disk_leaves_earlier_results_whole(
+    output, quick_config, fileset, monkeypatch, failing
+):
+    before, original, calls = published(output), getattr(*failing), []
+
+    def fills_up(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return original(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(*failing, fills_up)
+        with pytest.raises(OSError, match="No space"):
+            analysis(quick_config(beta=0.3), fileset, output).run("limit")
+    assert published(output) == before
+    analysis(quick_config(beta=0.3), fileset, output).run("limit")
+    assert json.loads(published(output)["results.json"])["config"]["beta"] == 0.3
+
+
+def start(fileset, output, *options):
+    config = output.with_suffix(".toml")
+    config.write_text("[input]\nchunk_size = 50")
+    command = [SCRIPT, "select", "--fileset", fileset, "--config", config, "--output", output]
+    return subprocess.Popen(
+        [sys.executable, *command, *options],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def assert_same_cutflow(output, reference):
+    found, expected = (json.loads((f / "cutflow.json").read_text()) for f in (output, reference))
+    for process, rows in expected.items():
+        assert found[process] == [pytest.approx(row) for row in rows]
+
+
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_resumes(tmp_path, fileset, finished, quick_config, blow):
+    output = tmp_path / "results"
+    with start(fileset, output, "--workers", "1") as run:
+        while not chunk_times(output):
+            assert run.poll() is None, run.stderr.read()
+            time.sleep(0.005)
+        os.killpg(run.pid, blow)
+        assert "Traceback" not in run.communicate()[1]
+    done = chunk_times(output)
+    assert run.returncode != 0
+    assert not (output / "cutflow.json").exists()
+    analysis(quick_config(input={"chunk_size": 50}), fileset, output).run("select")
+    assert done.items() < chunk_times(output).items()
+    assert_same_cutflow(output, finished[0])
+
+
+def test_two_runs_share_an_output_folder(tmp_path, fileset, finished):
+    runs = [start(fileset, tmp_path / "results", "--executor", "iterative") for _ in range(2)]
+    messages = [run.communicate()[1] for run in runs]
+    assert [run.returncode for run in runs] == [0, 0], messages
+    assert sum("Filling cutflows" in message for message in messages) == 1
+    assert_same_cutflow(tmp_path / "results", finished[0])

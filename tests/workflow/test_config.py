@@ -1,0 +1,59 @@
+import pytest
+
+from workflow.config import PRESETS, load_config
+from workflow.errors import WorkflowError
+
+
+def load(tmp_path, text, **options):
+    path = tmp_path / "my config é.toml"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load_config(path, **options)
+
+
+def test_options_override_the_config_and_the_config_the_preset(tmp_path):
+    text = "luminosity_fb = 139\nbeta = 0.3\n[selection]\nm_bb = [90, 145]"
+    config = load(tmp_path, text, beta=0.2, preset="extended")
+    assert (config.stats.luminosity_fb, config.stats.beta) == (139, 0.2)
+    assert (config.selection.m_bb, config.selection.dr_bb) == ((90, 145), 1.5)
+
+
+def test_bom_and_crlf_change_nothing(tmp_path):
+    text = "beta = 0.3\n[selection]\nmet = 30\n"
+    assert load(tmp_path, "\ufeff" + text.replace("\n", "\r\n")) == load(tmp_path, text)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_saved_config_loads_as_itself(preset):
+    assert load_config(**PRESETS[preset].as_document()) == PRESETS[preset]
+
+
+def test_any_process_can_be_given_an_uncertainty(tmp_path):
+    config = load(tmp_path, "[uncertainties.cross_sections]\nzh = 0.2")
+    assert config.stats.uncertainties.cross_sections["zh"] == 0.2
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("luminosity = 139", "unknown key luminosity; did you mean luminosity_fb"),
+        ("[selection]\nmbb = [90, 145]", "did you mean selection.m_bb"),
+        ("m_bb = [90, 145]", "did you mean selection.m_bb"),
+        ("[selecton]\nmet = 1", r"did you mean selection\?"),
+        ("[selection]\nm_bb = [145, 90]", r"m_bb must be \[low, high\]"),
+        ("[selection]\nmet = nan", "met must be a number"),
+        ("[selection]\nmet = true", "selection.met: Input should be a valid number"),
+        ("[selection]\nmet = 2020-01-01", "selection.met: Input should be a valid number"),
+        ("selection = 3", "selection: Input should be an object"),
+        ("beta = 10", "beta must be a fraction"),
+        ("beta = 0,1", "line 1"),
+        ("unblind = true", "--unblind"),
+        ("format = 2", "format 1"),
+        ("a = " + "[" * 5000, "nested too deeply"),
+        ("#" * 2**21, "limit of 1 MB"),
+        ("beta = 0.1".encode("utf-16"), "save it as UTF-8"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_faults_name_the_file_and_the_cause(tmp_path, text, cause):
+    with pytest.raises(WorkflowError, match=f"my config é.toml: .*{cause}"):
+        load(tmp_path, text)

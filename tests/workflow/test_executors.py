@@ -1,0 +1,156 @@
+"""Every executor gives the same answer. All schedulers here are started by the tests."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import dask
+import distributed
+import pytest
+import trustme
+
+from workflow.cluster import OLDEST_ON_WORKERS, version_faults
+from workflow.errors import WorkflowError
+from workflow.executors import Executor
+from workflow.pipeline import Analysis
+
+# distributed leaves sockets for the garbage collector to close.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
+
+def answers(config, fileset, output, executor):
+    Analysis(config, fileset=fileset, output=output, executor=executor).run("limit")
+    return [json.loads((output / name).read_text()) for name in ("cutflow.json", "limit.json")]
+
+
+@pytest.fixture(scope="module")
+def config(quick_config):
+    return quick_config(input={"chunk_size": 100})
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory, config, fileset):
+    return answers(config, fileset, tmp_path_factory.mktemp("reference"), Executor("iterative"))
+
+
+@pytest.mark.parametrize(("name", "workers"), [("futures", 2), ("dask", 1)])
+def test_local_executors_agree(tmp_path, config, fileset, reference, name, workers):
+    assert answers(config, fileset, tmp_path, Executor(name, workers)) == reference
+
+
+def test_file_order_and_chunking_do_not_move_the_limit(tmp_path, quick_config, fileset, reference):
+    document = json.loads(fileset.read_text())
+    document["hh"]["files"].reverse()
+    reordered = fileset.with_name("reordered.json")
+    reordered.write_text(json.dumps(dict(reversed(document.items()))))
+    _, limit = answers(quick_config(), reordered, tmp_path, Executor("iterative"))
+    assert limit["expected"] == pytest.approx(reference[1]["expected"], rel=1e-4)
+
+
+class TlsCluster:
+    def __init__(self, folder):
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(folder / "ca.pem")
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+            folder / "me.pem"
+        )
+        self.credentials = {"distributed.comm.tls.ca-file": str(folder / "ca.pem")}
+        self.credentials["distributed.comm.tls.client.cert"] = str(folder / "me.pem")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.address = f"tls://127.0.0.1:{free.getsockname()[1]}"
+        self.folder, self.processes = folder, []
+        self.start("scheduler", "--host", self.address)
+
+    def start(self, *arguments):
+        command = [sys.executable, Path(__file__).with_name("bare_dask.py"), *arguments]
+        command += ["--tls-ca-file", "ca.pem", "--tls-cert", "me.pem", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0"]
+        environment = {"PATH": os.defpath, "HOME": str(self.folder)}
+        self.processes.append(subprocess.Popen(command, cwd=self.folder, env=environment))
+        return self.processes[-1]
+
+    def add_worker(self):
+        options = ["--no-nanny", "--nthreads=1", "--host=127.0.0.1", "--local-directory=."]
+        return self.start("worker", self.address, *options)
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    cluster = TlsCluster(tmp_path_factory.mktemp("far away"))
+    with dask.config.set(cluster.credentials):
+        yield cluster
+    for process in cluster.processes:
+        process.kill()
+        process.wait()
+
+
+def test_a_tls_cluster_that_loses_its_worker_and_gains_another(
+    tmp_path, cluster, config, fileset, reference
+):
+    # The workers can see the signal files, but not those of the background.
+    document = json.loads(fileset.read_text())
+    document["hh"]["files"] = [str(fileset.parent / "s*.root")]
+    shutil.copytree(fileset.parent, tmp_path / "private")
+    (tmp_path / "private/fileset.json").write_text(json.dumps(document))
+    output, first_worker, over = tmp_path / "results", cluster.add_worker(), threading.Event()
+
+    def replace_worker():
+        while not (over.is_set() or any(output.glob("cache/chunks/*.npz"))):
+            time.sleep(0.005)
+        first_worker.kill()
+        cluster.add_worker()
+
+    saboteur = threading.Thread(target=replace_worker)
+    saboteur.start()
+    try:
+        executor = Executor("casa", workers=1, scheduler=cluster.address)
+        assert answers(config, tmp_path / "private/fileset.json", output, executor) == reference
+    finally:
+        over.set()
+        saboteur.join()
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        (origin,) = client.run(lambda: sys.modules["processors"].__file__).values()
+    assert Path(origin).is_relative_to(cluster.folder)
+
+
+def test_missing_credentials_are_named(tmp_path, config, fileset):
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        executor = Executor("casa", scheduler=f"127.0.0.1:{ours.getsockname()[1]}")
+        with pytest.raises(WorkflowError, match="TLS credentials"):
+            answers(config, fileset, tmp_path, executor)
+
+
+def test_casa_away_from_the_hub_says_so(monkeypatch):
+    monkeypatch.delenv("LABEXTENTION_FACTORY_MODULE", raising=False)
+    with pytest.raises(WorkflowError, match="not a coffea-casa hub"):
+        Executor("casa")
+
+
+def test_only_mismatches_that_matter_are_named():
+    fine = OLDEST_ON_WORKERS | {"python": "{}.{}.0.final.0".format(*sys.version_info)}
+    assert not list(version_faults("W", fine, is_worker=True))
+    broken = fine | {"python": "3.1.0", "numba": None, "coffea": "0.7.22"}
+    assert [fault.partition(",")[0] for fault in version_faults("W", broken, is_worker=True)] == [
+        "W runs Python 3.1.0",
+        "W has coffea 0.7.22",
+        "W lacks numba",
+    ]
+
+
+class Fatal:
+    def run(self):
+        os._exit(1)
+
+
+def test_a_dead_local_worker_is_reported(tmp_path, capsys):
+    with Executor(workers=1) as executor, pytest.raises(WorkflowError, match="A worker died"):
+        executor.run({tmp_path / "result": Fatal()}, "Selecting")
+    assert "Traceback" not in capsys.readouterr().err
