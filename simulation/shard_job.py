@@ -67,7 +67,7 @@ class ShardJob:
             "hard_events": round(counters["trials"] / self.piece.copies),
             "requested_events": self.events,
             "lo_xsec_fb": xsec,
-            "branching": self.process.branching if self.process.total_fb else 1.0,
+            "branching": self.process.branching,
             "definition": self.process.model_dump(mode="json"),
             "versions": generators.versions(),
             "pile_up": {"events": chain.PILE_UP_EVENTS, "seed": chain.PILE_UP_SEED},
