@@ -1,0 +1,58 @@
+"""Each process's label and colour, the same in every figure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from report.canvas import BLUE, GREY, ORANGE, PURPLE, RED, literal
+from stats.result import Histogram, Inference
+
+SIGNAL_COLOUR = RED
+_KNOWN = {
+    "tt": (r"$t\bar{t}$", BLUE),
+    "tw": ("tW + j", "#ffa90e"),
+    "llbj": ("ℓℓbj", "#94a4a2"),
+    "tth": (r"$t\bar{t}h$", PURPLE),
+    "tautaubb": (r"$\tau\tau b\bar{b}$", "#a96b59"),
+    "ttv": (r"$t\bar{t}V$", "#92dadd"),
+    "jjllvv": ("jjℓℓνν", "#b9ac70"),
+}
+_COLOURS = (*(colour for _, colour in _KNOWN.values()), ORANGE, GREY)
+
+
+@dataclass(frozen=True)
+class Component:
+    label: str
+    colour: str
+    values: NDArray[np.float64]
+    variances: NDArray[np.float64]
+
+
+def component(label: str, colour: str, parts: Iterable[Histogram]) -> Component:
+    values, variances = np.sum([(part.values, part.variances) for part in parts], axis=0)
+    return Component(label, colour, values, variances)
+
+
+def signal_component(inference: Inference, parts: Iterable[Histogram]) -> Component:
+    return component(literal(inference.signal_process, 8), SIGNAL_COLOUR, parts)
+
+
+def background_components(
+    inference: Inference, histograms: Mapping[str, Histogram]
+) -> list[Component]:
+    """Largest first. Where the safe colours run out, the smallest are drawn as one."""
+    ranked = list(inference.distribution.backgrounds)
+    named = ranked if len(ranked) <= len(_COLOURS) else ranked[: len(_COLOURS) - 1]
+    taken = {_KNOWN[process][1] for process in named if process in _KNOWN}
+    free = (colour for colour in _COLOURS if colour not in taken)
+    components = []
+    for process in named:
+        label, colour = _KNOWN.get(process) or (literal(process), next(free))
+        components.append(component(label, colour, [histograms[process]]))
+    if rest := [histograms[process] for process in ranked[len(named) :]]:
+        components.append(component(f"{len(rest)} others", next(free), rest))
+    return components

@@ -1,0 +1,105 @@
+"""Numbers and results as text, the same on the page, in tables and in figures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from stats.result import AllowedKappa, BestFit, Interval
+
+#: By `Inference.observations`. Asimov data has no such result, and so no entry.
+RESULT_LABELS = {"data": "Observed", "injected": "Pseudo-data"}
+FITTED_TO = {"data": "data", "injected": "pseudo-data", "asimov": "SM Asimov data"}
+METHODS = {
+    "stat_only": "Statistics only",
+    "with_systematics": "Full model",
+    "single_bin": "Single bin",
+    "counting": "Eq. 11 counting",
+}
+CATEGORIES = {"all": "All flavours", "different_flavour": "eμ", "same_flavour": "ee and μμ"}
+
+
+def _decimals(value: float, digits: int) -> int:
+    return max(0, digits - 1 - int(f"{value:.{digits - 1}e}".partition("e")[2]))
+
+
+def _fixed(value: float, decimals: int) -> str:
+    grouping = "," if abs(value) >= 10_000 else ""
+    return f"{value:z{grouping}.{decimals}f}".replace("-", "−")
+
+
+def rounded(value: float) -> str:
+    """Three significant digits, and all those before the point."""
+    if value and not 1e-6 <= abs(value) < math.inf:
+        return f"{value:.2e}".replace("-", "−")
+    return _fixed(value, _decimals(value, 3) if value else 0)
+
+
+def exact(value: float) -> str:
+    """A setting, a count or a quoted number, without added or dropped digits."""
+    return f"{value:z{',' if abs(value) >= 10_000 else ''}.12g}".replace("-", "−")
+
+
+def with_error(value: float, error: float) -> str:
+    """Two significant digits of the error set the precision."""
+    if not error:
+        return rounded(value)
+    decimals = _decimals(error, 2)
+    return f"{_fixed(value, decimals)} ± {_fixed(error, decimals)}"
+
+
+def percent(fraction: float) -> str:
+    return f"{exact(100 * fraction)}%"
+
+
+def conditions(luminosity_fb: float, beta: float) -> str:
+    return f"{exact(luminosity_fb)} fb⁻¹, β = {percent(beta)}"
+
+
+def bin_edges(edges: Sequence[float]) -> list[str]:
+    """With enough decimals to tell all of them apart."""
+    decimals = next(n for n in range(3, 18) if len({f"{e:.{n}f}" for e in edges}) == len(edges))
+    return [f"{edge:.{decimals}f}" for edge in edges]
+
+
+def fitted_mu(fit: BestFit) -> str:
+    decimals = _decimals(fit.error_up, 2)
+    up = f"μ = {_fixed(fit.mu, decimals)} +{_fixed(fit.error_up, decimals)}"
+    if fit.error_down is None:
+        return f"{up} (no lower error)"
+    return f"{up} / −{_fixed(fit.error_down, decimals)}"
+
+
+def allowed_by_method(allowed: AllowedKappa, observations: str) -> dict[str, tuple[Interval, ...]]:
+    methods = ("with_systematics", "stat_only", "counting")
+    labelled = {METHODS[method]: getattr(allowed, method) for method in methods}
+    if allowed.observed is not None:
+        labelled[RESULT_LABELS[observations]] = allowed.observed
+    return labelled
+
+
+def allowed_values(pieces: Sequence[Interval]) -> str:
+    """An open end is no bound, so it is written as going on."""
+
+    def piece(interval: Interval) -> str:
+        low, high = _fixed(interval.low, 1), _fixed(interval.high, 1)
+        start = f"(below {low}" if interval.open_low else f"[{low}"
+        return f"{start}, above {high})" if interval.open_high else f"{start}, {high}]"
+
+    return " and ".join(map(piece, pieces)) or "none"
+
+
+def interval_remark(pieces: Sequence[Interval]) -> str:
+    if not pieces:
+        return "every scanned value is excluded"
+    remarks = {
+        f"in {len(pieces)} pieces": len(pieces) > 1,
+        "open below": pieces[0].open_low,
+        "open above": pieces[-1].open_high,
+    }
+    return ", ".join(remark for remark, holds in remarks.items() if holds)
+
+
+def code_point(character: str) -> str:
+    """Stands in for a character that cannot be typeset, and keeps names distinct."""
+    return f"<U+{ord(character):04X}>"

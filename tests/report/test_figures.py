@@ -1,0 +1,135 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.patches import StepPatch
+
+from report import canvas, scan_figures, score_figures, yield_figures
+from report.cut_figures import n_minus_1
+from report.processes import background_components
+from report.stack import Points
+from stats.result import Interval
+
+
+@pytest.fixture(autouse=True)
+def style():
+    with canvas.hep_style():
+        yield
+
+
+def labels(figure):
+    return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+
+
+def steps(axes):
+    return [patch.get_data() for patch in axes.patches if isinstance(patch, StepPatch)]
+
+
+def curves(axes, **style):
+    matching = (
+        line
+        for line in axes.lines
+        if all(getattr(line, f"get_{name}")() == value for name, value in style.items())
+    )
+    return [line.get_xydata().T.tolist() for line in matching]
+
+
+def test_the_stack_adds_up_to_the_fitted_background(blind):
+    (category,) = blind.inference.categories
+    axes = yield_figures.fitted_yields(category, blind.inference).axes[0]
+    small, large, _, band, signal = steps(axes)
+    assert small.values == pytest.approx(category.backgrounds["tw"].values)
+    assert large.values == pytest.approx(category.total_background.values)
+    assert (band.values - band.baseline) / 2 == pytest.approx(category.uncertainty)
+    assert signal.values == pytest.approx(category.signal.values)
+
+
+def test_n_minus_1_has_the_configured_cut_and_only_the_sm_signal(blind):
+    selection = blind.record["config"]["selection"] | {"m_bb": [90, 145], "jet_pt": 35}
+    results = replace(blind, record={"config": {"selection": selection}})
+    figure = n_minus_1("m_bb", results)
+    assert [x[0] for x, _ in curves(figure.axes[0], linestyle="--")] == [90, 145]
+    factor = float(labels(figure)[-2].removeprefix("hh × "))
+    *_, total, _, signal = steps(figure.axes[0])
+    assert signal.values.sum() == pytest.approx(factor * 0.0105 * 2000)
+    assert total.values.sum() == pytest.approx((1.8568 + 0.2189) * 2000)
+    assert labels(n_minus_1("b_jet_pt", results))[-1] == "Cut at 35"
+
+
+def test_data_above_the_working_point_is_drawn_only_when_unblinded(blind, hostile):
+    assert not curves(n_minus_1("met", blind).axes[0], marker="o")
+    ((_, counts),) = curves(n_minus_1("met", hostile).axes[0], marker="o")
+    assert sum(counts) == 4500
+    ((scores, counts),) = curves(
+        yield_figures.score_distribution(blind.inference).axes[0], marker="o"
+    )
+    assert np.array(scores)[np.isfinite(counts)].max() < blind.inference.working_point.score
+
+
+def test_poisson_intervals():
+    low, _, high = Points("Data", [0, 1, 10]).interval()
+    assert low == pytest.approx([0, 0.173, 6.891], abs=1e-3)
+    assert high == pytest.approx([1.841, 3.300, 14.267], abs=1e-3)
+
+
+def test_many_backgrounds_keep_distinct_colours_and_their_total(hostile):
+    inference = hostile.inference
+    fine = background_components(inference, inference.distribution.backgrounds)
+    coarse = background_components(inference, inference.categories[1].backgrounds)
+    assert [(c.label, c.colour) for c in fine] == [(c.label, c.colour) for c in coarse]
+    assert len({each.colour for each in fine}) == len(fine)
+    total = np.sum([each.values for each in coarse], axis=0)
+    assert total == pytest.approx(inference.categories[1].total_background.values)
+
+
+def test_odd_names_are_drawn_literally_and_fit_in_the_frame(hostile):
+    figure = yield_figures.score_distribution(hostile.inference)
+    expected = {"<script>x()</script>", r"\$x_^{", "_under", "été<U+4E2D>/%:;", r"\$h|h"}
+    assert expected <= set(labels(figure))
+    axes = figure.axes[0]
+    box = axes.get_legend().get_window_extent()
+    assert box.x1 < axes.bbox.x1
+    assert box.y0 > axes.transData.transform((0, max(hostile.inference.distribution.data)))[1]
+
+
+def test_luminosity_curves_and_sparse_points(blind):
+    scan = blind.scans.luminosity
+    scan = replace(scan, sparse=tuple(each < 300 for each in scan.luminosity_fb))
+    axes = scan_figures.limit_against_luminosity(scan, blind.inference).axes[0]
+    assert [tuple(y) for _, y in curves(axes, linestyle="-")] == [c.binned for c in scan.curves]
+    assert [tuple(y) for _, y in curves(axes, linestyle="--")] == [c.counting for c in scan.curves]
+    assert [x for x, _ in curves(axes, marker="o")] == [[139, 200]] * 4
+    assert [[3000], [3.7]] in curves(axes, marker="*")
+
+
+def test_kappa_scan_with_gaps_and_an_open_interval(blind):
+    scan = blind.scans.kappa
+    allowed = replace(scan.allowed, with_systematics=(Interval(2, 20, False, True),), stat_only=())
+    scan = replace(
+        scan,
+        expected=(None, *scan.expected[1:]),
+        counting=(None,) * len(scan.counting),
+        allowed=allowed,
+    )
+    figure = scan_figures.limit_against_kappa(scan, blind.inference)
+    figure.draw_without_rendering()
+    limits, strip = figure.axes
+    ((_, median),) = curves(limits, linestyle="--")
+    assert np.isnan(median[0])
+    assert median[1:] == [band[2] for band in scan.expected[1:]]
+    assert curves(strip, marker=">") == [[[20], [0]]]
+    assert [[-3, 11.5], [3, 3]] in curves(strip, marker="None")
+
+
+def test_a_single_bin_of_pseudo_data(tiny):
+    inference = tiny.inference
+    (category,) = inference.categories
+    assert len(category.edges) == 2
+    fitted = yield_figures.fitted_yields(category, inference)
+    cls = scan_figures.cls_against_mu(tiny.scans.cls, inference, sparse=True)
+    significance = score_figures.significance_against_score(inference)
+    for figure in (fitted, cls, significance):
+        figure.draw_without_rendering()
+    assert "Pseudo-data" in labels(fitted)
+    assert labels(cls)[-3:] == ["Pseudo-data", "95% CL", "Too few events in a bin"]
+    assert significance.axes[0].texts[0].get_text() == "No cut leaves enough background"

@@ -1,0 +1,166 @@
+import base64
+import csv
+import io
+import json
+import math
+from dataclasses import astuple, replace
+
+import matplotlib
+import pytest
+
+from report.latex import to_latex
+from report.page import tables, write_report
+from report.scan_figures import write_scan_figures
+from report.table import to_csv
+from stats.result import Interval, ToyLimit
+from tests.report.reading import Page, page_of
+from tests.report.saved_run import HOSTILE_NAMES
+
+
+def csv_rows(results, name):
+    return list(csv.DictReader(io.StringIO(to_csv(tables(results)[name]))))
+
+
+def numbers(cell):
+    return [float(part) for part in cell.replace("−", "-").replace(",", "").split(" ± ")]
+
+
+def test_the_whole_report_is_written_whatever_the_names_and_the_callers_style(
+    hostile, hostile_folder, tmp_path
+):
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 3}):
+        before = dict(dict.items(matplotlib.rcParams))
+        write_scan_figures(hostile.scans, hostile.inference, hostile_folder / "figures")
+        write_report(hostile_folder, tmp_path)
+        assert dict(dict.items(matplotlib.rcParams)) == before
+
+    html = (tmp_path / "report.html").read_text("utf-8")
+    addresses = Page(html).addresses
+    linked = {tmp_path / each for each in addresses if not each.startswith(("data:", "#"))}
+    assert linked == set(tmp_path.glob("*/*"))
+    assert tmp_path / "figures/yields_same_flavour.pdf" in linked
+    assert base64.b64encode((hostile_folder / "figures/cls.png").read_bytes()).decode() in html
+    assert "url(" not in html
+    assert len(html) < 2.3e6
+
+
+def test_headline_equals_results_json(blind, blind_folder):
+    saved = json.loads((blind_folder / "results.json").read_text())
+    methods = ("stat_only", "with_systematics", "single_bin", "counting")
+    page, latex = page_of(blind), to_latex(tables(blind)["headline"])
+    rows = zip(page.tables["headline"][1:], csv_rows(blind, "headline"), strict=True)
+    for quantity, (shown, stored) in zip(("limit", "significance"), rows, strict=True):
+        pairs = [(saved[quantity][m], saved[f"{quantity}_mc_error"][m]) for m in methods]
+        assert [float(each) for each in list(stored.values())[1:]] == [*sum(pairs, ())]
+        for cell, (value, error) in zip(shown[1:], pairs, strict=True):
+            assert numbers(cell) == pytest.approx([value, error], abs=0.051 * error)
+        assert " & ".join(shown[1:]).replace("±", r"$\pm$") in latex
+    assert f"Expected limit, 90% CL μ < {saved['limit']['with_systematics']:#.3g}" in page.text
+    assert "2000 fb⁻¹, β = 15%" in page.text
+
+
+def test_comparisons_are_at_the_papers_conditions_and_not_the_runs(blind):
+    point = blind.inference.working_point
+    rows = csv_rows(blind, "paper_limits")
+    assert [row["Paper"] for row in rows] == ["1.5", "3.7", "10.2", "9.5", "13.5"]
+    for row in rows:
+        scale, beta = float(row["Luminosity [fb⁻¹]"]) / 2000, float(row["β"])
+        signal, background = scale * point.signal_events, scale * point.background_events
+        limit = 2 * math.sqrt(background + (beta * background) ** 2) / signal
+        assert float(row["Eq. 11 counting"]) == pytest.approx(limit)
+    alpha = 1.5 * point.signal_events / math.sqrt(1.5 * point.background_events)
+    assert float(csv_rows(blind, "table_1")[-2]["Network"]) == pytest.approx(alpha)
+    shown = page_of(blind).text.partition("Eq. 11 gives a significance of (")[2].partition(")")[0]
+    assert numbers(shown)[0] == pytest.approx(alpha, abs=0.006)
+
+
+def test_table_1_has_the_sm_signal_alone_and_gaps_for_what_is_missing(blind):
+    rows = {row["Process"]: row for row in csv_rows(blind, "table_1")}
+    assert float(rows["hh"]["Baseline"]) == pytest.approx(0.0105)
+    assert float(rows["tw"]["No cut"]) == pytest.approx(128 * 0.2189)
+    assert float(rows["All backgrounds"]["Baseline"]) == pytest.approx(1.8568 + 0.2189)
+    passing = blind.inference.working_point.xsec_fb["tt"]
+    assert (float(rows["tt"]["Network"]), float(rows["tt"]["Network error"])) == astuple(passing)
+    assert (rows["llbj"]["Baseline"], rows["llbj"]["Baseline (paper)"]) == ("", "0.0675")
+    assert "seven backgrounds: llbj, tth, tautaubb, ttv, jjllvv." in page_of(blind).text
+
+
+def test_cutflow_equals_its_file_and_marks_filtered_rows(blind, blind_folder):
+    saved = json.loads((blind_folder / "cutflow.json").read_text())["tt"]
+    rows = [row for row in csv_rows(blind, "cutflow") if row["Process"] == "tt"]
+    for row, stored in zip(rows, saved, strict=True):
+        cut, *values, remark = list(row.values())[1:]
+        keys = "events", "effective_events", "xsec_fb", "xsec_error_fb"
+        assert [cut, *map(float, values)] == [stored[key] for key in ("cut", *keys)]
+        assert remark == ("too low" if stored["filtered"] else "")
+    assert "tails beyond each cut are too low" in page_of(blind).text
+    complete = {p: [replace(r, filtered=False) for r in own] for p, own in blind.cutflow.items()}
+    assert "too low" not in page_of(replace(blind, cutflow=complete)).text
+
+
+def test_blind_data_cannot_be_recovered_from_the_page(blind):
+    page = page_of(blind)
+    (category,) = blind.inference.categories
+    below = category.edges.index(blind.inference.working_point.score)
+    label, *counts = page.tables["yields_all"][-1]
+    assert label == "Data"
+    assert [float(count) for count in counts[:below]] == list(category.data[:below])
+    assert set(counts[below:]) == {"blinded"}
+    assert page.tables["cutflow"][-1] == ["run", "m_bb", "–", "–", "–", "blinded"]
+    assert csv_rows(blind, "cutflow")[-1]["Events"] == ""
+    assert "observed" not in page.text.lower()
+
+
+def test_only_unblinded_data_is_called_observed(hostile, tiny):
+    page = page_of(hostile)
+    assert f"Observed limit, 95% CL μ < {hostile.inference.limit.observed:#.3g}" in page.text
+    assert page.tables["cutflow"][-1][:3] == ["<i>run", "m_bb", "4500"]
+
+    toys = ToyLimit(0.95, 500, 7, 2.345, 0.12, 4.567, 0.23, tiny.inference.limit)
+    page = page_of(replace(tiny, toys=toys))
+    assert "observed" not in page.text.lower()
+    assert "pseudo-data with an injected signal of μ = 2.5" in page.text
+    shown = [row[:2] for row in page.tables["toys"][1:]]
+    assert shown == [["Expected", "2.35 ± 0.12"], ["Pseudo-data", "4.57 ± 0.23"]]
+
+
+def test_names_stay_text(hostile):
+    page = page_of(hostile)
+    assert not {"script", "i", "lost"} & page.tags
+    assert "Skipped <b>.root: cut short & <lost>" in page.text
+    for name in ("cutflow", "table_1", "yields_same_flavour"):
+        assert {row[0] for row in page.tables[name]} >= set(HOSTILE_NAMES)
+    stored = {row["Process"].removeprefix("'") for row in csv_rows(hostile, "cutflow")}
+    assert stored >= set(HOSTILE_NAMES)
+
+
+def test_the_page_says_what_is_lacking(hostile, tiny):
+    text = page_of(hostile).text
+    assert f"There is no κλ scan. {hostile.scans.why_no_kappa}" in text
+    assert "No simulated event passes the selection for empty" in text
+    assert "Do not quote" not in text
+
+    inference = replace(tiny.inference, significance_mc_error=None, expected_limit_mc_error=None)
+    no_example = replace(tiny.selection, example_event=None)
+    page = page_of(replace(tiny, inference=inference, selection=no_example))
+    assert inference.notes and all(note in page.text for note in inference.notes)
+    assert "Do not quote" in page.text
+    assert "too few simulated events even to estimate" in page.text
+    assert "event_nodes" not in page.tables
+
+
+def test_intervals_and_luminosities_that_are_never_reached(blind):
+    pieces = Interval(-10.0, 1.25, True, False), Interval(4.5, 7.75, False, False)
+    allowed = replace(blind.scans.kappa.allowed, with_systematics=pieces, stat_only=())
+    scans = replace(blind.scans, kappa=replace(blind.scans.kappa, allowed=allowed))
+    page = page_of(replace(blind, scans=scans))
+    rows = page.tables["kappa_intervals"]
+    assert [row[3:] for row in rows[1:4]] == [
+        ["−10.0", "1.25", "in 2 pieces, open below"],
+        ["4.50", "7.75", "in 2 pieces, open below"],
+        ["–", "–", "every scanned value is excluded"],
+    ]
+    assert rows[-2] == ["Paper", "3000", "0.1", "−3", "11.5", ""]
+    sigma, stat_only, _, counting = page.tables["luminosity_needed"][-1]
+    assert (sigma, counting) == ("5", "never")
+    assert numbers(stat_only) == pytest.approx([scans.discovery.needed[-1].stat_only], abs=0.5)
