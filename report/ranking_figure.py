@@ -38,7 +38,7 @@ def nuisance_ranking(ranking: Ranking, inference: Inference) -> Figure:
         reach = 1.1 * np.abs(axes.get_xlim()).max()
         axes.set(xlim=(-reach, reach), ylim=(slots - 0.4, -0.6), xlabel=label, yticks=[])
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.locator_params("x", nbins=5)
+        axes.locator_params("x", nbins=5, integer=axes is pulls)
         axes.tick_params("y", which="both", left=False, right=False)
         axes.set_yticks([], minor=True)
     impacts.set_yticks(rows, [literal(each.name, 17) for each in shown], size=11)

@@ -52,7 +52,6 @@ _PAPER: Style = {
     "linestyle": "",
     "zorder": 4,
 }
-_SPARSE_KEY = "Too few events in a bin"
 _LOWEST_CLS = 1e-3
 
 
@@ -69,7 +68,7 @@ def _mark_sparse(axes: Axes, x: ArrayLike, y: ArrayLike, sparse: ArrayLike, colo
 
 
 def _sparse_entry(sparse: ArrayLike) -> list[Entry]:
-    return [(key(**_SPARSE), _SPARSE_KEY)] if np.any(sparse) else []
+    return [(key(**_SPARSE), "Too few events in a bin")] if np.any(sparse) else []
 
 
 def _luminosity_axis(axes: Axes, luminosity_fb: Sequence[float]) -> None:
@@ -141,7 +140,7 @@ def _draw_intervals(axes: Axes, allowed: Mapping[str, Sequence[Interval]]) -> No
     axes.set_ylim(len(rows) - 0.2, -0.8)
     axes.set_yticks(range(len(rows)), list(rows), size=10)
     axes.set_yticks([], minor=True)
-    axes.tick_params("y", length=0)
+    axes.tick_params("y", length=0, pad=6)
 
 
 def limit_against_kappa(scan: KappaScan, inference: Inference) -> Figure:

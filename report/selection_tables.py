@@ -90,8 +90,10 @@ def table_1(results: Results) -> Table:
         "table_1",
         "Cross sections in fb with MC errors, beside the paper's Table 1. Where a dataset does not "
         "state its total cross section, its first column is after decays, generator cuts and "
-        "any skim. "
-        f"α is Eq. 11 at {exact(paper.LUMINOSITY_FB)} fb⁻¹ and β = 0, in any run.",
+        "any skim. Network is above the working point, which keeps "
+        f"{results.inference.working_point.signal_efficiency:.0%} of the signal (paper: "
+        f"{paper.SIGNAL_FB.network / paper.SIGNAL_FB.baseline:.0%}). "
+        f"α is Eq. 11 at {exact(paper.LUMINOSITY_FB)} fb⁻¹ and β = 0.",
         (
             *("Process", "No cut", "No cut (paper)", "Baseline", "Baseline (paper)"),
             *("Network", "Network (paper)"),

@@ -79,12 +79,11 @@ def allowed_by_method(allowed: AllowedKappa, observations: str) -> dict[str, tup
 
 
 def allowed_values(pieces: Sequence[Interval]) -> str:
-    """An open end is no bound, so it is written as going on."""
+    """At an open end, the true end lies beyond the scan."""
 
     def piece(interval: Interval) -> str:
         low, high = _fixed(interval.low, 1), _fixed(interval.high, 1)
-        start = f"(below {low}" if interval.open_low else f"[{low}"
-        return f"{start}, above {high})" if interval.open_high else f"{start}, {high}]"
+        return f"[{'≤ ' * interval.open_low}{low}, {'≥ ' * interval.open_high}{high}]"
 
     return " and ".join(map(piece, pieces)) or "none"
 

@@ -80,10 +80,10 @@ def test_latex_table():
     ("pieces", "values", "remark"),
     [
         ([Interval(-3.04, 11.46, False, False)], "[−3.0, 11.5]", ""),
-        ([Interval(-10, 20, True, True)], "(below −10.0, above 20.0)", "open below, open above"),
+        ([Interval(-10, 20, True, True)], "[≤ −10.0, ≥ 20.0]", "open below, open above"),
         (
             [Interval(0, 2, False, False), Interval(5, 20, False, True)],
-            "[0.0, 2.0] and [5.0, above 20.0)",
+            "[0.0, 2.0] and [5.0, ≥ 20.0]",
             "in 2 pieces, open above",
         ),
         ([], "none", "every scanned value is excluded"),
