@@ -17,7 +17,7 @@ from models.prediction import TrainedModel, copy_to, signal_scores
 from models.result import ScoredDataset, ScoredEvents, Scores
 from processors.result import Events, SelectedDataset, Selection
 
-_Scorer = Callable[[Events], NDArray[np.float64]]
+Scorer = Callable[[Events], NDArray[np.float64]]
 _NO_EVENTS = ScoredEvents(np.empty(0), np.empty(0), np.empty(0, np.uint64), np.empty(0, bool))
 
 
@@ -31,10 +31,15 @@ def score(selection: Selection, model: TrainedModel, *, device: str = "auto") ->
         return signal_scores(networks, prepare(events.graphs, model.settings), folds, chosen)
 
     with one_thread():
-        return Scores(tuple(_score_dataset(dataset, scorer) for dataset in selection.datasets))
+        return score_with(selection, scorer)
 
 
-def _score_dataset(dataset: SelectedDataset, scorer: _Scorer) -> ScoredDataset:
+def score_with(selection: Selection, scorer: Scorer) -> Scores:
+    """For any other classifier: `scorer` must give each event a held-out score from 0 to 1."""
+    return Scores(tuple(_score_dataset(dataset, scorer) for dataset in selection.datasets))
+
+
+def _score_dataset(dataset: SelectedDataset, scorer: Scorer) -> ScoredDataset:
     variations = {}
     for variation in dataset.variations:
         parts = []

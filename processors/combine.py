@@ -60,10 +60,10 @@ def _normalised(dataset: ProcessedDataset) -> tuple[float, dict[str, Hist]]:
     if dataset.xsec_fb is None:
         return 1.0, total
     sum_weights = dataset.sum_weights or sum(
-        read["cutflow"]["all"].value if file.sum_weights is None else file.sum_weights
+        read["cutflow"].values()[0] if file.sum_weights is None else file.sum_weights
         for file, read in zip(dataset.files, by_file, strict=True)
     )
-    if total["cutflow_unweighted"]["all"].value and not sum_weights > 0:
+    if total["cutflow_unweighted"].values()[0] and not sum_weights > 0:
         raise InputError(f"The weights of dataset {dataset.name} sum to {sum_weights:g}.")
     scale = dataset.xsec_fb / sum_weights if sum_weights else 0.0
     scaled = {name: h if name == "cutflow_unweighted" else h * scale for name, h in total.items()}
@@ -75,16 +75,16 @@ def _normalised(dataset: ProcessedDataset) -> tuple[float, dict[str, Hist]]:
 def _cutflow(total: Mapping[str, Hist], members: Sequence[ProcessedDataset]) -> list[CutflowRow]:
     is_data = members[0].kind == "data"
     filtered = any(file.filtered for dataset in members for file in dataset.files)
+    weighted, counts = np.asarray(total["cutflow"].view()), total["cutflow_unweighted"].values()
     rows = []
-    for cut in CUTS:
-        cell = total["cutflow"][cut]
+    for cut, count, (value, variance) in zip(CUTS, counts, weighted.tolist(), strict=True):
         rows.append(
             CutflowRow(
                 cut=cut,
-                events=int(total["cutflow_unweighted"][cut].value),
-                xsec_fb=None if is_data else cell.value,
-                xsec_error_fb=None if is_data else math.sqrt(cell.variance),
-                effective_events=cell.value**2 / cell.variance if cell.variance else 0.0,
+                events=int(count),
+                xsec_fb=None if is_data else value,
+                xsec_error_fb=None if is_data else math.sqrt(variance),
+                effective_events=value**2 / variance if variance else 0.0,
                 filtered=filtered and cut not in (CUTS[0], CUTS[-1]),
             )
         )

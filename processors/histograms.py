@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import hist
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from processors.kinematics import Array
 from processors.settings import CUTS
 
 #: The variable of each cut, shown for events that pass all the others.
-N_MINUS_1 = {
+N_MINUS_1: dict[str, Any] = {
     "two_b_jets": hist.axis.Regular(25, 0, 250, name="b_jet_pt", label="Second b jet pT [GeV]"),
     "two_leptons": hist.axis.Regular(
         24, 0, 120, name="second_lepton_pt", label="Second lepton pT [GeV]"
@@ -22,7 +24,7 @@ N_MINUS_1 = {
     "m_bb": hist.axis.Regular(40, 50, 250, name="m_bb", label="m(bb) [GeV]"),
 }
 _CUT_AXIS = hist.axis.StrCategory(CUTS, name="cut", label="Cut", overflow=False)
-AXES = {
+AXES: dict[str, Any] = {
     "cutflow": _CUT_AXIS,
     "cutflow_unweighted": _CUT_AXIS,
     **{f"n_minus_1/{axis.name}": axis for axis in N_MINUS_1.values()},
@@ -53,6 +55,6 @@ def n_minus_1_histogram(
     if hard_id is not None:
         cells = np.column_stack([hard_id, axis.index(values)])
         _, first, group = np.unique(cells, axis=0, return_index=True, return_inverse=True)
-        values, weight = values[first], np.bincount(group, weight)
+        values, weight = values[first], np.bincount(group, weight).astype(np.float64)
     name = f"n_minus_1/{axis.name}"
     return {name: empty(name).fill(values, weight=weight)}

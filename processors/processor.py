@@ -27,7 +27,7 @@ from processors.result import Events
 from processors.settings import CUTS, SelectionSettings
 
 
-def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mix(bits: NDArray[Any]) -> NDArray[np.uint64]:
     """The finaliser of SplitMix64."""
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)

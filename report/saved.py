@@ -105,7 +105,9 @@ def _read_n_minus_1(path: Path, processes: list[str]) -> dict[str, CutVariable]:
     # Given a Path, uproot does not take a colon in it for the start of an object's name.
     with uproot.open(path) as file:
         for process in processes:
-            for name, stored in file[f"{process.translate(escapes)}/n_minus_1"].items(cycle=False):
+            # Blinded data have none.
+            for name, stored in file.get(f"{process.translate(escapes)}/n_minus_1", {}).items():
+                name = name.partition(";")[0]
                 edges = tuple(stored.axis().edges().tolist())
                 variables.setdefault(name, CutVariable(edges, {})).by_process[process] = Histogram(
                     tuple(stored.values().tolist()), tuple(stored.variances().tolist())

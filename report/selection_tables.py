@@ -17,9 +17,7 @@ def _xsec(row: CutflowRow) -> Estimate:
     return Estimate(row.xsec_fb, row.xsec_error_fb)
 
 
-def _cutflow_cells(row: CutflowRow, *, is_data: bool, blinded: bool) -> list[Cell]:
-    if blinded:
-        return [None, None, None, "blinded"]
+def _cutflow_cells(row: CutflowRow, *, is_data: bool) -> list[Cell]:
     remark = "too low" if row.filtered else ""
     if is_data:
         return [row.events, None, None, remark]
@@ -30,12 +28,11 @@ def _cutflow_cells(row: CutflowRow, *, is_data: bool, blinded: bool) -> list[Cel
 
 def cutflow(results: Results) -> Table:
     rows: list[list[Cell]] = []
+    complete = max(results.cutflow.values(), key=len)
     for process, own in results.cutflow.items():
         is_data = results.selection.kinds[process] == "data"
-        for row in own:
-            # Less the bins below the working point, the last count would give those above it.
-            blinded = is_data and row is own[-1] and not results.unblinded
-            rows.append([process, row.cut, *_cutflow_cells(row, is_data=is_data, blinded=blinded)])
+        rows += ([process, row.cut, *_cutflow_cells(row, is_data=is_data)] for row in own)
+        rows += ([process, row.cut, None, None, None, "blinded"] for row in complete[len(own) :])
     caption = (
         "What is left after each cut. Events are unweighted; effective events are (Σw)²/Σw², "
         "with the copies of a hard event summed first. Errors are MC errors."

@@ -21,18 +21,8 @@ PILE_UP_MAX_ETA = 3.4
 
 
 def _program(generators: Generators, name: str) -> Path:
-    tools = generators.tools
-    source = NATIVE / f"{name}.cc"
-
-    def compile_(folder: Path, log: Path) -> None:
-        libraries = ("Delphes", "pythia8", "Core", "Tree", "RIO", "MathCore", "Physics")
-        compiler = next((tools / "bin").glob("*-conda-linux-gnu-g++"))
-        flags = ["-O2", "-std=c++23", f"-I{tools}/include", f"-L{tools}/lib"]
-        links = [f"-Wl,-rpath,{tools}/lib", *(f"-l{library}" for library in libraries)]
-        generators.run([compiler, *flags, source, "-o", name, *links], folder, log)
-
-    recipe = "".join(path.read_text() for path in (source, *sorted(NATIVE.glob("*.h"))))
-    return generators.built(name, recipe, compile_) / name
+    libraries = ("Delphes", "pythia8", "Core", "Tree", "RIO", "MathCore", "Physics")
+    return generators.compiled(NATIVE / f"{name}.cc", libraries)
 
 
 def pile_up_file(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import vector
@@ -22,7 +23,7 @@ def higgs_pairs(lhe: Path) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each event's m_hh, and the cosine of the Higgs bosons' angle in their rest frame."""
     lines = re.findall(r"^\s*25\s+1\s.*$", lhe.read_text(), flags=re.MULTILINE)
     px, py, pz, energy = np.loadtxt(lines, usecols=(6, 7, 8, 9), unpack=True)
-    higgs = vector.array({"px": px, "py": py, "pz": pz, "E": energy})
+    higgs: Any = vector.array({"px": px, "py": py, "pz": pz, "E": energy})
     pair = higgs[::2] + higgs[1::2]
     return pair.mass, higgs[::2].boostCM_of_p4(pair).costheta
 

@@ -76,3 +76,15 @@ class Generators:
                 build(folder, folder / "log")
                 (folder / "done").touch()
         return folder
+
+    def compiled(self, source: Path, libraries: Sequence[str]) -> Path:
+        """The program of a C++ file, built against the installed ROOT, Pythia and Delphes."""
+
+        def compile_(folder: Path, log: Path) -> None:
+            compiler = next((self.tools / "bin").glob("*-conda-linux-gnu-g++"))
+            flags = ["-O2", "-std=c++23", f"-I{self.tools}/include", f"-L{self.tools}/lib"]
+            links = [f"-Wl,-rpath,{self.tools}/lib", *(f"-l{library}" for library in libraries)]
+            self.run([compiler, *flags, source, "-o", source.stem, *links], folder, log)
+
+        recipe = "".join(path.read_text() for path in (source, *sorted(source.parent.glob("*.h"))))
+        return self.built(source.stem, recipe, compile_) / source.stem

@@ -1,4 +1,4 @@
-"""Installs the generators from conda-forge: `make generators`, or `python -m simulation.install`."""
+"""Installs the generators from conda-forge: `python -m simulation.install`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The networks trained on the bundled samples. `python -m workflow.bundled_weights` remakes them."""
+"""The networks trained on the bundled samples. `make weights` remakes them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ FOLDER = Path(__file__).parents[1] / "models" / "weights"
 
 
 def bundled_weights(datasets: Sequence[Dataset], config: Config) -> Path | None:
-    """Where the weights for exactly these events and settings would be, if they are the bundle's."""
+    """Where weights for exactly these events and settings would be; None outside the bundle."""
     paths = {d.name: [Path(source.location) for source in d.sources] for d in datasets}
     inside = BUNDLE.parent.resolve()
     if not all(p.is_relative_to(inside) and p.is_file() for own in paths.values() for p in own):

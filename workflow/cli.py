@@ -18,8 +18,8 @@ from workflow.errors import WorkflowError
 
 Command = Callable[..., None]
 
-_FILE = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
-_FOLDER = {"type": click.Path(path_type=Path, file_okay=False), "metavar": "DIR"}
+_FILE: dict[str, Any] = {"type": click.Path(path_type=Path, readable=False), "metavar": "FILE"}
+_FOLDER: dict[str, Any] = {"type": click.Path(path_type=Path, file_okay=False), "metavar": "DIR"}
 _WORKERS = click.option(
     "--workers", type=click.IntRange(1), metavar="N", help="Local processes.  [default: all cores]"
 )

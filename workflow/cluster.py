@@ -75,7 +75,7 @@ def version_faults(machine: str, found: Mapping[str, Any], *, is_worker: bool) -
 
 def require_usable_workers(client: distributed.Client) -> None:
     def faults() -> list[str]:
-        versions = client.get_versions(packages=list(OLDEST_ON_WORKERS))
+        versions: Any = client.get_versions(packages=list(OLDEST_ON_WORKERS))
         found = list(
             version_faults("The scheduler", versions["scheduler"]["packages"], is_worker=False)
         )

@@ -81,7 +81,9 @@ def _changed(table: dict[str, Any], changes: Mapping[str, Any], prefix: str = ""
         if key not in table and prefix != f"{_OPEN_TABLE}.":
             known = list(_all_keys(Config().as_document()))
             misplaced = [name for name in known if name.rpartition(".")[2] == key]
-            guess = nearest(prefix + key, [n for n in known if n.startswith(prefix + key)] or misplaced or known)
+            guess = nearest(
+                prefix + key, [n for n in known if n.startswith(prefix + key)] or misplaced or known
+            )
             raise ValueError(f"unknown key {prefix}{key}; did you mean {guess}?")
         if isinstance(table.get(key), dict) and isinstance(value, Mapping):
             value = _changed(table[key], value, f"{prefix}{key}.")

@@ -90,9 +90,9 @@ def _locations(name: str, folder: Path, xcache: str) -> list[str]:
     if "://" in name and not name.startswith("file://"):
         return [name]
     path = Path(name.removeprefix("file://")).expanduser()
-    matches = (
-        [] if (folder / path).exists() else glob.glob(str(path), root_dir=folder, recursive=True)
-    )  # noqa: PTH207
+    # Path.glob takes no absolute pattern.
+    pattern = glob.escape(str(path)) if (folder / path).exists() else str(path)
+    matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
     # A pattern without a match stays, to be reported with the other missing files.
     return [str((folder / match).resolve()) for match in sorted(matches) or [str(path)]]
 

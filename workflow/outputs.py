@@ -31,7 +31,7 @@ def _example_event(selection: Selection) -> dict[str, Any] | None:
     for dataset in selection.datasets:
         for events in dataset.events() if dataset.kind == "signal" else ():
             if len(events.graphs):
-                graph = events.graphs.take(abs(events.graphs.sizes - 6).argmin(keepdims=True))
+                graph = events.graphs.take(abs(events.graphs.sizes - 6).argsort()[:1])
                 return {
                     "nodes": [
                         dict(zip(NODE_COLUMNS, n, strict=True)) for n in graph.nodes.tolist()
@@ -72,7 +72,9 @@ def write_histograms(
         for name, h in own.items()
     }
     if inference is not None:
-        fitted = {f"fit/{category.name}": category for category in inference.categories}
+        fitted: dict[str, Any] = {
+            f"fit/{category.name}": category for category in inference.categories
+        }
         for name, binned in {"score": inference.distribution, **fitted}.items():
             contents = {inference.signal_process: binned.signal, **binned.backgrounds}
             for process, content in contents.items():

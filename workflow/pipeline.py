@@ -43,6 +43,8 @@ class Analysis:
     def _require_datasets_for(self, last: str) -> None:
         if last not in ORDER:
             raise WorkflowError(f"The stage must be one of {', '.join(ORDER)}, not {last}.")
+        if self.config.stats.unblind and not any(d.kind == "data" for d in self.datasets):
+            raise WorkflowError(f"{self.fileset} has no data to unblind.")
         if last == "select":
             return
         if not any(d.kind == "signal" and d.metadata.kappa_lambda == 1 for d in self.datasets):

@@ -123,7 +123,7 @@ def select(survey: Survey, executor: Executor) -> Selection:
     from processors.combine import ProcessedDataset, ProcessedFile, combine
 
     config, bad = survey.config, dict(survey.skipped)
-    missing = {
+    missing: dict[Path, tuple[Any, ...]] = {
         target: (*_job_arguments(source, dataset, config), *entries)
         for dataset in survey.datasets
         for source in dataset.sources

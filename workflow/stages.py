@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from processors.result import Selection
 from stats.result import Inference
 from workflow import outputs
+from workflow.blinding import visible
 from workflow.bundled_weights import bundled_weights
 from workflow.cache import StageCache, code_digest, digest, file_digest, outputs_of
 from workflow.config import Config
@@ -57,6 +58,10 @@ class Stages:
     def selection(self) -> Selection:
         return select(self.survey, self.executor)
 
+    @property
+    def _visible(self) -> Selection:
+        return visible(self.selection, unblind=self.config.stats.unblind)
+
     @cached_property
     def _events_key(self) -> str:
         # A file can also go bad while it is read, and be good again in the next run.
@@ -68,10 +73,12 @@ class Stages:
         luminosity = self.config.stats.luminosity_fb
 
         def fill(folder: Path) -> None:
-            outputs.write_selection(folder / "outputs", self.selection)
-            outputs.write_histograms(folder / "outputs", self.selection, luminosity)
+            outputs.write_selection(folder / "outputs", self._visible)
+            outputs.write_histograms(folder / "outputs", self._visible, luminosity)
 
-        return self._stage("select", (self._events_key, luminosity), fill)
+        return self._stage(
+            "select", (self._events_key, luminosity, self.config.stats.unblind), fill
+        )
 
     @cached_property
     def train(self) -> Path:
@@ -139,7 +146,7 @@ class Stages:
             inference = infer(load_scores(scores_file), settings)
             folder /= "outputs"
             outputs.write_inference(folder, inference, self.config, self._inputs())
-            outputs.write_histograms(folder, self.selection, settings.luminosity_fb, inference)
+            outputs.write_histograms(folder, self._visible, settings.luminosity_fb, inference)
             if settings.toys:
                 toys = toy_limit(
                     inference.workspace,
@@ -171,9 +178,8 @@ class Stages:
         limit, scores_file = self.limit, self.score / "scores.npz"
 
         def fill(folder: Path) -> None:
-            from report.scan_figures import write_scan_figures
-
             from models.storage import load_scores
+            from report.scan_figures import write_scan_figures
             from stats.scans import scan
 
             inference = read_inference(limit / "outputs/inference.json")

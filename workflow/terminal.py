@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
+from processors.settings import CUTS
+
 _ACTIVITIES = {
     "select": "Filling cutflows",
     "weights": "Taking the bundled weights",
@@ -64,9 +66,11 @@ def show_selection(cutflow: Mapping[str, list[dict[str, Any]]], summary: Mapping
             return f"{row['events']} ev."
         return f"{row['xsec_fb']:.4g}" + "*" * row["filtered"]
 
-    cuts = [row["cut"] for row in next(iter(cutflow.values()))]
-    rows = [[name, *map(cell, own), str(own[-1]["events"])] for name, own in cutflow.items()]
-    _table("Cross section after each cut (fb)", ["process", *cuts, "events"], rows)
+    rows = [
+        [name, *map(cell, own), str(own[-1]["events"]) if len(own) == len(CUTS) else "blinded"]
+        for name, own in cutflow.items()
+    ]
+    _table("Cross section after each cut (fb)", ["process", *CUTS, "events"], rows)
     if any(row["filtered"] for own in cutflow.values() for row in own):
         say("* Too low: these samples store only events near the final selection.")
     for location, reason in summary["skipped"].items():
@@ -76,9 +80,8 @@ def show_selection(cutflow: Mapping[str, list[dict[str, Any]]], summary: Mapping
 def show_limit(limit: Mapping[str, Any], name: str = "μ", observed: str = "Observed") -> None:
     low2, low1, median, high1, high2 = (f"{value:.4g}" for value in limit["expected"])
     level = f"{100 * limit['cl']:g}% CL"
-    say(
-        f"Expected limit at {level}: {name} < {median} (1σ: {low1} to {high1}; 2σ: {low2} to {high2})"
-    )
+    bands = f"1σ: {low1} to {high1}; 2σ: {low2} to {high2}"
+    say(f"Expected limit at {level}: {name} < {median} ({bands})")
     if limit["observed"] is not None:
         say(f"{observed} limit at {level}: {name} < {limit['observed']:.4g}")
 

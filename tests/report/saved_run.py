@@ -12,6 +12,7 @@ from processors.settings import CUTS
 from stats.inference import infer
 from stats.scans import scan
 from workflow import outputs
+from workflow.blinding import visible
 from workflow.config import Config
 
 HOSTILE_NAMES = (
@@ -79,6 +80,7 @@ def save_run(folder, scores, settings, skipped=None):
     )
     inference = infer(scores, settings)
     inputs = {d.name: {"metadata": {"process": d.process}, "files": []} for d in scores.datasets}
+    selection = visible(selection, unblind=settings.unblind)
     outputs.write_selection(folder, selection)
     outputs.write_histograms(folder, selection, settings.luminosity_fb)
     outputs.write_inference(folder, inference, replace(Config(), stats=settings), inputs)

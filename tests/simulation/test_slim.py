@@ -18,7 +18,9 @@ def forced():
 def test_forced_tags_are_weighted_by_their_chance():
     for event, result in zip(EVENTS, forced().tolist(), strict=True):
         jets = event_loop.accepted(event["Jet"], 0, 2.5)
-        assert [j["BTag"] for j in result["Jet"]] == [j["BTag"] | (i < 2) for i, j in enumerate(jets)]
+        assert [j["BTag"] for j in result["Jet"]] == [
+            j["BTag"] | (i < 2) for i, j in enumerate(jets)
+        ]
         chance = np.prod([0.75 if jet["Flavor"] == 5 else 0.01 for jet in jets[:2]])
         assert result["Weight"] == pytest.approx(chance)
 

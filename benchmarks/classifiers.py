@@ -1,0 +1,118 @@
+"""Held-out scores of the classifiers that `benchmarks.comparison` compares, kept between runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from models.result import ScoredEvents, Scores
+from models.scoring import score, score_with
+from models.storage import load_scores, save_scores
+from models.training import train
+from processors.result import Events, SelectedDataset, Selection
+from workflow.cache import code_digest, digest, file_digest
+from workflow.config import Config
+from workflow.executors import all_cores
+from workflow.fileset import BUNDLE
+from workflow.pipeline import Analysis
+
+FOLDER = Path("results/comparison")
+#: One hard event in this many is for choosing among variants, and never enters a quoted figure.
+DEVELOPMENT_PARTS = 4
+
+
+def part(scores: Scores, *, development: bool) -> Scores:
+    """The development events or all the others, reweighted to the full cross section."""
+    share = 1 / DEVELOPMENT_PARTS if development else 1 - 1 / DEVELOPMENT_PARTS
+
+    def restricted(events: ScoredEvents) -> ScoredEvents:
+        keep = ((events.identity >> 32) % DEVELOPMENT_PARTS == 0) == development
+        kept = {name: None if a is None else a[keep] for name, a in vars(events).items()}
+        return ScoredEvents(**kept | {"weight": events.weight[keep] / share})
+
+    return Scores(
+        tuple(
+            replace(d, variations={name: restricted(e) for name, e in d.variations.items()})
+            for d in scores.datasets
+        )
+    )
+
+
+@dataclass(frozen=True)
+class _Thinned(SelectedDataset):
+    """Trains on one hard event in `parts`."""
+
+    parts: int = 1
+
+    def events(self, variation: str = "nominal") -> Iterator[Events]:
+        for events in super().events(variation):
+            rows = np.flatnonzero((events.identity >> 48) % self.parts == 0)
+            terms = None if events.kappa_terms is None else events.kappa_terms[rows]
+            columns = (a[rows] for a in (events.identity, events.weight, events.same_flavour))
+            yield Events(events.graphs.take(rows), *columns, {}, terms)
+
+
+@cache
+def _bundle_digest() -> str:
+    return digest([file_digest(path) for path in sorted(BUNDLE.parent.glob("*/*.root"))])
+
+
+def _kept(config: Config, recipe: Any, make: Callable[[Selection], Scores]) -> Scores:
+    code = code_digest("processors"), code_digest("models")
+    path = FOLDER / f"{digest(_bundle_digest(), config.selection_settings, recipe, code)}.npz"
+    if not path.exists():
+        save_scores(make(Analysis(config, output=FOLDER).select()), path)
+    return load_scores(path)
+
+
+def network_scores(config: Config, *, seed: int = 0, thinning: int = 1) -> Scores:
+    settings = replace(config.network, seed=seed)
+
+    def make(selection: Selection) -> Scores:
+        thinned = tuple(_Thinned(**vars(d), parts=thinning) for d in selection.datasets)
+        model = train(replace(selection, datasets=thinned), settings, workers=all_cores())
+        return score(selection, model)
+
+    return _kept(config, (settings, thinning), make)
+
+
+def constant_scores(config: Config) -> Scores:
+    return _kept(config, "cuts", lambda s: score_with(s, lambda e: np.full(len(e.graphs), 0.5)))
+
+
+def tree_scores(config: Config, options: dict[str, Any], *, seed: int = 0) -> Scores:
+    """Gradient-boosted trees on the event features, in the networks' folds."""
+    folds = config.network.folds
+
+    def make(selection: Selection) -> Scores:
+        chunks = [(d.kind == "signal", e) for d in selection.datasets for e in d.events()]
+        features = np.concatenate([e.graphs.features for _, e in chunks])
+        is_signal = np.concatenate([np.full(len(e.graphs), signal) for signal, e in chunks])
+        fold = np.concatenate([e.identity % folds for _, e in chunks])
+        weight = np.concatenate([e.weight for _, e in chunks])
+        for in_class in (is_signal, ~is_signal):
+            weight[in_class] *= len(weight) / 2 / weight[in_class].sum()
+        trees = [
+            HistGradientBoostingClassifier(
+                **options, max_features=0.5, early_stopping=False, random_state=seed
+            ).fit(features[fold != k], is_signal[fold != k], weight[fold != k])
+            for k in range(folds)
+        ]
+
+        def held_out(events: Events) -> NDArray[np.float64]:
+            scores = np.empty(len(events.graphs))
+            for k in np.unique(events.identity % folds):
+                rows = events.identity % folds == k
+                scores[rows] = trees[k].predict_proba(events.graphs.features[rows])[:, 1]
+            return scores
+
+        return score_with(selection, held_out)
+
+    return _kept(config, (options, seed), make)

@@ -1,0 +1,105 @@
+"""The bundled samples and weights, end to end."""
+
+import json
+from pathlib import Path
+
+import nbclient
+import nbformat
+import numpy as np
+import pyhf
+import pytest
+
+from models.storage import load
+from simulation.definitions import built_in_names
+from simulation.shards import records_in
+from tests.workflow.command import run_command
+from workflow.bundled_weights import bundled_weights
+from workflow.config import PRESETS, load_config
+from workflow.errors import WorkflowError
+from workflow.executors import Executor
+from workflow.fileset import BUNDLE, load_fileset
+from workflow.pipeline import Analysis
+
+NOTEBOOK = Path(__file__).parents[2] / "docs/coffea_casa.ipynb"
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("default")
+    run = run_command("--executor", "futures", cwd=folder)
+    assert run.returncode == 0, run.stderr
+    assert "Taking the bundled weights" in run.stderr
+    return folder / "results"
+
+
+def test_the_fileset_lists_every_shard_and_the_bundle_is_small():
+    listed = {Path(source.location) for dataset in load_fileset() for source in dataset.sources}
+    records = records_in(BUNDLE.parent.resolve())
+    assert listed == set(records)
+    assert len({record["seed"] for record in records.values()}) == len(records)
+    assert sum(path.stat().st_size for path in listed) < 40e6
+
+
+def test_the_default_run_uses_all_processes(results):
+    cutflow = json.loads((results / "cutflow.json").read_text())
+    assert sorted(cutflow) == built_in_names()
+    assert min(cutflow[name][-1]["events"] for name in ("hh", "tt")) >= 300
+    assert cutflow["hh"][0]["xsec_fb"] == pytest.approx(40.7)
+    # An independent simulation gives about 0.004 and 0.5 fb, without τ decays or all of tt̄'s tail.
+    assert 0.7 < cutflow["hh"][-1]["xsec_fb"] / 0.004 < 1.4
+    assert 0.7 < cutflow["tt"][-1]["xsec_fb"] / 0.5 < 2.5
+    assert "jjllvv" in (results / "report.html").read_text()
+
+
+def test_stock_pyhf_confirms_the_reported_limit(results):
+    workspace = pyhf.Workspace(json.loads((results / "workspace.json").read_text()))
+    limit, model = json.loads((results / "limit.json").read_text()), workspace.model()
+    _, cls = pyhf.infer.hypotest(
+        limit["expected"][2], workspace.data(model), model, return_expected=True
+    )
+    assert cls == pytest.approx(0.05, rel=0.01)
+    assert limit["observed"] is None
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_bundled_weights_score_each_event_as_held_out_in_training(results, tmp_path, preset):
+    """If identities or folds changed since training, events would meet a network that saw them."""
+    output = results if preset == "paper" else tmp_path
+    analysis = Analysis(PRESETS[preset], output=output, executor=Executor("iterative"))
+    record = load(bundled_weights(analysis.datasets, analysis.config)).record
+    signal = [d.variations["nominal"] for d in analysis.score().datasets if d.kind == "signal"]
+    found = sum(np.histogram(e.score, record.score_edges, weights=e.weight)[0] for e in signal)
+    assert found / found.sum() == pytest.approx(record.signal_held_out.values, abs=3e-4)
+
+
+@pytest.mark.parametrize("change", [{"selection": {"met": 30}}, {"network": {"seed": 1}}])
+def test_other_settings_or_events_do_not_get_the_bundled_weights(change):
+    datasets = load_fileset()
+    assert bundled_weights(datasets, load_config(beta=0.3)).exists()
+    assert not bundled_weights(datasets, load_config(**change)).exists()
+    assert not bundled_weights(datasets[1:], load_config()).exists()
+
+
+@pytest.mark.parametrize(
+    "cuts",
+    [
+        {"m_bb": [73, 140]},
+        {"dr_bb": 1.6},
+        {"second_lepton_pt": 12},
+        {"jet_eta": 2.4},
+        {"lepton_pt": 12},
+    ],
+    ids=str,
+)
+def test_cuts_beyond_the_coverage_are_refused(results, cuts):
+    analysis = Analysis(load_config(selection=cuts), output=results, executor=Executor("iterative"))
+    with pytest.raises(WorkflowError, match=f"yields would be wrong(.|\n)*{next(iter(cuts))}"):
+        analysis.select()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+def test_the_notebook_runs_and_finds_the_same_limit(results, tmp_path, monkeypatch):
+    monkeypatch.delenv("LABEXTENTION_FACTORY_MODULE", raising=False)
+    notebook = nbformat.read(NOTEBOOK, as_version=4)
+    nbclient.execute(notebook, cwd=tmp_path)
+    assert (tmp_path / "results/limit.json").read_text() == (results / "limit.json").read_text()
