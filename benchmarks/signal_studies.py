@@ -75,7 +75,7 @@ def _selected(
         tried = ak.with_field(events, jets[tagged], "Jet")
         tried = tried if any_tagged else tried[ak.all(tagged[:, :2], axis=1)]
         passed = slim.skim(tried, COVERAGE | vars(cuts))
-        total += np.bincount(passed.HardEvent, passed.Weight, HARD_EVENTS)
+        total += np.bincount(np.array(passed.HardEvent), np.array(passed.Weight), HARD_EVENTS)
     return Yield(total / (copies * _TAG_DRAWS))
 
 
