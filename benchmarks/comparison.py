@@ -1,0 +1,192 @@
+"""Writes docs/comparison.md: `make comparison`. With --development, prints the variants instead."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import StrictUndefined, Template
+
+from benchmarks.classifiers import constant_scores, network_scores, part, tree_scores
+from benchmarks.markdown import measured, table
+from benchmarks.variants import DROPPED, STEPS
+from models.result import Scores
+from stats.inference import infer
+from stats.result import Inference, Interval, Sensitivity
+from stats.sensitivity import sensitivity
+from workflow.config import PRESETS, Config
+
+PAGE = Path("docs/comparison.md")
+SEEDS = (0, 1, 2)
+PAPER, EXTENDED = PRESETS["paper"], PRESETS["extended"]
+TREE_GRID = [
+    {"max_depth": depth, "min_samples_leaf": leaf, "max_iter": 200, "learning_rate": rate}
+    for depth, leaf, rate in product((3, 5), (30, 150), (0.03, 0.08))
+]
+
+
+def development_loss(scores: Scores) -> float:
+    """The balanced cross-entropy. With few events it is steadier than a significance."""
+    losses = []
+    for kind in ("signal", "background"):
+        datasets = part(scores, development=True).datasets
+        events = [d.variations["nominal"] for d in datasets if d.kind == kind]
+        score, weight = (np.concatenate([vars(e)[key] for e in events]) for key in ("score", "weight"))
+        right = score if kind == "signal" else 1 - score
+        losses.append(np.average(-np.log(right.clip(1e-6)), weights=weight))
+    return float(np.mean(losses))
+
+
+def quoted(config: Config, scores: Scores, *, kappa: bool = False) -> Sensitivity:
+    return sensitivity(part(scores, development=False), config.stats, kappa=kappa)
+
+
+class Classifier:
+    """One classifier's results without the development events, for each seed."""
+
+    def __init__(self, config: Config, scores: Sequence[Scores]) -> None:
+        self.first = part(scores[0], development=False)
+        self.seeds = [quoted(config, own, kappa=own is scores[0]) for own in scores]
+        self.inference: Inference = infer(self.first, config.stats)
+
+    def mean(self, figure: Callable[[Sensitivity], float]) -> tuple[float, float]:
+        values = [figure(seed) for seed in self.seeds]
+        return np.mean(values), np.std(values, ddof=1) if len(values) > 1 else 0.0
+
+    def answer(self, quantity: str, name: str) -> tuple[float, float, float]:
+        """The mean and the spread over seeds, and the bootstrap error."""
+        error = vars(vars(self.inference)[f"{quantity}_mc_error"])[name]
+        return *self.mean(lambda seed: vars(vars(seed)[quantity])[name]), error
+
+
+def _intervals(pieces: Sequence[Interval]) -> str:
+    return " and ".join(
+        f"[{'< ' * p.open_low}{p.low:.1f}, {'> ' * p.open_high}{p.high:.1f}]" for p in pieces
+    )
+
+
+ANSWERS = {
+    "stat_only": "statistics only",
+    "with_systematics": "full model",
+    "single_bin": "one bin, full model",
+    "counting": "Eq. 11",
+}
+
+
+def main_table(classifiers: dict[str, Classifier]) -> str:
+    def row(label: str, cell: Callable[[Classifier], str]) -> list[str]:
+        return [label, *map(cell, classifiers.values())]
+
+    def answer(quantity: str, name: str) -> Callable[[Classifier], str]:
+        digits = 3 if quantity == "significance" else 1
+        return lambda c: "{:.{d}f} ± {:.{d}f} ± {:.{d}f}".format(*c.answer(quantity, name), d=digits)
+
+    def kappa(name: str) -> Callable[[Classifier], str]:
+        return lambda c: _intervals(vars(c.seeds[0].allowed_kappa)[name])
+
+    rows = [
+        row("AUC", lambda c: measured(*c.mean(lambda s: s.roc.auc))),
+        row(
+            "Background efficiency at 64%",
+            lambda c: measured(*c.mean(lambda s: s.roc.background_efficiency_at_target)),
+        ),
+        *(row(f"Significance, {label}", answer("significance", n)) for n, label in ANSWERS.items()),
+        *(row(f"Limit, {label}", answer("expected_limit", n)) for n, label in ANSWERS.items()),
+        *(row(f"κλ, {ANSWERS[n]}", kappa(n)) for n in ("stat_only", "with_systematics")),
+    ]
+    return table(["", *classifiers], rows)
+
+
+def gain(ours: Classifier, theirs: Classifier, name: str) -> str:
+    (a, *errors_a), (b, *errors_b) = (c.answer("significance", name) for c in (ours, theirs))
+    return measured(a / b, a / b * math.hypot(math.hypot(*errors_a) / a, math.hypot(*errors_b) / b))
+
+
+def best_bins(classifiers: dict[str, Classifier]) -> str:
+    rows = []
+    for name, classifier in classifiers.items():
+        for category in classifier.inference.categories:
+            by_slice, by_event = {}, {}
+            for dataset in classifier.first.datasets:
+                events = dataset.variations["nominal"]
+                inside = (events.score >= category.edges[-2]) & (dataset.kind == "background")
+                if category.name != "all":
+                    inside &= events.same_flavour == (category.name == "same_flavour")
+                by_slice[dataset.name] = events.weight[inside].sum()
+                for identity, weight in zip(events.identity[inside], events.weight[inside], strict=True):
+                    by_event[identity] = by_event.get(identity, 0) + weight
+            weights = np.array(list(by_event.values()))
+            largest = sorted(by_slice, key=by_slice.get, reverse=True)[:4]
+            rows.append(
+                [
+                    name if category.name == "all" else f"{name}, {category.name}",
+                    f"{category.signal.values[-1]:.1f}",
+                    f"{category.total_background.values[-1]:.0f}",
+                    len(weights),
+                    f"{weights.sum() ** 2 / np.sum(weights**2):.0f}",
+                    f"{weights.max() / weights.sum():.0%}",
+                    ", ".join(f"`{n}` {by_slice[n] / weights.sum():.0%}" for n in largest),
+                ]
+            )
+    header = ["", "Signal", "Background", "Hard events", "Effective", "Heaviest", "Largest slices"]
+    return table(header, rows)
+
+
+def variant_table(variants: dict[str, tuple[Config, dict[str, Any]]]) -> str:
+    rows = []
+    for name, (config, options) in variants.items():
+        scores = network_scores(config, **options)
+        result = quoted(config, scores)
+        significances = (vars(result.significance)[n] for n in list(ANSWERS)[:3])
+        rows.append(
+            [
+                name,
+                f"{development_loss(scores):.3f}",
+                f"{result.roc.auc:.3f}",
+                *(f"{significance:.3f}" for significance in significances),
+            ]
+        )
+    return table(["", "Development loss", "AUC", *(f"Z, {a}" for a in list(ANSWERS.values())[:3])], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--development", action="store_true")
+    if parser.parse_args().development:
+        variants = (STEPS | DROPPED).items()
+        losses = [[name, f"{development_loss(network_scores(c)):.4f}"] for name, c in variants]
+        print(table(["Variant", "Development loss"], losses))
+        return
+
+    tree = min(TREE_GRID, key=lambda options: development_loss(tree_scores(EXTENDED, options)))
+    no_categories = replace(EXTENDED, stats=PAPER.stats)
+    classifiers = {
+        "cuts alone": Classifier(PAPER, [constant_scores(PAPER)]),
+        "boosted trees": Classifier(no_categories, [tree_scores(EXTENDED, tree, seed=s) for s in SEEDS]),
+        "`paper`": Classifier(PAPER, [network_scores(PAPER, seed=s) for s in SEEDS]),
+        "`extended`": Classifier(EXTENDED, [network_scores(EXTENDED, seed=s) for s in SEEDS]),
+    }
+    networks = {name: classifiers[name] for name in ("`paper`", "`extended`")}
+    template = Path(__file__).with_suffix(".md.j2").read_text()
+    page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
+        results=main_table(classifiers),
+        gain={name: gain(*reversed(networks.values()), name) for name in ANSWERS},
+        tree=", ".join(f"`{name}` = {value}" for name, value in tree.items()),
+        steps=variant_table({name: (config, {}) for name, config in STEPS.items()}),
+        dropped=variant_table({name: (config, {}) for name, config in DROPPED.items()}),
+        learning=variant_table(
+            {f"{1 / parts:.0%}": (EXTENDED, {"thinning": parts}) for parts in (4, 2, 1)}
+        ),
+        best_bins=best_bins(networks),
+    )
+    PAGE.write_text(page)
+
+
+if __name__ == "__main__":
+    main()
