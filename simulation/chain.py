@@ -50,6 +50,7 @@ def shower_card(process: Process, piece: Slice, seed: int) -> str:
         f"Sampling:copies = {piece.copies}",
         f"Sampling:density = {piece.density}",
         *process.pythia,
+        *piece.pythia,
     ]
     return (CARDS / "shower.cmnd").read_text() + "\n".join(lines) + "\n"
 

@@ -25,6 +25,7 @@ class Slice(BaseModel, frozen=True, extra="forbid"):
     name: Name
     generate: tuple[str, ...] = ()
     cuts: Cuts = {}
+    pythia: tuple[str, ...] = ()
     events: PositiveInt
     copies: PositiveInt = 1
     density: float = Field(default=1.0, ge=0)

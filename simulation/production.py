@@ -19,9 +19,6 @@ from simulation.generators import Generators
 from simulation.shard_job import MAX_SHARDS, ShardJob
 from simulation.shards import read_record, write_fileset
 
-#: These change how fast a sample converges, so shards that differ in them can be added.
-_SAMPLING = ("events", "copies", "density")
-
 
 @dataclass(frozen=True)
 class Production:
@@ -31,16 +28,21 @@ class Production:
     failed: Mapping[str, str]
 
 
-def _physics(definition: Mapping[str, Any]) -> dict[str, Any]:
-    slices = [{k: v for k, v in s.items() if k not in _SAMPLING} for s in definition["slices"]]
-    return {**definition, "slices": slices}
+def _physics(process: Process, name: str) -> tuple[Any, ...]:
+    """All that decides what a slice's shards converge to, and which slices complete them."""
+    return (
+        process.model_dump(exclude={"slices"}),
+        [(piece.name, piece.generate, piece.cuts) for piece in process.slices],
+        [piece.pythia for piece in process.slices if piece.name == name],
+    )
 
 
 def missing_shards(process: Process, events: int | None, output: Path) -> Iterator[ShardJob]:
     """The jobs that bring a process to `events` hard events, shared among its slices."""
     records = {path: read_record(path) for path in (output / process.name).glob("*.root")}
     for path, record in records.items():
-        if _physics(record["definition"]) != _physics(process.model_dump(mode="json")):
+        name = record["slice"]
+        if _physics(Process(**record["definition"]), name) != _physics(process, name):
             raise SimulationError(
                 f"{path} was made from another definition of {process.name}. "
                 "Give the process a new name, or choose another output folder."

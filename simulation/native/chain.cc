@@ -7,6 +7,7 @@
 #include "TRandom.h"
 #include "detector.h"
 #include "hard_events.h"
+#include "heavy_flavour.h"
 #include "overlaps.h"
 #include "sampler.h"
 
@@ -16,6 +17,7 @@ int run(char* argv[]) {
   pythia.settings.addParm("Sampling:density", 1., true, false, 0., 0.);
   pythia.settings.addFlag("Sampling:leadingJets", true);
   pythia.settings.addFlag("Higgs:secondIs35", false);
+  pythia.settings.addFlag("Overlap:vetoBottomPairs", false);
   if (!pythia.readFile(argv[2])) return 1;
   auto hardEvents = std::make_shared<RepeatedHardEvents>(argv[1], pythia.mode("Sampling:copies"),
                                                          pythia.flag("Higgs:secondIs35"));
@@ -44,6 +46,7 @@ int run(char* argv[]) {
       continue;
     }
     ++showered;
+    if (pythia.flag("Overlap:vetoBottomPairs") && hasResolvedBottomPair(pythia.event)) continue;
     hardEvent = hardEvents->index();
     std::fill_n(wDecays, 3, 0);
     for (const auto& particle : pythia.process)
