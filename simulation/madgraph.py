@@ -99,8 +99,8 @@ def generate(
 
     # MadGraph exits with 0 whatever happened.
     output = code / "Events/run/unweighted_events.lhe.gz"
-    if not output.exists():
-        raise SimulationError(f"MadGraph made no events; see {log}")
+    if not output.exists() or "ERROR DETECTED" in log.read_text(errors="replace"):
+        raise SimulationError(f"MadGraph failed; see {log}")
     text = gzip.decompress(output.read_bytes()).decode()
     (folder / "events.lhe").write_text(text)
     shutil.rmtree(code)
