@@ -32,6 +32,8 @@ _RUN_CARD = {
     # Newer Fortran runtimes refuse some of its format strings, and it would lower-case -O2.
     "global_flag": "--optimize=2 -std=legacy",
     "cut_decays": False,
+    # Without a b in the beams MadGraph takes 4, and leaves massless b quarks uncut and singular.
+    "maxjetflavor": 5,
     # The default of 0.4 would remove much of the signal region.
     "drll": 0,
     "drjl": 0,
