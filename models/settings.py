@@ -41,9 +41,9 @@ class NetworkSettings:
     #: Decoupled, as in AdamW.
     weight_decay: float = 0.0
     batch_size: int = 128
-    max_epochs: int = 20
+    max_epochs: int = 80
     #: Stop after this many epochs without a better validation loss.
-    patience: int = 5
+    patience: int = 10
     #: An epoch draws as many events as there are to fit, but at least this many batches.
     min_epoch_batches: int = 20
     #: Events are drawn with probability ∝ |weight| to this power; their loss carries the rest.

@@ -32,6 +32,9 @@ def event_features(events: Candidates, n_jets: NDArray[np.int64]) -> NDArray[np.
         "dphi_bb_llmet": delta_phi(azimuth(bb), azimuth(ll_met)),
         "mt_ll_met": np.sqrt(np.maximum(transverse_energy**2 - transverse(ll_met) ** 2, 0)),
         "m_bbll": mass(bb + ll),
+        # Unlike MET, these two do not suffer from pile-up jets.
+        "pt_bbll": transverse(bb + ll),
+        "dphi_bb_ll": delta_phi(azimuth(bb), azimuth(ll)),
         "min_dr_bl": np.min(
             [
                 b.delta_r(lepton)
@@ -40,7 +43,10 @@ def event_features(events: Candidates, n_jets: NDArray[np.int64]) -> NDArray[np.
             ],
             axis=0,
         ),
+        "min_m_bl": np.min([mass(pair) for pairing in pairings for pair in pairing], axis=0),
         "minimax_m_bl": np.minimum(*(np.maximum(mass(a), mass(b)) for a, b in pairings)),
+        "pt_b2": events.b2.pt,
+        "pt_l2": events.l2.pt,
         "n_jets": n_jets,
         "same_flavour": events.same_flavour,
         "mt2_bl": np.minimum(*(mt2(a, b, met, 0.0) for a, b in pairings)),

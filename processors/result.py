@@ -21,7 +21,8 @@ NODE_COLUMNS = (
 #: Masses and momenta in GeV.
 FEATURE_COLUMNS = (
     "m_bb", "dr_bb", "pt_bb", "m_ll", "dr_ll", "pt_ll", "met", "dphi_ll_met", "dphi_bb_llmet",
-    "mt_ll_met", "m_bbll", "min_dr_bl", "minimax_m_bl", "n_jets", "same_flavour",
+    "mt_ll_met", "m_bbll", "pt_bbll", "dphi_bb_ll", "min_dr_bl", "min_m_bl", "minimax_m_bl",
+    "pt_b2", "pt_l2", "n_jets", "same_flavour",
     "mt2_bl", "mt2_b", "mt2_l", "log_higgsness", "log_topness",
 )  # fmt: skip
 
