@@ -1,8 +1,7 @@
-"""Writes docs/comparison.md: `make comparison`. With --development, prints the variants instead."""
+"""Writes docs/comparison.md: `make comparison`."""
 
 from __future__ import annotations
 
-import argparse
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -37,7 +36,9 @@ def development_loss(scores: Scores) -> float:
     for kind in ("signal", "background"):
         datasets = part(scores, development=True).datasets
         events = [d.variations["nominal"] for d in datasets if d.kind == kind]
-        score, weight = (np.concatenate([vars(e)[key] for e in events]) for key in ("score", "weight"))
+        score, weight = (
+            np.concatenate([vars(e)[key] for e in events]) for key in ("score", "weight")
+        )
         right = score if kind == "signal" else 1 - score
         losses.append(np.average(-np.log(right.clip(1e-6)), weights=weight))
     return float(np.mean(losses))
@@ -85,7 +86,9 @@ def main_table(classifiers: dict[str, Classifier]) -> str:
 
     def answer(quantity: str, name: str) -> Callable[[Classifier], str]:
         digits = 3 if quantity == "significance" else 1
-        return lambda c: "{:.{d}f} ± {:.{d}f} ± {:.{d}f}".format(*c.answer(quantity, name), d=digits)
+        return lambda c: "{:.{d}f} ± {:.{d}f} ± {:.{d}f}".format(
+            *c.answer(quantity, name), d=digits
+        )
 
     def kappa(name: str) -> Callable[[Classifier], str]:
         return lambda c: _intervals(vars(c.seeds[0].allowed_kappa)[name])
@@ -119,7 +122,9 @@ def best_bins(classifiers: dict[str, Classifier]) -> str:
                 if category.name != "all":
                     inside &= events.same_flavour == (category.name == "same_flavour")
                 by_slice[dataset.name] = events.weight[inside].sum()
-                for identity, weight in zip(events.identity[inside], events.weight[inside], strict=True):
+                for identity, weight in zip(
+                    events.identity[inside], events.weight[inside], strict=True
+                ):
                     by_event[identity] = by_event.get(identity, 0) + weight
             weights = np.array(list(by_event.values()))
             largest = sorted(by_slice, key=by_slice.get, reverse=True)[:4]
@@ -142,7 +147,7 @@ def variant_table(variants: dict[str, tuple[Config, dict[str, Any]]]) -> str:
     rows = []
     for name, (config, options) in variants.items():
         scores = network_scores(config, **options)
-        result = quoted(config, scores)
+        result = quoted(config, scores, kappa=True)
         significances = (vars(result.significance)[n] for n in list(ANSWERS)[:3])
         rows.append(
             [
@@ -150,25 +155,21 @@ def variant_table(variants: dict[str, tuple[Config, dict[str, Any]]]) -> str:
                 f"{development_loss(scores):.3f}",
                 f"{result.roc.auc:.3f}",
                 *(f"{significance:.3f}" for significance in significances),
+                _intervals(result.allowed_kappa.stat_only),
             ]
         )
-    return table(["", "Development loss", "AUC", *(f"Z, {a}" for a in list(ANSWERS.values())[:3])], rows)
+    significances = (f"Z, {label}" for label in list(ANSWERS.values())[:3])
+    return table(["", "Development loss", "AUC", *significances, "κλ, statistics only"], rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--development", action="store_true")
-    if parser.parse_args().development:
-        variants = (STEPS | DROPPED).items()
-        losses = [[name, f"{development_loss(network_scores(c)):.4f}"] for name, c in variants]
-        print(table(["Variant", "Development loss"], losses))
-        return
-
     tree = min(TREE_GRID, key=lambda options: development_loss(tree_scores(EXTENDED, options)))
     no_categories = replace(EXTENDED, stats=PAPER.stats)
     classifiers = {
         "cuts alone": Classifier(PAPER, [constant_scores(PAPER)]),
-        "boosted trees": Classifier(no_categories, [tree_scores(EXTENDED, tree, seed=s) for s in SEEDS]),
+        "boosted trees": Classifier(
+            no_categories, [tree_scores(EXTENDED, tree, seed=s) for s in SEEDS]
+        ),
         "`paper`": Classifier(PAPER, [network_scores(PAPER, seed=s) for s in SEEDS]),
         "`extended`": Classifier(EXTENDED, [network_scores(EXTENDED, seed=s) for s in SEEDS]),
     }

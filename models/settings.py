@@ -80,8 +80,8 @@ class NetworkSettings:
 
 
 EXTENDED = NetworkSettings(
-    width=32,
-    layers=2,
+    width=16,
+    layers=1,
     rich_nodes=True,
     rich_edges=True,
     event_features=True,
@@ -89,12 +89,11 @@ EXTENDED = NetworkSettings(
     gated=True,
     residual=True,
     pool_first=True,
-    background_outputs=True,
     dropout=0.1,
     learning_rate=3e-3,
     schedule="cosine",
     weight_decay=0.05,
-    max_epochs=10,
+    max_epochs=20,
     validation_parts=6,
-    ensemble=2,
+    ensemble=4,
 )

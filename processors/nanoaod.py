@@ -48,9 +48,10 @@ def required(settings: SelectionSettings, *, is_data: bool) -> list[str]:
 
 
 def record(file: uproot.ReadOnlyDirectory) -> dict[str, Any]:
-    for name in ("Runs/genEventSumw", "Runs/genEventSumw_"):  # the second in NanoAODv6
-        if name in file:
-            return {"sum_weights": float(ak.sum(file[name].array()))}
+    runs = file.get("Runs", {})
+    for name in ("genEventSumw", "genEventSumw_"):  # the second in NanoAODv6
+        if name in runs:
+            return {"sum_weights": float(ak.sum(runs[name].array()))}
     return {}
 
 

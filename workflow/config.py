@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from models.settings import EXTENDED, NetworkSettings
-from processors.settings import WIDE, Cuts, NanoAODObjects, SelectionSettings, Variations
+from processors.settings import LOOSER, Cuts, NanoAODObjects, SelectionSettings, Variations
 from stats.settings import StatsSettings
 from workflow.documents import explain, nearest, read_document
 from workflow.errors import WorkflowError
@@ -64,7 +64,9 @@ class Config:
 
 PRESETS = {
     "paper": Config(),
-    "extended": Config("extended", selection=WIDE, network=EXTENDED),
+    "extended": Config(
+        "extended", selection=LOOSER, network=EXTENDED, stats=StatsSettings(categories=True)
+    ),
 }
 
 

@@ -42,7 +42,15 @@ def selection(select, signal, background):
 
 @pytest.fixture(scope="session")
 def brief():
-    return replace(EXTENDED, width=8, layers=1, max_epochs=2, min_epoch_batches=1, batch_size=256)
+    return replace(
+        EXTENDED,
+        width=8,
+        ensemble=2,
+        background_outputs=True,
+        max_epochs=2,
+        min_epoch_batches=1,
+        batch_size=256,
+    )
 
 
 @pytest.fixture(scope="session")

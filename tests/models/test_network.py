@@ -19,8 +19,9 @@ from processors.result import NODE_COLUMNS
 
 PAPER = NetworkSettings()
 GRAPHS = random_graphs(12, seed=0)
-INGREDIENTS = [name for name, value in vars(EXTENDED).items() if value is True]
-both_presets = pytest.mark.parametrize("settings", [PAPER, EXTENDED], ids=["paper", "extended"])
+EVERYTHING = replace(EXTENDED, layers=2, background_outputs=True)
+INGREDIENTS = [name for name, value in vars(EVERYTHING).items() if value is True]
+both_presets = pytest.mark.parametrize("settings", [PAPER, EVERYTHING], ids=["paper", "extended"])
 
 
 def make_network(settings):
@@ -91,7 +92,7 @@ def test_scores_and_gradients_equal_the_textbook_dgl_network():
 
 @pytest.mark.parametrize(
     "settings",
-    [PAPER, EXTENDED, *(replace(PAPER, **{name: True}) for name in INGREDIENTS)],
+    [PAPER, EVERYTHING, *(replace(PAPER, **{name: True}) for name in INGREDIENTS)],
     ids=["paper", "extended", *INGREDIENTS],
 )
 def test_dense_tensors_equal_dgl(settings):

@@ -14,7 +14,7 @@ def test_options_override_the_config_and_the_config_the_preset(tmp_path):
     text = "luminosity_fb = 139\nbeta = 0.3\n[selection]\nm_bb = [90, 145]"
     config = load(tmp_path, text, beta=0.2, preset="extended")
     assert (config.stats.luminosity_fb, config.stats.beta) == (139, 0.2)
-    assert (config.selection.m_bb, config.selection.dr_bb) == ((90, 145), 1.5)
+    assert (config.selection.m_bb, config.selection.second_lepton_pt) == ((90, 145), 15)
 
 
 def test_bom_and_crlf_change_nothing(tmp_path):
