@@ -17,7 +17,7 @@ from simulation.definitions import Process
 from simulation.errors import SimulationError
 from simulation.generators import Generators
 from simulation.shard_job import MAX_SHARDS, ShardJob
-from simulation.shards import read_record, write_fileset
+from simulation.shards import read_record, require_no_other_fileset, write_fileset
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ def simulate(
     """Bring each process in `output` to `events` hard events; by default, one shard per slice."""
     generators = Generators()
     generators.versions()
+    require_no_other_fileset(output)
     with ExitStack() as stack:
         for process in processes:
             (output / process.name).mkdir(parents=True, exist_ok=True)

@@ -77,6 +77,17 @@ def _process_datasets(shards: Mapping[Path, Mapping[str, Any]]) -> dict[str, Any
     }
 
 
+def require_no_other_fileset(folder: Path) -> None:
+    path = folder / "fileset.json"
+    # Ours is empty until a process is complete, and then always has this key.
+    if (
+        path.exists()
+        and path.read_bytes().strip() != b"{}"
+        and b"full_xsec_fb" not in path.read_bytes()
+    ):
+        raise SimulationError(f"{path} was not written by simulate. Choose another output folder.")
+
+
 def write_fileset(folder: Path) -> Path:
     by_process: dict[str, dict[Path, dict[str, Any]]] = defaultdict(dict)
     for path, record in records_in(folder).items():
