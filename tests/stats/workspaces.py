@@ -1,7 +1,5 @@
 """Small pyhf workspaces, and stock pyhf as the reference."""
 
-import warnings
-
 import numpy as np
 import pyhf
 
@@ -81,10 +79,8 @@ def random_workspace(seed):
 
 
 def stock_model(spec):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "jsonschema.RefResolver", DeprecationWarning)
-        loaded = pyhf.Workspace(spec)
-        model = loaded.model()
+    loaded = pyhf.Workspace(spec)
+    model = loaded.model()
     return model, loaded.data(model)
 
 
