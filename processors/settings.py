@@ -79,15 +79,15 @@ class NanoAODObjects:
     """Which NanoAOD objects count. An ID names a branch of its collection; "" switches it off."""
 
     electron_id: str = "cutBased"
-    electron_id_min: float = 3  # medium
+    electron_id_min: float = 3.0  # medium
     muon_id: str = "mediumId"
-    muon_id_min: float = 1
+    muon_id_min: float = 1.0
     muon_isolation: str = "pfRelIso04_all"
     muon_isolation_max: float = 0.15
     photon_id: str = "mvaID_WP90"
-    photon_id_min: float = 1
+    photon_id_min: float = 1.0
     jet_id: str = "jetId"
-    jet_id_min: float = 2  # tight
+    jet_id_min: float = 2.0  # tight
     b_tagger: str = "btagDeepFlavB"
     b_tag_min: float = 0.277  # DeepJet's medium working point for 2018
     #: Jets and photons closer than this to an accepted lepton are dropped.

@@ -112,5 +112,5 @@ def test_data_stay_hidden_until_unblinded(tmp_path, fileset, quick_config):
     edges = json.loads((tmp_path / "inference.json").read_text())["categories"][0]["edges"]
     scores = load_scores(next(tmp_path.glob("cache/score-*/scores.npz"))).datasets[-1]
     counts, _ = np.histogram(scores.variations["nominal"].score, edges)
-    assert workspace["observations"][0]["data"] == counts.tolist()
+    assert [n for channel in workspace["observations"] for n in channel["data"]] == counts.tolist()
     assert limit["observed"] > 0

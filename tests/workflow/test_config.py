@@ -1,5 +1,6 @@
 import pytest
 
+from workflow.cache import digest
 from workflow.config import PRESETS, load_config
 from workflow.errors import WorkflowError
 
@@ -25,6 +26,8 @@ def test_bom_and_crlf_change_nothing(tmp_path):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_saved_config_loads_as_itself(preset):
     assert load_config(**PRESETS[preset].as_document()) == PRESETS[preset]
+    # 3 equals 3.0, but would give a notebook other cache keys than the command line.
+    assert digest(load_config(preset=preset)) == digest(PRESETS[preset])
 
 
 def test_any_process_can_be_given_an_uncertainty(tmp_path):
