@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -77,14 +78,20 @@ def _process_datasets(shards: Mapping[Path, Mapping[str, Any]]) -> dict[str, Any
     }
 
 
+def _lists_only_shards(fileset: Path) -> bool:
+    try:
+        return all(
+            re.fullmatch(rf"{re.escape(name)}_\d{{3}}\.root", file.replace("/", "_", 1))
+            for name, dataset in json.loads(fileset.read_bytes()).items()
+            for file in dataset["files"].keys()  # noqa: SIM118 (a list of files is not ours)
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return False
+
+
 def require_no_other_fileset(folder: Path) -> None:
     path = folder / "fileset.json"
-    # Ours is empty until a process is complete, and then always has this key.
-    if (
-        path.exists()
-        and path.read_bytes().strip() != b"{}"
-        and b"full_xsec_fb" not in path.read_bytes()
-    ):
+    if path.exists() and not _lists_only_shards(path):
         raise SimulationError(f"{path} was not written by simulate. Choose another output folder.")
 
 

@@ -83,11 +83,14 @@ def test_shards_of_another_definition_are_not_mixed_in(tmp_path, broken):
         simulate([PROCESS.model_copy(update={"run_card": {"ptj": 30}})], tmp_path, events=80)
 
 
-def test_a_users_own_fileset_is_not_overwritten(tmp_path, broken):
-    (tmp_path / "fileset.json").write_text('{"mine": {}}')
+@pytest.mark.parametrize(
+    "text", ['{"mine": {}}', '{"a": {"files": {"a.root": "T"}, "metadata": {"full_xsec_fb": 1}}}']
+)
+def test_a_users_own_fileset_is_not_overwritten(tmp_path, broken, text):
+    (tmp_path / "fileset.json").write_text(text)
     with pytest.raises(SimulationError, match="not written by simulate"):
         simulate([PROCESS], tmp_path)
-    assert (tmp_path / "fileset.json").read_text() == '{"mine": {}}'
+    assert (tmp_path / "fileset.json").read_text() == text
 
 
 def test_a_missing_generator_names_the_remedy(tmp_path, monkeypatch):
