@@ -49,6 +49,7 @@ def shower_card(process: Process, piece: Slice, seed: int) -> str:
         f"Random:seed = {seed}",
         f"Sampling:copies = {piece.copies}",
         f"Sampling:density = {piece.density}",
+        f"Sampling:passes = {piece.passes}",
         *process.pythia,
         *piece.pythia,
     ]

@@ -29,6 +29,7 @@ class Slice(BaseModel, frozen=True, extra="forbid"):
     events: PositiveInt
     copies: PositiveInt = 1
     density: float = Field(default=1.0, ge=0)
+    passes: float = Field(default=1.0, ge=1, le=16)
 
 
 class Process(BaseModel, frozen=True, extra="forbid"):

@@ -15,14 +15,16 @@ int run(char* argv[]) {
   Pythia8::Pythia pythia;
   pythia.settings.addMode("Sampling:copies", 1, true, false, 1, 0);
   pythia.settings.addParm("Sampling:density", 1., true, false, 0., 0.);
+  pythia.settings.addParm("Sampling:passes", 1., true, false, 0., 0.);
   pythia.settings.addFlag("Sampling:leadingJets", true);
   pythia.settings.addFlag("Higgs:secondIs35", false);
   pythia.settings.addFlag("Overlap:vetoBottomPairs", false);
   if (!pythia.readFile(argv[2])) return 1;
   auto hardEvents = std::make_shared<RepeatedHardEvents>(argv[1], pythia.mode("Sampling:copies"),
                                                          pythia.flag("Higgs:secondIs35"));
-  auto sampler = std::make_shared<Sampler>(pythia.parm("Sampling:density"),
-                                           pythia.flag("Sampling:leadingJets"));
+  auto sampler = std::make_shared<Sampler>(
+      pythia.parm("Sampling:density"), pythia.parm("Sampling:passes"),
+      pythia.flag("Sampling:leadingJets"));
   pythia.setLHAupPtr(hardEvents);
   pythia.setUserHooksPtr(sampler);
   if (!pythia.init()) return 1;

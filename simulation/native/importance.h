@@ -1,7 +1,7 @@
 // How much an unfinished event is worth simulating further, between 0 and 1.
 //
-// It is roughly the root of the chance to be selected, which gives the least MC error for the
-// time spent. These numbers decide only how fast a sample converges, never what it converges to:
+// It is roughly the root of the chance to be selected with a high score, which gives the least MC
+// error for the time. These numbers decide only how fast a sample converges, never to what:
 // an event kept with probability p gets the weight 1/p, and p is never zero.
 #pragma once
 
@@ -30,16 +30,18 @@ struct Outlook {
   double gluonTag;  // a gluon may yet split into heavy quarks
   double newPair;   // radiation may yet boost the event or supply one of the two jets
   double floor;
+  double slowPair;  // what is left of it if the jets' summed pT is below kSignalLikePairPt
 };
+constexpr Step kSignalLikePairPt{190, 9};
 constexpr Outlook kAfterDecays{
     2.8, {22, 4}, {18, 3}, {1.1, 5}, {68, 14}, {35, 3}, {1.4, 7},
-    {100, 7}, {200, 5}, {1.3, 2}, 0.15, 0.06, 2e-3};
+    {100, 7}, {200, 5}, {1.3, 2}, 0.15, 0.06, 2e-3, 1.};
 constexpr Outlook kAfterHardRadiation{
     2.56, {23, 14}, {20, 5}, {1.05, 25}, {67, 30}, {30, 4}, {1.36, 16},
-    {107, 10}, {190, 7}, {1.25, 6}, 0.15, 1e-3, 1e-4};
+    {107, 10}, {190, 7}, {1.25, 6}, 0.15, 1e-3, 1e-4, 0.35};
 constexpr Outlook kAfterHadrons{
     2.56, {23, 20}, {20, 6}, {1.02, 80}, {67, 40}, {27, 5}, {1.34, 22},
-    {103, 12}, {165, 12}, {1.15, 9}, 0.0133, 0., 1e-5};
+    {103, 12}, {165, 12}, {1.15, 9}, 0.0133, 0., 1e-5, 0.2};
 
 inline double deltaR(const Pythia8::Vec4& a, const Pythia8::Vec4& b) {
   return Pythia8::REtaPhi(a, b);
@@ -103,7 +105,8 @@ inline double jetImportance(const std::vector<Object>& jets, const Outlook& cuts
       double softer = std::min(a.p.pT(), b.p.pT()), mass = (a.p + b.p).mCalc();
       double value = tag(a) * tag(b) * central(a) * central(b) * cuts.secondJet.above(softer) *
                      cuts.drJJ.below(deltaR(a.p, b.p)) * cuts.lowMJJ.above(mass) *
-                     cuts.highMJJ.below(mass);
+                     cuts.highMJJ.below(mass) *
+                     std::lerp(cuts.slowPair, 1., kSignalLikePairPt.above((a.p + b.p).pT()));
       for (size_t k = 0; leading && k < jets.size(); ++k)
         if (k != i && k != j)
           value *= 1. - surelyCentral(jets[k]) * cuts.otherJet.above(jets[k].p.pT() / (softer + 5.));

@@ -6,7 +6,9 @@
 class Sampler : public Pythia8::UserHooks {
  public:
   // An event survives with probability min(1, density × importance). Density 0 keeps them all.
-  Sampler(double density, bool leadingJets) : density_(density), leadingJets_(leadingJets) {}
+  // The detector sees `passes` times as many, since its fluctuations make most of the MC error.
+  Sampler(double density, double passes, bool leadingJets)
+      : density_(density), passes_(passes), leadingJets_(leadingJets) {}
 
   bool canVetoProcessLevel() override { return true; }
   bool doVetoProcessLevel(Pythia8::Event& process) override {
@@ -30,7 +32,8 @@ class Sampler : public Pythia8::UserHooks {
 
   // How often to send the finished event through the detector, and the weight of each pass.
   std::pair<int, double> detectorPasses(const Pythia8::Event& event) {
-    double survival = std::min(kMostPasses * afterRadiation_, target(hadronImportance(event)));
+    double wanted = passes_ * target(hadronImportance(event));
+    double survival = std::min(kMostPasses * afterRadiation_, wanted);
     return {int(survival / afterRadiation_ + rndmPtr->flat()), 1. / survival};
   }
 
@@ -38,7 +41,7 @@ class Sampler : public Pythia8::UserHooks {
 
  private:
   static constexpr int kInResonanceDecay = 5;
-  static constexpr double kMostPasses = 2.;
+  static constexpr double kMostPasses = 16.;
 
   double target(double importance) const { return density_ > 0. ? density_ * importance : 1.; }
 
@@ -100,7 +103,7 @@ class Sampler : public Pythia8::UserHooks {
     return value + kAfterHadrons.floor;
   }
 
-  const double density_;
+  const double density_, passes_;
   const bool leadingJets_;
   const Pythia8::Event* process_ = nullptr;
   double afterDecays_ = 1., afterRadiation_ = 1.;
