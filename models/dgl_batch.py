@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from models.dgl_library import dgl
-from models.edge_kernels import add_gradients, list_edges, write_messages
+from models.edge_kernels import Floats, add_gradients, list_edges, write_messages
 from models.inputs import Inputs
 
 
@@ -63,6 +65,22 @@ def _widened(tensor: Tensor) -> Tensor:
     return nn.functional.pad(tensor, (0, -tensor.shape[-1] % 8)).contiguous()
 
 
+class _MessageMemory(threading.local):
+    """Kept between batches: the page faults of a fresh array cost a quarter of the scoring time."""
+
+    def __init__(self) -> None:
+        self._floats = np.empty(0, np.float32)
+
+    def of_shape(self, edges: int, width: int) -> Floats:
+        if len(self._floats) < edges * width:
+            # torch aligns to cache lines, and numpy's view of it works in any gradient mode.
+            self._floats = torch.empty(2 * edges * width).numpy()
+        return self._floats[: edges * width].reshape(edges, width)
+
+
+_message_memory = _MessageMemory()
+
+
 class _SumMessages(torch.autograd.Function):
     """A fused message function, and DGL's sum over incoming edges. `pairs` gets no gradient."""
 
@@ -81,11 +99,11 @@ class _SumMessages(torch.autograd.Function):
         wide = _widened(weight.T)
         of_nodes = torch.addmm(_widened(bias), states, wide[:width])
         of_pairs = pairs @ wide[width:]
-        messages = torch.empty(len(gates), wide.shape[1])
+        messages = _message_memory.of_shape(len(gates), wide.shape[1])
         ctx.terms = batch.edges, of_nodes.numpy(), of_pairs.numpy(), gates.detach().numpy()
         ctx.save_for_backward(pairs, weight, states)
-        write_messages(ctx.terms, messages.numpy())
-        return dgl.ops.copy_e_sum(batch.graph, messages)[:, :width]
+        write_messages(ctx.terms, messages)
+        return dgl.ops.copy_e_sum(batch.graph, torch.from_numpy(messages))[:, :width]
 
     @staticmethod
     @once_differentiable
