@@ -30,6 +30,10 @@ def read_inference(path: Path) -> Inference:
     return TypeAdapter(Inference).validate_json(path.read_bytes())
 
 
+def _full_key(key: Any) -> str:
+    return digest(key, code_digest("workflow"))
+
+
 @dataclass
 class Stages:
     datasets: Sequence[Dataset]
@@ -48,7 +52,7 @@ class Stages:
             announce(name)
             fill(folder)
 
-        return self.cache.stage(name, digest(key, code_digest("workflow")), announced)
+        return self.cache.stage(name, _full_key(key), announced)
 
     @cached_property
     def survey(self) -> Survey:
@@ -83,7 +87,7 @@ class Stages:
     @cached_property
     def train(self) -> Path:
         key = (self._events_key, self.config.network, code_digest("models"))
-        trained_here = self.cache.folder("train", digest(key, code_digest("workflow")))
+        trained_here = self.cache.folder("train", _full_key(key))
         bundled = None
         if not (self.retrain or trained_here.exists()):
             bundled = bundled_weights(self.datasets, self.config)
