@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
@@ -13,6 +12,7 @@ import numpy as np
 from jinja2 import StrictUndefined, Template
 
 from benchmarks.classifiers import constant_scores, network_scores, part, tree_scores
+from benchmarks.gain import gain
 from benchmarks.markdown import measured, table
 from benchmarks.variants import DROPPED, STEPS
 from models.result import Scores
@@ -52,7 +52,8 @@ class Classifier:
     """One classifier's results without the development events, for each seed."""
 
     def __init__(self, config: Config, scores: Sequence[Scores]) -> None:
-        self.first = part(scores[0], development=False)
+        self.trainings = config.stats, [part(own, development=False) for own in scores]
+        self.first = self.trainings[1][0]
         self.seeds = [quoted(config, own, kappa=own is scores[0]) for own in scores]
         self.inference: Inference = infer(self.first, config.stats)
 
@@ -106,9 +107,13 @@ def main_table(classifiers: dict[str, Classifier]) -> str:
     return table(["", *classifiers], rows)
 
 
-def gain(ours: Classifier, theirs: Classifier, name: str) -> str:
-    (a, *errors_a), (b, *errors_b) = (c.answer("significance", name) for c in (ours, theirs))
-    return measured(a / b, a / b * math.hypot(math.hypot(*errors_a) / a, math.hypot(*errors_b) / b))
+def gain_table(classifiers: dict[str, Classifier], baseline: Classifier) -> str:
+    rows = []
+    for name, classifier in classifiers.items():
+        figures = gain(classifier.trainings, baseline.trainings)
+        cells = (" ± ".join(f"{vars(figure)[n]:.2f}" for figure in figures) for n in ANSWERS)
+        rows.append([name, *cells])
+    return table(["Over `paper`", *ANSWERS.values()], rows)
 
 
 def best_bins(classifiers: dict[str, Classifier]) -> str:
@@ -177,7 +182,10 @@ def main() -> None:
     template = Path(__file__).with_suffix(".md.j2").read_text()
     page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
         results=main_table(classifiers),
-        gain={name: gain(*reversed(networks.values()), name) for name in ANSWERS},
+        gain=gain_table(
+            {name: classifiers[name] for name in ("boosted trees", "`extended`")},
+            classifiers["`paper`"],
+        ),
         tree=", ".join(f"`{name}` = {value}" for name, value in tree.items()),
         steps=variant_table({name: (config, {}) for name, config in STEPS.items()}),
         dropped=variant_table({name: (config, {}) for name, config in DROPPED.items()}),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from models.result import ScoredDataset, ScoredEvents, Scores
 from stats.arrays import Floats, Indices, Mask
@@ -53,7 +54,12 @@ class Sample:
     nominal: Events
     #: For each of `SOURCES`: signed weights that add up to the effect of +1σ.
     shifts: tuple[Events, ...]
-    hard_events: int
+    #: Of the hard events, in the order of their numbers.
+    identities: NDArray[np.uint64]
+
+    @property
+    def hard_events(self) -> int:
+        return len(self.identities)
 
 
 @dataclass(frozen=True)
@@ -113,7 +119,7 @@ def merge(datasets: Sequence[ScoredDataset]) -> Sample:
         )
         for parts, number in zip(groups, numbers, strict=True)
     )
-    return Sample(nominal, tuple(shifts), len(distinct))
+    return Sample(nominal, tuple(shifts), distinct)
 
 
 def samples_of(scores: Scores) -> Samples:
