@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from models.result import ScoredEvents, Scores
+from models.result import Scores
 from models.scoring import score, score_with
 from models.storage import load_scores, save_scores
 from models.training import train
@@ -24,25 +24,6 @@ from workflow.fileset import BUNDLE
 from workflow.pipeline import Analysis
 
 FOLDER = Path("results/comparison")
-#: One hard event in this many is for choosing among variants, and never enters a quoted figure.
-DEVELOPMENT_PARTS = 4
-
-
-def part(scores: Scores, *, development: bool) -> Scores:
-    """The development events or all the others, reweighted to the full cross section."""
-    share = 1 / DEVELOPMENT_PARTS if development else 1 - 1 / DEVELOPMENT_PARTS
-
-    def restricted(events: ScoredEvents) -> ScoredEvents:
-        keep = ((events.identity >> 32) % DEVELOPMENT_PARTS == 0) == development
-        kept = {name: None if a is None else a[keep] for name, a in vars(events).items()}
-        return ScoredEvents(**kept | {"weight": events.weight[keep] / share})
-
-    return Scores(
-        tuple(
-            replace(d, variations={name: restricted(e) for name, e in d.variations.items()})
-            for d in scores.datasets
-        )
-    )
 
 
 @dataclass(frozen=True)
@@ -90,19 +71,21 @@ def constant_scores(config: Config) -> Scores:
 def tree_scores(config: Config, options: dict[str, Any], *, seed: int = 0) -> Scores:
     """Gradient-boosted trees on the event features, in the networks' folds."""
     folds = config.network.folds
+    tree = {name: value for name, value in options.items() if name != "weight_power"}
+    tree |= {"max_iter": 250, "min_samples_leaf": 60, "max_features": 0.3, "early_stopping": False}
 
     def make(selection: Selection) -> Scores:
         chunks = [(d.kind == "signal", e) for d in selection.datasets for e in d.events()]
         features = np.concatenate([e.graphs.features for _, e in chunks])
         is_signal = np.concatenate([np.full(len(e.graphs), signal) for signal, e in chunks])
         fold = np.concatenate([e.identity % folds for _, e in chunks])
-        weight = np.concatenate([e.weight for _, e in chunks])
+        weight = np.concatenate([e.weight for _, e in chunks]) ** options["weight_power"]
         for in_class in (is_signal, ~is_signal):
             weight[in_class] *= len(weight) / 2 / weight[in_class].sum()
         trees = [
-            HistGradientBoostingClassifier(
-                **options, max_features=0.5, early_stopping=False, random_state=seed
-            ).fit(features[fold != k], is_signal[fold != k], weight[fold != k])
+            HistGradientBoostingClassifier(**tree, random_state=seed).fit(
+                features[fold != k], is_signal[fold != k], weight[fold != k]
+            )
             for k in range(folds)
         ]
 
@@ -115,4 +98,4 @@ def tree_scores(config: Config, options: dict[str, Any], *, seed: int = 0) -> Sc
 
         return score_with(selection, held_out)
 
-    return _kept(config, (options, seed), make)
+    return _kept(config, (options, tree, seed), make)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ from typing import Any
 import numpy as np
 from jinja2 import StrictUndefined, Template
 
-from benchmarks.classifiers import constant_scores, network_scores, part, tree_scores
+from benchmarks.classifiers import constant_scores, network_scores, tree_scores
+from benchmarks.development import development_loss, part
 from benchmarks.gain import gain
 from benchmarks.markdown import measured, table
 from benchmarks.variants import DROPPED, STEPS
@@ -25,23 +25,9 @@ PAGE = Path("docs/comparison.md")
 SEEDS = (0, 1, 2)
 PAPER, EXTENDED = PRESETS["paper"], PRESETS["extended"]
 TREE_GRID = [
-    {"max_depth": depth, "min_samples_leaf": leaf, "max_iter": 200, "learning_rate": rate}
-    for depth, leaf, rate in product((3, 5), (30, 150), (0.03, 0.08))
+    {"max_depth": depth, "learning_rate": rate, "weight_power": power}
+    for depth, rate, power in product((3, 6), (0.03, 0.08), (0.5, 1.0))
 ]
-
-
-def development_loss(scores: Scores) -> float:
-    """The balanced cross-entropy. With few events it is steadier than a significance."""
-    losses = []
-    for kind in ("signal", "background"):
-        datasets = part(scores, development=True).datasets
-        events = [d.variations["nominal"] for d in datasets if d.kind == kind]
-        score, weight = (
-            np.concatenate([vars(e)[key] for e in events]) for key in ("score", "weight")
-        )
-        right = score if kind == "signal" else 1 - score
-        losses.append(np.average(-np.log(right.clip(1e-6)), weights=weight))
-    return float(np.mean(losses))
 
 
 def quoted(config: Config, scores: Scores, *, kappa: bool = False) -> Sensitivity:
@@ -169,12 +155,9 @@ def variant_table(variants: dict[str, tuple[Config, dict[str, Any]]]) -> str:
 
 def main() -> None:
     tree = min(TREE_GRID, key=lambda options: development_loss(tree_scores(EXTENDED, options)))
-    no_categories = replace(EXTENDED, stats=PAPER.stats)
     classifiers = {
         "cuts alone": Classifier(PAPER, [constant_scores(PAPER)]),
-        "boosted trees": Classifier(
-            no_categories, [tree_scores(EXTENDED, tree, seed=s) for s in SEEDS]
-        ),
+        "boosted trees": Classifier(EXTENDED, [tree_scores(EXTENDED, tree, seed=s) for s in SEEDS]),
         "`paper`": Classifier(PAPER, [network_scores(PAPER, seed=s) for s in SEEDS]),
         "`extended`": Classifier(EXTENDED, [network_scores(EXTENDED, seed=s) for s in SEEDS]),
     }

@@ -97,11 +97,13 @@ class SignalStudies:
         *,
         copies: int = 15,
         density: float = 1.0,
+        passes: float = 1.0,
         shower: str = "",
         detector: str = "",
         forward_pile_up: bool = False,
     ) -> tuple[ak.Array, int]:
-        piece = self.process.slices[0].model_copy(update={"copies": copies, "density": density})
+        sampling = {"copies": copies, "density": density, "passes": passes}
+        piece = self.process.slices[0].model_copy(update=sampling)
 
         def fill(work: Path) -> None:
             (work / "events.lhe").symlink_to(self.hard / "events.lhe")
@@ -115,9 +117,8 @@ class SignalStudies:
                 else chain.pile_up_file(self.generators),
             )
 
-        return slim.read_detector_output(_once(self.folder / name, fill) / "detector.root")[
-            0
-        ], copies
+        events, _ = slim.read_detector_output(_once(self.folder / name, fill) / "detector.root")
+        return events, copies
 
     def suspects(self) -> dict[str, Yield]:
         """Each step keeps the changes before it."""
@@ -152,7 +153,7 @@ class SignalStudies:
     def sampled_over_brute_force(self) -> tuple[float, float]:
         """Without pile-up, which makes brute force affordable."""
         quiet = "set PileUpMerger::MeanPileUp 0\n"
-        sampled = _selected(self._run("sampled", copies=30, detector=quiet))
+        sampled = _selected(self._run("sampled", copies=30, passes=2, detector=quiet))
         return sampled.over(_selected(self._run("brute", copies=6, density=0, detector=quiet)))
 
     def other_coupling(self) -> Path:

@@ -41,7 +41,7 @@ def fit(
         batch_size = min(settings.batch_size, len(fitted))
         batches = max(math.ceil(len(fitted) / batch_size), settings.min_epoch_batches)
         rates = learning_rates(settings, batches)
-        weight = sample.balanced_weights(fitted)
+        weight = sample.balanced_weights(fitted, settings.weight_power)
 
         training_losses: list[float] = []
         validation_losses: list[float] = []
@@ -130,4 +130,5 @@ def _validation_loss(
 ) -> float:
     answers = torch.from_numpy(probabilities([network], sample.inputs, events, device))
     logarithms = answers.clamp(min=np.finfo(float).tiny).log()
-    return cross_entropy(logarithms, sample.label[events], sample.balanced_weights(events)).item()
+    weight = sample.balanced_weights(events, network.settings.weight_power)
+    return cross_entropy(logarithms, sample.label[events], weight).item()

@@ -25,23 +25,27 @@ _LEAST_PROBABILITY = 1e-30
 
 
 class Standardiser(nn.Module):
-    """Leaves its input as it is until `fit` is called."""
+    """Leaves its input as it is until `fit` is called, but for the noise of training."""
 
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, columns: int) -> None:
+    def __init__(self, columns: int, noise: float) -> None:
         super().__init__()
+        self.noise = noise
         self.register_buffer("mean", torch.zeros(columns))
         self.register_buffer("spread", torch.ones(columns))
 
-    def fit(self, rows: NDArray[np.float32]) -> None:
+    def fit(self, rows: NDArray[np.float32], least_spread: float) -> None:
+        spread = np.maximum(rows.std(axis=0, dtype=np.float64), least_spread)
         self.mean.copy_(torch.from_numpy(rows.mean(axis=0, dtype=np.float64)))
-        # The floor keeps a rare flag, such as that of photons, from becoming an outlier.
-        self.spread.copy_(torch.from_numpy(np.maximum(rows.std(axis=0, dtype=np.float64), 0.1)))
+        self.spread.copy_(torch.from_numpy(spread))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (rows - self.mean).div_(self.spread)
+        scaled = (rows - self.mean).div_(self.spread)
+        if self.training and self.noise:
+            scaled.add_(torch.randn_like(scaled), alpha=self.noise)
+        return scaled
 
 
 class Gate(nn.Module):
@@ -86,9 +90,10 @@ class Network(nn.Module):
         width = settings.width
         node_width, pair_width, feature_width = input_widths(settings)
         self.register_buffer("centres", torch.linspace(0, BASIS_RANGE, BASES), persistent=False)
-        self.scale_nodes = Standardiser(node_width)
-        self.scale_pairs = Standardiser(pair_width)
-        self.scale_features = Standardiser(feature_width)
+        noise = settings.input_noise if settings.standardise else 0.0
+        self.scale_nodes = Standardiser(node_width, noise)
+        self.scale_pairs = Standardiser(pair_width, noise)
+        self.scale_features = Standardiser(feature_width, noise)
 
         self.embed_nodes = nn.Linear(node_width, width)
         self.embed_features = nn.Linear(feature_width, width, bias=False) if feature_width else None
@@ -110,9 +115,10 @@ class Network(nn.Module):
         self.output = nn.Linear(head_width, background_classes)
 
     def standardise(self, training: Inputs) -> None:
-        self.scale_nodes.fit(training.nodes)
-        self.scale_pairs.fit(training.pairs)
-        self.scale_features.fit(training.features)
+        # The floors keep a rare flag, such as that of photons, from becoming an outlier.
+        self.scale_nodes.fit(training.nodes, least_spread=0.1)
+        self.scale_pairs.fit(training.pairs, least_spread=0.1)
+        self.scale_features.fit(training.features, least_spread=0.02)
 
     def forward(self, batch: Batch) -> Tensor:
         features = self.scale_features(batch.features)

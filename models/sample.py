@@ -35,9 +35,10 @@ class Sample:
     def is_signal(self) -> NDArray[np.bool_]:
         return self.label == 0
 
-    def balanced_weights(self, events: Indices) -> NDArray[np.float64]:
-        """Return these events' weights, scaled to sum to ½ in signal and to ½ in background."""
+    def balanced_weights(self, events: Indices, power: float) -> NDArray[np.float64]:
+        """Return these events' signed |weight| ** power, scaled to sum to ½ in each class."""
         weight, is_signal = self.weight[events], self.is_signal[events]
+        weight = np.copysign(np.abs(weight) ** power, weight)
         for name, in_class in (("signal", is_signal), ("background", ~is_signal)):
             total = weight[in_class].sum()
             if not total > 0:

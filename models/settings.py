@@ -34,6 +34,8 @@ class NetworkSettings:
     background_outputs: bool = False
     #: Acts on the input of the last layer.
     dropout: float = 0.0
+    #: In training, Gaussian noise on all that is standardised, in units of its spread.
+    input_noise: float = 0.0
 
     learning_rate: float = 1e-3
     #: "cosine" warms up over one epoch, then falls to zero at `max_epochs`.
@@ -46,6 +48,8 @@ class NetworkSettings:
     patience: int = 10
     #: An epoch draws as many events as there are to fit, but at least this many batches.
     min_epoch_batches: int = 20
+    #: An event trains with its |weight| to this power, so that no heavy one is memorised.
+    weight_power: float = 1.0
     #: Events are drawn with probability ∝ |weight| to this power; their loss carries the rest.
     sampling_power: float = 0.5
     #: The signal is an equal mixture of these κλ. Repeat a value to give it more weight.
@@ -64,6 +68,8 @@ class NetworkSettings:
             value = getattr(self, name)
             self._require(name, type(value) is int and value >= least, f"an integer ≥ {least}")
         self._require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
+        self._require("input_noise", 0 <= self.input_noise < math.inf, "finite and ≥ 0")
+        self._require("weight_power", 0 < self.weight_power <= 1, "above 0 and at most 1")
         self._require("learning_rate", 0 < self.learning_rate < math.inf, "positive and finite")
         self._require("schedule", self.schedule in ("constant", "cosine"), "constant or cosine")
         self._require("weight_decay", 0 <= self.weight_decay < math.inf, "finite and ≥ 0")
@@ -80,7 +86,7 @@ class NetworkSettings:
 
 
 EXTENDED = NetworkSettings(
-    width=16,
+    width=24,
     layers=1,
     rich_nodes=True,
     rich_edges=True,
@@ -89,11 +95,13 @@ EXTENDED = NetworkSettings(
     gated=True,
     residual=True,
     pool_first=True,
-    dropout=0.1,
-    learning_rate=3e-3,
+    input_noise=0.3,
+    learning_rate=6e-3,
     schedule="cosine",
     weight_decay=0.05,
-    max_epochs=20,
-    validation_parts=6,
-    ensemble=4,
+    max_epochs=10,
+    min_epoch_batches=50,
+    weight_power=0.5,
+    validation_parts=10,
+    ensemble=3,
 )

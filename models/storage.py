@@ -19,14 +19,16 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from models.errors import ModelError
+from models.migration import migrated
 from models.result import ScoredDataset, ScoredEvents, Scores, TrainingRecord
 from models.settings import NetworkSettings
 
 if TYPE_CHECKING:
     from models.prediction import TrainedModel
 
-#: Raise it whenever an older file would be misread, as after a change to the network's inputs.
-FORMAT_VERSION = 1
+#: Raise it whenever an older file would be misread, as after a change to the network's inputs,
+#: and teach `models.migration` to read that file.
+FORMAT_VERSION = 2
 _HEADER = "hh-analysis"
 
 
@@ -61,7 +63,8 @@ def load(path: str | Path) -> TrainedModel:
             raise ValueError("its weights are not all finite")
 
         def network(prefix: str) -> Network:
-            return restore(settings, len(classes), _under(prefix, arrays))
+            weights = migrated(_under(prefix, arrays), header["format_version"])
+            return restore(settings, len(classes), weights)
 
         networks = tuple(
             tuple(network(f"{fold}/{member}/") for member in range(settings.ensemble))
@@ -109,11 +112,8 @@ def _header(**contents: object) -> str:
 def _parse_header(text: str, path: str | Path) -> dict[str, Any]:
     header = json.loads(text)
     version = header["format_version"]
-    if version != FORMAT_VERSION:
-        remedy = "upgrade hh-analysis" if version > FORMAT_VERSION else "make the file again"
-        raise ModelError(
-            f"{path} has format {version}, but this version reads {FORMAT_VERSION}: {remedy}"
-        )
+    if version > FORMAT_VERSION:
+        raise ModelError(f"{path} has format {version}, from a newer release: upgrade hh-analysis")
     return header
 
 

@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from processors.cuts import Candidates
-from processors.kinematics import azimuth, delta_phi, mass, transverse
-from processors.minimisers import W_BOSON, higgsness, mt2, topness
+from processors.kinematics import Array, azimuth, delta_phi, mass, rapidity, ratio, transverse
+from processors.minimisers import HIGGS, W_BOSON, higgsness, mt2, topness
+from processors.other_jets import OtherJets
 from processors.result import FEATURE_COLUMNS
 
 #: Added before the logarithm: a χ² is zero when all its constraints can be met.
 _CHI2_FLOOR = 0.01
 
 
-def event_features(events: Candidates, n_jets: NDArray[np.int64]) -> NDArray[np.float32]:
+def event_features(events: Candidates, others: OtherJets) -> NDArray[np.float32]:
+    columns = {
+        **_usual_variables(events),
+        **_pair_shapes(events),
+        **_against_leptons(events, others.clean_met()),
+        **others.features(),
+    }
+    return np.column_stack([columns[name] for name in FEATURE_COLUMNS]).astype(np.float32)
+
+
+def _transverse_mass(ll: Array, met: Array) -> Array:
+    energy = np.hypot(mass(ll), transverse(ll)) + transverse(met)
+    return np.sqrt(np.maximum(energy**2 - transverse(ll[:, :2] + met) ** 2, 0))
+
+
+def _usual_variables(events: Candidates) -> dict[str, Any]:
     b1, b2, l1, l2, met = events.b1.p4, events.b2.p4, events.l1.p4, events.l2.p4, events.met
     bb, ll = b1 + b2, l1 + l2
     pairings = ((b1 + l1, b2 + l2), (b1 + l2, b2 + l1))
     ll_met = ll[:, :2] + met
-    transverse_energy = np.hypot(mass(ll), transverse(ll)) + transverse(met)
-    columns = {
+    return {
         "m_bb": mass(bb),
         "dr_bb": events.b1.delta_r(events.b2),
         "pt_bb": transverse(bb),
@@ -30,7 +48,7 @@ def event_features(events: Candidates, n_jets: NDArray[np.int64]) -> NDArray[np.
         "met": transverse(met),
         "dphi_ll_met": delta_phi(azimuth(ll), azimuth(met)),
         "dphi_bb_llmet": delta_phi(azimuth(bb), azimuth(ll_met)),
-        "mt_ll_met": np.sqrt(np.maximum(transverse_energy**2 - transverse(ll_met) ** 2, 0)),
+        "mt_ll_met": _transverse_mass(ll, met),
         "m_bbll": mass(bb + ll),
         # Unlike MET, these two do not suffer from pile-up jets.
         "pt_bbll": transverse(bb + ll),
@@ -47,7 +65,6 @@ def event_features(events: Candidates, n_jets: NDArray[np.int64]) -> NDArray[np.
         "minimax_m_bl": np.minimum(*(np.maximum(mass(a), mass(b)) for a, b in pairings)),
         "pt_b2": events.b2.pt,
         "pt_l2": events.l2.pt,
-        "n_jets": n_jets,
         "same_flavour": events.same_flavour,
         "mt2_bl": np.minimum(*(mt2(a, b, met, 0.0) for a, b in pairings)),
         # The W bosons play the invisible particles here.
@@ -56,4 +73,38 @@ def event_features(events: Candidates, n_jets: NDArray[np.int64]) -> NDArray[np.
         "log_higgsness": np.log(higgsness(l1, l2, met) + _CHI2_FLOOR),
         "log_topness": np.log(topness(b1, b2, l1, l2, met) + _CHI2_FLOOR),
     }
-    return np.column_stack([columns[name] for name in FEATURE_COLUMNS]).astype(np.float32)
+
+
+def _pair_shapes(events: Candidates) -> dict[str, Array]:
+    b1, b2, l1, l2 = events.b1, events.b2, events.l1, events.l2
+    bb, ll = b1.p4 + b2.p4, l1.p4 + l2.p4
+    return {
+        # A jet's mass tells how much of its momentum is pile-up or radiation.
+        "b1_mass_share": b1.mass / b1.pt,
+        "b2_mass_share": b2.mass / b2.pt,
+        "m_bb_massless": mass(np.add(*(replace(b, mass=0 * b.mass).p4 for b in (b1, b2)))),
+        "z_bb": b2.pt / (b1.pt + b2.pt),
+        "z_ll": l2.pt / (l1.pt + l2.pt),
+        "dphi_bb": delta_phi(b1.phi, b2.phi),
+        "dphi_ll": delta_phi(l1.phi, l2.phi),
+        "max_eta_b": np.maximum(np.abs(b1.eta), np.abs(b2.eta)),
+        "dy_bb_ll": np.abs(rapidity(bb) - rapidity(ll)),
+        "y_bbll": np.abs(rapidity(bb + ll)),
+        "pt_ll_over_bb": ratio(transverse(ll), transverse(bb)),
+        # Unlike its logarithm, this keeps the spread of the higher masses.
+        "m_ll_share": mass(ll) / HIGGS[0],
+    }
+
+
+def _against_leptons(events: Candidates, met: Array) -> dict[str, Array]:
+    """In the signal, the neutrinos follow the leptons."""
+    ll = events.l1.p4 + events.l2.p4
+    angle, share = azimuth(met) - azimuth(ll), ratio(transverse(met), transverse(ll))
+    along = share * np.cos(angle)
+    return {
+        "clean_met_along": along,
+        "clean_met_across": share * np.abs(np.sin(angle)),
+        "clean_mt_ll_met": _transverse_mass(ll, met),
+        # Near m_Z for Z → ττ.
+        "m_ll_collinear": mass(ll) * (1 + np.maximum(along, 0)),
+    }

@@ -9,6 +9,7 @@ from processors.errors import InputError
 from processors.kernels import delta_r_matrices
 from processors.kinematics import Particles, azimuth, transverse
 from processors.objects import Objects
+from processors.other_jets import other_jets
 from processors.result import NODE_COLUMNS, Graphs
 from processors.settings import SelectionSettings
 
@@ -71,5 +72,5 @@ def build_graphs(
     if settings.event_features:
         from processors.features import event_features  # compiles three minimisers
 
-        features = event_features(selected, n_jets=np.bincount(owners[-1], minlength=size))
+        features = event_features(selected, other_jets(objects.jets, selected, cuts, jet_scale))
     return Graphs(offsets, nodes, delta_r_matrices(offsets, eta, phi), features)

@@ -51,3 +51,22 @@ def transverse(momentum: Array) -> Array:
 
 def azimuth(momentum: Array) -> Array:
     return np.arctan2(momentum[:, 1], momentum[:, 0])
+
+
+def rapidity(p4: Array) -> Array:
+    """A system with m² < 0 counts as massless."""
+    return np.arcsinh(p4[:, 2] / _nonzero(np.hypot(transverse(p4), np.maximum(mass(p4), 0))))
+
+
+def with_axis_of(p4: Array) -> Particles:
+    pt = transverse(p4)
+    return Particles(pt, np.arcsinh(p4[:, 2] / _nonzero(pt)), azimuth(p4), mass(p4))
+
+
+def ratio(a: Array, b: Array) -> Array:
+    return a / _nonzero(b)
+
+
+def _nonzero(gev: Array) -> Array:
+    """Two momenta can cancel exactly, if the cuts let them be back to back."""
+    return np.maximum(gev, 1e-3)

@@ -135,6 +135,16 @@ def test_edge_inputs_of_a_known_pair():
     np.testing.assert_allclose(prepare(graphs, EXTENDED).pairs, expected, rtol=1e-5)
 
 
+def test_standardised_inputs_get_noise_in_training_only():
+    network, features = make_network(EXTENDED), torch.tensor(prepare(GRAPHS, EXTENDED).features)
+    quiet = network.scale_features(features)
+    assert quiet.std(dim=0, correction=0) == pytest.approx(1, abs=1e-4)
+    noise = network.train().scale_features(features) - quiet
+    assert noise.std() == pytest.approx(EXTENDED.input_noise, rel=0.15)
+    unscaled = make_network(replace(EXTENDED, standardise=False)).train()
+    assert torch.equal(unscaled.scale_features(features), features)
+
+
 def test_unusable_graphs_are_refused():
     with pytest.raises(ModelError, match="did not compute them"):
         prepare(replace(GRAPHS, features=GRAPHS.features[:, :0]), EXTENDED)

@@ -144,8 +144,22 @@ def test_classes_weigh_the_same_and_backgrounds_by_cross_section(select, signal,
         brief,
     )
     assert sample.background_classes == ("tt", "tw")
-    totals = np.bincount(sample.label, sample.balanced_weights(np.arange(700)))
+    totals = np.bincount(sample.label, sample.balanced_weights(np.arange(700), power=1))
     np.testing.assert_allclose(totals, [0.5, 0.45, 0.05], rtol=1e-6)
+
+
+def test_the_weight_power_evens_out_both_classes_and_keeps_signs(select, signal, background):
+    weight = np.tile([16.0, 4.0, -1.0], 100)
+    sample = collect(
+        select(
+            hh=("signal", [replace(signal, weight=weight)]),
+            tt=("background", [replace(background, weight=weight)]),
+        ),
+        PAPER,
+    )
+    evened = sample.balanced_weights(np.arange(600), power=0.5)
+    for in_class in (sample.is_signal, ~sample.is_signal):
+        np.testing.assert_allclose(np.unique(evened[in_class]), [-0.001, 0.002, 0.004], rtol=1e-6)
 
 
 def test_the_kappa_mixture_gives_each_value_its_share(select, signal, background, selection):
@@ -217,6 +231,8 @@ def test_a_missing_device_is_refused(selection, monkeypatch):
         {"width": 2.5},
         {"seed": -1},
         {"dropout": 1},
+        {"input_noise": -0.1},
+        {"weight_power": 0},
         {"learning_rate": float("nan")},
         {"schedule": "linear"},
         {"kappa_mixture": ()},

@@ -17,6 +17,7 @@ from processors.result import FEATURE_COLUMNS
 from processors.settings import WIDE, Cuts, NanoAODObjects, SelectionSettings
 from tests import event_loop
 from tests.event_files import collections, random_events, write_delphes, write_nanoaod
+from tests.feature_loop import features_of
 
 EVENTS = random_events(800, seed=1)
 PAPER = Cuts()
@@ -154,16 +155,23 @@ def test_copies_of_a_hard_event_add_no_statistics():
         assert twice[name].variances() == pytest.approx(4 * once[name].variances())
 
 
-def test_event_features_describe_the_selected_objects():
-    features = process(EVENTS, event_features=True)["events"]["nominal"][0].graphs.features
-    found = dict(zip(FEATURE_COLUMNS, features.T, strict=True))
-    events = event_loop.selected(EVENTS, PAPER)
-    jets = [event_loop.jets_of(event, PAPER) for event in events]
-    leptons = [event_loop.leptons_of(event, PAPER) for event in events]
-    assert found["m_bb"] == pytest.approx([event_loop.pair_mass(*j[:2]) for j in jets], rel=1e-5)
-    assert found["dr_ll"] == pytest.approx([event_loop.delta_r(*x) for x in leptons], rel=1e-5)
-    assert found["n_jets"].tolist() == [len(j) for j in jets]
+@pytest.mark.parametrize(("variation", "factor"), [("nominal", 1), ("jes_up", 1.02)])
+def test_event_features_equal_a_plain_event_loop(variation, factor):
+    features = process(EVENTS, event_features=True)["events"][variation][0].graphs.features
+    varied = [event_loop.with_scaled_jets(event, factor, PAPER) for event in EVENTS]
+    expected = [features_of(event, PAPER) for event in event_loop.selected(varied, PAPER)]
+    minimised = {"mt2_bl", "mt2_b", "mt2_l", "log_higgsness", "log_topness"}  # tested on their own
+    for name, column in zip(FEATURE_COLUMNS, features.T, strict=True):
+        if name not in minimised:
+            wanted = [float(event[name]) for event in expected]
+            assert np.ptp(column) > 0, name
+            assert column == pytest.approx(wanted, rel=1e-4, abs=1e-4), name
     assert np.isfinite(features).all()
+
+
+def test_features_of_an_empty_selection():
+    (events,) = process(EVENTS, Cuts(met=1e6), event_features=True)["events"]["nominal"]
+    assert events.graphs.features.shape == (0, len(FEATURE_COLUMNS))
 
 
 def test_an_event_beyond_the_size_limit_is_refused():
