@@ -12,7 +12,8 @@ from jinja2 import StrictUndefined, Template
 
 from benchmarks.classifiers import constant_scores, network_scores, tree_scores
 from benchmarks.development import development_loss, part
-from benchmarks.gain import gain
+from benchmarks.gain import Trainings, gain
+from benchmarks.high_scores import background_at, heaviest, without_heaviest
 from benchmarks.markdown import measured, table
 from benchmarks.variants import DROPPED, STEPS
 from models.result import Scores
@@ -23,6 +24,8 @@ from workflow.config import PRESETS, Config
 
 PAGE = Path("docs/comparison.md")
 SEEDS = (0, 1, 2)
+#: About the two highest bins of `paper`.
+FIXED_SIGNAL = 5
 PAPER, EXTENDED = PRESETS["paper"], PRESETS["extended"]
 TREE_GRID = [
     {"max_depth": depth, "learning_rate": rate, "weight_power": power}
@@ -46,6 +49,15 @@ class Classifier:
     def mean(self, figure: Callable[[Sensitivity], float]) -> tuple[float, float]:
         values = [figure(seed) for seed in self.seeds]
         return np.mean(values), np.std(values, ddof=1) if len(values) > 1 else 0.0
+
+    def background(self) -> str:
+        settings, seeds = self.trainings
+        values, errors = np.transpose(
+            [background_at(FIXED_SIGNAL, own, settings.luminosity_fb) for own in seeds]
+        )
+        if len(seeds) == 1:  # a constant score cannot be cut on
+            return ""
+        return f"{values.mean():.0f} ± {values.std(ddof=1):.0f} ± {errors.mean():.0f}"
 
     def answer(self, quantity: str, name: str) -> tuple[float, float, float]:
         """The mean and the spread over seeds, and the bootstrap error."""
@@ -86,6 +98,7 @@ def main_table(classifiers: dict[str, Classifier]) -> str:
             "Background efficiency at 64%",
             lambda c: measured(*c.mean(lambda s: s.roc.background_efficiency_at_target)),
         ),
+        row(f"Background at {FIXED_SIGNAL} signal events", Classifier.background),
         *(row(f"Significance, {label}", answer("significance", n)) for n, label in ANSWERS.items()),
         *(row(f"Limit, {label}", answer("expected_limit", n)) for n, label in ANSWERS.items()),
         *(row(f"κλ, {ANSWERS[n]}", kappa(n)) for n in ("stat_only", "with_systematics")),
@@ -93,13 +106,27 @@ def main_table(classifiers: dict[str, Classifier]) -> str:
     return table(["", *classifiers], rows)
 
 
-def gain_table(classifiers: dict[str, Classifier], baseline: Classifier) -> str:
+def gain_table(classifiers: dict[str, Trainings], baseline: Trainings) -> str:
     rows = []
-    for name, classifier in classifiers.items():
-        figures = gain(classifier.trainings, baseline.trainings)
+    for name, trainings in classifiers.items():
+        figures = gain(trainings, baseline)
         cells = (" ± ".join(f"{vars(figure)[n]:.2f}" for figure in figures) for n in ANSWERS)
         rows.append([name, *cells])
     return table(["Over `paper`", *ANSWERS.values()], rows)
+
+
+def _without_heaviest(classifier: Classifier) -> Trainings:
+    settings, seeds = classifier.trainings
+    return settings, [without_heaviest(own, settings) for own in seeds]
+
+
+def heaviest_table(classifiers: dict[str, Classifier]) -> str:
+    rows = []
+    for name, classifier in classifiers.items():
+        settings, seeds = classifier.trainings
+        found = (heaviest(own, settings) for own in seeds)
+        rows.append([name, *(f"{events:.0f} (`{process}`)" for events, process, _ in found)])
+    return table(["Heaviest, in expected events", *(f"seed {seed}" for seed in SEEDS)], rows)
 
 
 def best_bins(classifiers: dict[str, Classifier]) -> str:
@@ -139,18 +166,22 @@ def variant_table(variants: dict[str, tuple[Config, dict[str, Any]]]) -> str:
     for name, (config, options) in variants.items():
         scores = network_scores(config, **options)
         result = quoted(config, scores, kappa=True)
+        luminosity = config.stats.luminosity_fb
+        background = background_at(FIXED_SIGNAL, part(scores, development=False), luminosity)
         significances = (vars(result.significance)[n] for n in list(ANSWERS)[:3])
         rows.append(
             [
                 name,
                 f"{development_loss(scores):.3f}",
                 f"{result.roc.auc:.3f}",
+                "{:.0f} ± {:.0f}".format(*background),
                 *(f"{significance:.3f}" for significance in significances),
                 _intervals(result.allowed_kappa.stat_only),
             ]
         )
     significances = (f"Z, {label}" for label in list(ANSWERS.values())[:3])
-    return table(["", "Development loss", "AUC", *significances, "κλ, statistics only"], rows)
+    before_binning = "Development loss", "AUC", f"Background at {FIXED_SIGNAL}"
+    return table(["", *before_binning, *significances, "κλ, statistics only"], rows)
 
 
 def main() -> None:
@@ -162,13 +193,17 @@ def main() -> None:
         "`extended`": Classifier(EXTENDED, [network_scores(EXTENDED, seed=s) for s in SEEDS]),
     }
     networks = {name: classifiers[name] for name in ("`paper`", "`extended`")}
+    baseline = classifiers["`paper`"]
+    rivals = {name: classifiers[name] for name in ("boosted trees", "`extended`")}
     template = Path(__file__).with_suffix(".md.j2").read_text()
     page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
         results=main_table(classifiers),
-        gain=gain_table(
-            {name: classifiers[name] for name in ("boosted trees", "`extended`")},
-            classifiers["`paper`"],
+        gain=gain_table({n: c.trainings for n, c in rivals.items()}, baseline.trainings),
+        heaviest=heaviest_table({"`paper`": baseline, **rivals}),
+        diagnosis=gain_table(
+            {n: _without_heaviest(c) for n, c in rivals.items()}, _without_heaviest(baseline)
         ),
+        fixed_signal=FIXED_SIGNAL,
         tree=", ".join(f"`{name}` = {value}" for name, value in tree.items()),
         steps=variant_table({name: (config, {}) for name, config in STEPS.items()}),
         dropped=variant_table({name: (config, {}) for name, config in DROPPED.items()}),

@@ -1,0 +1,51 @@
+"""What the background at high scores is made of, whatever the binning rule makes of it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from models.result import ScoredEvents, Scores
+from stats.binning import cut_keeping
+from stats.samples import samples_of
+from stats.settings import StatsSettings
+
+
+def background_at(
+    signal_events: float, scores: Scores, luminosity_fb: float
+) -> tuple[float, float]:
+    """The background events above the score that keeps this much signal, and their MC error."""
+    samples = samples_of(scores)
+    cut = cut_keeping(samples.signal.nominal, signal_events / luminosity_fb)
+    xsec_fb, variance = np.sum([e[e.score >= cut].total() for e in samples.background_events()], 0)
+    return xsec_fb * luminosity_fb, np.sqrt(variance) * luminosity_fb
+
+
+def heaviest(scores: Scores, settings: StatsSettings) -> tuple[float, str, int]:
+    """Expected events, process and identity of the heaviest hard event above the working point."""
+    samples = samples_of(scores)
+    signal = samples.signal.nominal
+    cut = cut_keeping(signal, settings.signal_efficiency * signal.weight.sum())
+    candidates = []
+    for process, sample in samples.backgrounds.items():
+        events = sample.nominal
+        weights = np.bincount(events.hard, events.weight * (events.score >= cut))
+        identity = int(sample.identities[weights.argmax()])
+        candidates.append((weights.max() * settings.luminosity_fb, process, identity))
+    return max(candidates)
+
+
+def without_heaviest(scores: Scores, settings: StatsSettings) -> Scores:
+    """A diagnosis, never a result: it leaves the background too low."""
+    *_, identity = heaviest(scores, settings)
+
+    def emptied(events: ScoredEvents) -> ScoredEvents:
+        return replace(events, weight=events.weight * (events.identity != identity))
+
+    return Scores(
+        tuple(
+            replace(d, variations={name: emptied(e) for name, e in d.variations.items()})
+            for d in scores.datasets
+        )
+    )
