@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
 
 from models.result import Scores
 from models.scoring import score, score_with
@@ -74,6 +75,8 @@ def tree_scores(config: Config, options: dict[str, Any], *, seed: int = 0) -> Sc
     tree = {name: value for name, value in options.items() if name != "weight_power"}
     tree |= {"max_iter": 250, "min_samples_leaf": 60, "max_features": 0.3, "early_stopping": False}
 
+    # On a busy machine, scikit-learn's threads wait for each other and take twenty times as long.
+    @threadpool_limits.wrap(1, "openmp")
     def make(selection: Selection) -> Scores:
         chunks = [(d.kind == "signal", e) for d in selection.datasets for e in d.events()]
         features = np.concatenate([e.graphs.features for _, e in chunks])
