@@ -46,7 +46,7 @@ def test_roulette_leaves_the_sum_of_weights_unchanged(signal, tmp_path):
     process, work, _ = signal
     (tmp_path / "events.lhe").symlink_to(work / "events.lhe")
     # At this density, even the least important events survive often enough to be counted.
-    piece = PIECE.model_copy(update={"copies": 10, "density": 2e4, "passes": 1.5})
+    piece = PIECE.model_copy(update={"copies": 6, "density": 1e4, "passes": 2})
     events, counters = slim.read_detector_output(
         chain.shower_and_detect(
             Generators(),
@@ -57,7 +57,7 @@ def test_roulette_leaves_the_sum_of_weights_unchanged(signal, tmp_path):
         )
     )
     weights = ak.to_numpy(events.Weight)
-    assert weights.min() < 0.6 < 4 < weights.max()  # both splitting and roulette took place
+    assert weights.min() < 0.1 < 4 < weights.max()  # both splitting and roulette took place
     assert weights.sum() == pytest.approx(counters["trials"], rel=0.2)
 
 
