@@ -114,6 +114,8 @@ def _parse_header(text: str, path: str | Path) -> dict[str, Any]:
     version = header["format_version"]
     if version > FORMAT_VERSION:
         raise ModelError(f"{path} has format {version}, from a newer release: upgrade hh-analysis")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ModelError(f"{path} has format {version}, which no release wrote: make it again")
     return header
 
 

@@ -42,11 +42,14 @@ def test_weights_that_do_not_fit_their_settings_are_refused(tmp_path, model):
         storage.load(tmp_path / "model")
 
 
-def test_a_newer_file_is_refused(tmp_path, model, monkeypatch):
+@pytest.mark.parametrize(
+    ("version", "remedy"), [(storage.FORMAT_VERSION + 1, "upgrade"), (0, "make it again")]
+)
+def test_an_unknown_format_is_refused(tmp_path, model, monkeypatch, version, remedy):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
+        patch.setattr(storage, "FORMAT_VERSION", version)
         storage.save(model, tmp_path / "model")
-    with pytest.raises(ModelError, match="upgrade"):
+    with pytest.raises(ModelError, match=remedy):
         storage.load(tmp_path / "model")
 
 

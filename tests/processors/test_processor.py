@@ -166,6 +166,10 @@ def test_event_features_equal_a_plain_event_loop(variation, factor):
             wanted = [float(event[name]) for event in expected]
             assert np.ptp(column) > 0, name
             assert column == pytest.approx(wanted, rel=1e-4, abs=1e-4), name
+            if name in ("m_bb", "dr_ll"):
+                assert column == pytest.approx(wanted, rel=1e-5), name
+            if name == "n_jets":
+                assert column.tolist() == wanted
     assert np.isfinite(features).all()
 
 
