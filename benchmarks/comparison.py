@@ -33,17 +33,13 @@ TREE_GRID = [
 ]
 
 
-def quoted(config: Config, scores: Scores, *, kappa: bool = False) -> Sensitivity:
-    return sensitivity(part(scores, development=False), config.stats, kappa=kappa)
-
-
 class Classifier:
     """One classifier's results without the development events, for each seed."""
 
     def __init__(self, config: Config, scores: Sequence[Scores]) -> None:
-        self.trainings = config.stats, [part(own, development=False) for own in scores]
-        self.first = self.trainings[1][0]
-        self.seeds = [quoted(config, own, kappa=own is scores[0]) for own in scores]
+        quoted = [part(own, development=False) for own in scores]
+        self.trainings, self.first = (config.stats, quoted), quoted[0]
+        self.seeds = [sensitivity(own, config.stats, kappa=own is self.first) for own in quoted]
         self.inference: Inference = infer(self.first, config.stats)
 
     def mean(self, figure: Callable[[Sensitivity], float]) -> tuple[float, float]:
@@ -52,11 +48,11 @@ class Classifier:
 
     def background(self) -> str:
         settings, seeds = self.trainings
+        if len(seeds) == 1:  # a constant score cannot be cut on
+            return ""
         values, errors = np.transpose(
             [background_at(FIXED_SIGNAL, own, settings.luminosity_fb) for own in seeds]
         )
-        if len(seeds) == 1:  # a constant score cannot be cut on
-            return ""
         return f"{values.mean():.0f} ± {values.std(ddof=1):.0f} ± {errors.mean():.0f}"
 
     def answer(self, quantity: str, name: str) -> tuple[float, float, float]:
@@ -165,9 +161,9 @@ def variant_table(variants: dict[str, tuple[Config, dict[str, Any]]]) -> str:
     rows = []
     for name, (config, options) in variants.items():
         scores = network_scores(config, **options)
-        result = quoted(config, scores, kappa=True)
-        luminosity = config.stats.luminosity_fb
-        background = background_at(FIXED_SIGNAL, part(scores, development=False), luminosity)
+        quoted = part(scores, development=False)
+        result = sensitivity(quoted, config.stats)
+        background = background_at(FIXED_SIGNAL, quoted, config.stats.luminosity_fb)
         significances = (vars(result.significance)[n] for n in list(ANSWERS)[:3])
         rows.append(
             [
