@@ -12,7 +12,7 @@ from processors.kinematics import Array, Particles, mass, with_axis_of
 from processors.objects import Collection
 from processors.settings import Cuts
 
-#: In GeV: with 100 collisions, a jet of this pT is as likely to be pile-up as not.
+#: In GeV: a jet of this pT is taken to be pile-up half the time. A rough value, for 100 collisions.
 _PILE_UP_PT = 35.0
 #: A jet this close to the b pair may be its radiation.
 _RADIATION_DR = 1.1
