@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from models.errors import ModelError
 from models.settings import NetworkSettings
-from processors.result import FEATURE_COLUMNS, NODE_COLUMNS, Graphs
+from processors.result import FEATURE_COLUMNS, NODE_COLUMNS, Graphs, ranges
 
 Indices = NDArray[np.int64]
 
@@ -45,10 +45,10 @@ class Inputs:
 
     def take(self, events: Indices) -> Inputs:
         sizes = self.sizes[events]
-        pairs = _runs(self.pair_starts[events], _pair_counts(sizes))
+        pairs = ranges(self.pair_starts[events], _pair_counts(sizes))
         return Inputs(
             sizes,
-            self.nodes.take(_runs(self.node_starts[events], sizes), axis=0),
+            self.nodes.take(ranges(self.node_starts[events], sizes), axis=0),
             self.delta_r.take(pairs),
             self.pairs.take(pairs, axis=0),
             self.features.take(events, axis=0),
@@ -69,7 +69,7 @@ def _pair_ends(sizes: Indices) -> tuple[Indices, Indices]:
     event_start = np.repeat(_starts(sizes), sizes)
     nodes = np.arange(len(event_start))
     earlier_nodes = nodes - event_start
-    return np.repeat(nodes, earlier_nodes), _runs(event_start, earlier_nodes)
+    return np.repeat(nodes, earlier_nodes), ranges(event_start, earlier_nodes)
 
 
 def prepare(graphs: Graphs, settings: NetworkSettings) -> Inputs:
@@ -130,8 +130,3 @@ def _pair_counts(sizes: Indices) -> Indices:
 
 def _starts(lengths: Indices) -> Indices:
     return np.cumsum(lengths) - lengths
-
-
-def _runs(starts: Indices, lengths: Indices) -> Indices:
-    """Return start, start + 1, … for each run, one after another."""
-    return np.repeat(starts - _starts(lengths), lengths) + np.arange(lengths.sum())

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from processors.cuts import Candidates, particles
+from processors.cuts import Candidates, Indices, particles
 from processors.errors import InputError
 from processors.kernels import delta_r_matrices
 from processors.kinematics import Particles, azimuth, transverse
-from processors.objects import Objects
+from processors.objects import Collection, Objects
 from processors.other_jets import other_jets
 from processors.result import NODE_COLUMNS, Graphs
 from processors.settings import SelectionSettings
@@ -33,6 +33,16 @@ def _nodes(objects: Particles, **labels: np.ndarray | float) -> np.ndarray:
     return nodes
 
 
+def _accepted(
+    collection: Collection, selected: Candidates, min_pt: float, max_eta: float, scale: float = 1.0
+) -> tuple[Particles, Indices, Indices]:
+    """The objects, their rows in the collection, and their places among the selected events."""
+    rows, owner = collection.rows(selected.events)
+    found = particles(collection, rows).scaled(scale)
+    accepted = (found.pt > min_pt) & (np.abs(found.eta) < max_eta)
+    return found[accepted], rows[accepted], owner[accepted]
+
+
 def build_graphs(
     objects: Objects, selected: Candidates, settings: SelectionSettings, jet_scale: float
 ) -> Graphs:
@@ -41,22 +51,19 @@ def build_graphs(
     zero = np.zeros(size)
     met = Particles(transverse(selected.met), zero, azimuth(selected.met), zero)
     blocks, owners = [_nodes(met, met=1)], [np.arange(size)]
-    for collection, scale, min_pt, max_eta, labels in (
-        (objects.photons, 1.0, cuts.photon_pt, cuts.photon_eta, {"photon": 1}),
-        (objects.electrons, 1.0, cuts.lepton_pt, cuts.lepton_eta, {"flavour": 1}),
-        (objects.muons, 1.0, cuts.lepton_pt, cuts.lepton_eta, {"flavour": -1}),
-        (objects.jets, jet_scale, cuts.jet_pt, cuts.jet_eta, {}),
+    for collection, min_pt, max_eta, labels in (
+        (objects.photons, cuts.photon_pt, cuts.photon_eta, {"photon": 1}),
+        (objects.electrons, cuts.lepton_pt, cuts.lepton_eta, {"flavour": 1}),
+        (objects.muons, cuts.lepton_pt, cuts.lepton_eta, {"flavour": -1}),
     ):
-        rows, owner = collection.rows(selected.events)
-        found = particles(collection, rows).scaled(scale)
-        accepted = (found.pt > min_pt) & (np.abs(found.eta) < max_eta)
-        per_object = {}
-        if "charge" in collection.columns:
-            per_object["charge"] = collection["charge"][rows[accepted]]
-        if "tagged" in collection.columns:
-            per_object["b_tag"] = np.where(collection["tagged"][rows[accepted]], 1, -1)
-        blocks.append(_nodes(found[accepted], **labels, **per_object))
-        owners.append(owner[accepted])
+        found, rows, owner = _accepted(collection, selected, min_pt, max_eta)
+        charge = collection["charge"][rows] if "charge" in collection.columns else 0
+        blocks.append(_nodes(found, charge=charge, **labels))
+        owners.append(owner)
+    jets, rows, jet_owner = _accepted(objects.jets, selected, cuts.jet_pt, cuts.jet_eta, jet_scale)
+    tagged = objects.jets["tagged"][rows]
+    blocks.append(_nodes(jets, b_tag=np.where(tagged, 1, -1)))
+    owners.append(jet_owner)
 
     nodes, owner = np.concatenate(blocks), np.concatenate(owners)
     # Positive floats sort as their bit patterns do, which makes one key of event and pT.
@@ -72,5 +79,5 @@ def build_graphs(
     if settings.event_features:
         from processors.features import event_features  # compiles three minimisers
 
-        features = event_features(selected, other_jets(objects.jets, selected, cuts, jet_scale))
+        features = event_features(selected, other_jets(jets, tagged, jet_owner, selected))
     return Graphs(offsets, nodes, delta_r_matrices(offsets, eta, phi), features)

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.cuts import Candidates, Indices, particles
+from processors.cuts import Candidates, Indices
 from processors.kinematics import Array, Particles, mass, with_axis_of
-from processors.objects import Collection
-from processors.settings import Cuts
 
 #: In GeV: a jet of this pT is taken to be pile-up half the time. A rough value, for 100 collisions.
 _PILE_UP_PT = 35.0
@@ -60,11 +58,11 @@ class OtherJets:
         }
 
 
-def other_jets(jets: Collection, events: Candidates, cuts: Cuts, jet_scale: float) -> OtherJets:
-    rows, owner = jets.rows(events.events)
-    found = particles(jets, rows).scaled(jet_scale)
-    accepted = np.flatnonzero((found.pt > cuts.jet_pt) & (np.abs(found.eta) < cuts.jet_eta))
-    falling = accepted[np.lexsort([-found.pt[accepted], owner[accepted]])]
+def other_jets(
+    jets: Particles, tagged: NDArray[np.bool_], owner: Indices, events: Candidates
+) -> OtherJets:
+    """Of each event's accepted jets, those after the two leading ones."""
+    falling = np.lexsort([-jets.pt, owner])
     rank = np.arange(len(falling)) - np.searchsorted(owner[falling], owner[falling])
     others = falling[rank >= 2]
-    return OtherJets(found[others], jets["tagged"][rows[others]], owner[others], events)
+    return OtherJets(jets[others], tagged[others], owner[others], events)
