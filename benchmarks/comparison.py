@@ -13,7 +13,7 @@ from jinja2 import StrictUndefined, Template
 from benchmarks.classifiers import constant_scores, network_scores, tree_scores
 from benchmarks.development import development_loss, part
 from benchmarks.gain import Trainings, gain
-from benchmarks.high_scores import background_at, heaviest, without_heaviest
+from benchmarks.high_scores import background_at, heaviest, highest_bin, without_heaviest
 from benchmarks.markdown import measured, table
 from benchmarks.variants import DROPPED, STEPS
 from models.result import Scores
@@ -73,6 +73,7 @@ ANSWERS = {
     "single_bin": "one bin, full model",
     "counting": "Eq. 11",
 }
+CATEGORIES = {"different_flavour": "eμ", "same_flavour": "ee and μμ"}
 
 
 def main_table(classifiers: dict[str, Classifier]) -> str:
@@ -129,22 +130,13 @@ def best_bins(classifiers: dict[str, Classifier]) -> str:
     rows = []
     for name, classifier in classifiers.items():
         for category in classifier.inference.categories:
-            by_slice, by_event = {}, {}
-            for dataset in classifier.first.datasets:
-                events = dataset.variations["nominal"]
-                inside = (events.score >= category.edges[-2]) & (dataset.kind == "background")
-                if category.name != "all":
-                    inside &= events.same_flavour == (category.name == "same_flavour")
-                by_slice[dataset.name] = events.weight[inside].sum()
-                for identity, weight in zip(
-                    events.identity[inside], events.weight[inside], strict=True
-                ):
-                    by_event[identity] = by_event.get(identity, 0) + weight
-            weights = np.array(list(by_event.values()))
+            by_hard_event = highest_bin(classifier.first, category)
+            by_slice = {name: own.sum() for name, own in by_hard_event.items()}
+            weights = np.concatenate(list(by_hard_event.values()))
             largest = sorted(by_slice, key=by_slice.get, reverse=True)[:4]
             rows.append(
                 [
-                    name if category.name == "all" else f"{name}, {category.name}",
+                    name if category.name == "all" else f"{name}, {CATEGORIES[category.name]}",
                     f"{category.signal.values[-1]:.1f}",
                     f"{category.total_background.values[-1]:.0f}",
                     len(weights),
@@ -191,10 +183,12 @@ def main() -> None:
     networks = {name: classifiers[name] for name in ("`paper`", "`extended`")}
     baseline = classifiers["`paper`"]
     rivals = {name: classifiers[name] for name in ("boosted trees", "`extended`")}
+    gains = {name: classifier.trainings for name, classifier in rivals.items()}
+    gains["`extended` without categories"] = PAPER.stats, gains["`extended`"][1]
     template = Path(__file__).with_suffix(".md.j2").read_text()
     page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
         results=main_table(classifiers),
-        gain=gain_table({n: c.trainings for n, c in rivals.items()}, baseline.trainings),
+        gain=gain_table(gains, baseline.trainings),
         heaviest=heaviest_table({"`paper`": baseline, **rivals}),
         diagnosis=gain_table(
             {n: _without_heaviest(c) for n, c in rivals.items()}, _without_heaviest(baseline)

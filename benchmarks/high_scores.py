@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from models.result import ScoredEvents, Scores
-from stats.binning import cut_keeping
-from stats.samples import samples_of
+from stats.binning import Region, cut_keeping
+from stats.result import Category
+from stats.samples import merge, samples_of
 from stats.settings import StatsSettings
 
 
@@ -20,6 +21,16 @@ def background_at(
     cut = cut_keeping(samples.signal.nominal, signal_events / luminosity_fb)
     xsec_fb, variance = np.sum([e[e.score >= cut].total() for e in samples.background_events()], 0)
     return xsec_fb * luminosity_fb, np.sqrt(variance) * luminosity_fb
+
+
+def highest_bin(scores: Scores, category: Category) -> dict[str, np.ndarray]:
+    """For each background dataset, the weights of its hard events in that bin."""
+    region, weights = Region(category.name, True, (category.edges[-2], np.inf)), {}
+    for dataset in (d for d in scores.datasets if d.kind == "background"):
+        events = merge([dataset]).nominal
+        sums = np.bincount(events.hard, events.weight * region.contains(events))
+        weights[dataset.name] = sums[sums != 0]
+    return weights
 
 
 def heaviest(scores: Scores, settings: StatsSettings) -> tuple[float, str, int]:

@@ -33,11 +33,9 @@ def total(
     datasets: Sequence[SelectedDataset], factor: Callable[[Events], object] = lambda events: 1
 ) -> tuple[float, float]:
     """A cross section and its error, with the copies of a hard event summed first."""
-    by_hard_event: dict[int, float] = defaultdict(float)
-    for events in (events for dataset in datasets for events in dataset.events()):
-        for identity, weight in zip(events.identity, events.weight * factor(events), strict=True):
-            by_hard_event[identity] += weight
-    weights = np.array(list(by_hard_event.values()))
+    chunks = [events for dataset in datasets for events in dataset.events()]
+    _, hard = np.unique(np.concatenate([events.identity for events in chunks]), return_inverse=True)
+    weights = np.bincount(hard, np.concatenate([e.weight * factor(e) for e in chunks]))
     return weights.sum(), float(np.linalg.norm(weights))
 
 
