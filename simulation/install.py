@@ -41,7 +41,8 @@ def install(generators: Generators) -> None:
     builds = json.loads(_micromamba("search", "--json", _MADGRAPH))["result"]["pkgs"]
     usable = [build for build in builds if build["build"].startswith("py311")]
     newest = max(usable, key=lambda build: build["build_number"])
-    _micromamba("install", "--yes", "--prefix", environment, newest["url"])
+    # MadGraph edits its own files. As hard links, they would also change in the package cache.
+    _micromamba("install", "--yes", "--always-copy", "--prefix", environment, newest["url"])
 
     with (generators.madgraph / "input/mg5_configuration.txt").open("a") as settings:
         settings.write(_MADGRAPH_SETTINGS)
