@@ -16,15 +16,13 @@ import torch
 
 from benchmarks.random_events import random_events, random_graphs, write_dataset
 from benchmarks.textbook import TextbookNetwork, event_graphs
-from models.batch import Batch
-from models.dense_batch import DenseBatch
+from models.batching import DGL_EVENTS, DglBatcher
 from models.device import one_thread
-from models.dgl_batch import DglBatch
 from models.dgl_library import dgl
-from models.fitting import make_optimiser, step
-from models.inputs import Inputs, prepare
+from models.inputs import prepare
+from models.learner import Learner
 from models.network import Network
-from models.prediction import BATCH_SIZE
+from models.prediction import probabilities
 from models.scoring import score
 from models.settings import EXTENDED, NetworkSettings
 from models.storage import load, save
@@ -35,13 +33,12 @@ EVENTS = 3072
 ROUNDS = 3
 CHUNK = 2500
 KINDS: tuple[Kind, ...] = ("signal", "background")
-CPU = torch.device("cpu")
 LABELS = np.arange(EVENTS) % 2
-TRAINING_BATCHES = np.split(np.random.default_rng(0).permutation(EVENTS), EVENTS // 128)
-SCORING_BATCHES = np.split(np.arange(EVENTS), EVENTS // BATCH_SIZE["cpu"])
+TRAINING_BATCHES = np.random.default_rng(0).permutation(EVENTS).reshape(-1, 128)
+SCORING_BATCHES = np.arange(EVENTS).reshape(-1, DGL_EVENTS)
 
 #: One pass of training, and one of scoring.
-Passes = tuple[Callable[[], None], Callable[[], torch.Tensor]]
+Passes = tuple[Callable[[], object], Callable[[], torch.Tensor]]
 
 
 def textbook_passes(start: Network, graphs: Graphs) -> Passes:
@@ -65,24 +62,24 @@ def textbook_passes(start: Network, graphs: Graphs) -> Passes:
     return training, scoring
 
 
-def our_passes(start: Network, graphs: Graphs, layout: Callable[[Inputs], Batch]) -> Passes:
-    network, inputs = deepcopy(start), prepare(graphs, start.settings)
-    optimiser = make_optimiser(network)
-    weight = np.full(128, 1 / 128)
+def our_passes(start: Network, graphs: Graphs) -> Passes:
+    network = deepcopy(start)
+    learner = Learner(network, DglBatcher(prepare(graphs, start.settings)), LABELS)
+    weights, rates = np.full(TRAINING_BATCHES.shape, 1 / 128), np.full(len(TRAINING_BATCHES), 1e-3)
 
-    def training() -> None:
-        network.train()
-        for events in TRAINING_BATCHES:
-            step(network, optimiser, layout(inputs.take(events)), LABELS[events], weight)
-
-    @torch.inference_mode()
     def scoring() -> torch.Tensor:
-        network.eval()
-        fresh = prepare(graphs, start.settings)
-        batches = (layout(fresh.take(events)) for events in SCORING_BATCHES)
-        return torch.cat([network(batch)[:, 0].exp() for batch in batches])
+        fresh = DglBatcher(prepare(graphs, start.settings))
+        answers = probabilities([network.eval()], fresh, np.arange(EVENTS))
+        return torch.from_numpy(answers[:, 0])
 
-    return training, scoring
+    return lambda: learner.epoch(TRAINING_BATCHES, weights, rates), scoring
+
+
+def require_agreement(ours: torch.Tensor, textbook: torch.Tensor) -> None:
+    difference = (ours - textbook).abs().max().item()
+    print(f"scores differ from the textbook's by at most {difference:.1e}")
+    if not difference < 1e-5:
+        raise SystemExit("the networks disagree, so their speeds cannot be compared")
 
 
 def rate(run: Callable[[], object]) -> float:
@@ -98,17 +95,11 @@ def report_speed() -> None:
     extended.standardise(prepare(graphs, EXTENDED))
     passes = {
         "textbook": textbook_passes(paper, graphs),
-        "paper, DGL": our_passes(paper, graphs, DglBatch),
-        "paper, dense": our_passes(paper, graphs, lambda inputs: DenseBatch(inputs, CPU)),
-        "extended, DGL": our_passes(extended, graphs, DglBatch),
+        "paper": our_passes(paper, graphs),
+        "extended": our_passes(extended, graphs),
     }
     print(f"{EVENTS} random graphs with {graphs.sizes.mean():.1f} nodes on average, one thread")
-    expected = passes["textbook"][1]()
-    for name in ("paper, DGL", "paper, dense"):
-        difference = (passes[name][1]() - expected).abs().max().item()
-        print(f"{name}: scores differ from the textbook's by at most {difference:.1e}")
-        if not difference < 1e-5:
-            raise SystemExit("the networks disagree, so their speeds cannot be compared")
+    require_agreement(passes["paper"][1](), passes["textbook"][1]())
 
     # Taking turns gives every contender the same machine load.
     rounds = [[[rate(run) for run in both] for both in passes.values()] for _ in range(ROUNDS)]

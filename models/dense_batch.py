@@ -10,27 +10,42 @@ from torch import Tensor, nn
 from models.inputs import Inputs
 
 
-class DenseBatch:
-    """Nodes are (event, node, channel), and edges (event, receiver, sender, channel)."""
+class DeviceInputs:
+    """`Inputs`, copied to a device once. Nodes and pairs end in a row of zeros, for padding."""
 
     def __init__(self, inputs: Inputs, device: torch.device) -> None:
-        places = np.arange(inputs.sizes.max())
-        present = torch.tensor(places < inputs.sizes[:, None], device=device)
-        below_diagonal = present[:, :, None] & torch.tensor(places[:, None] > places, device=device)
+        def with_zero_row(rows: NDArray[np.float32]) -> Tensor:
+            return nn.functional.pad(torch.tensor(rows, device=device), (0, 0, 0, 1))
 
-        def padded(rows: NDArray[np.float32], where: Tensor) -> Tensor:
-            tensor = torch.zeros(*where.shape, rows.shape[1], device=device)
-            tensor[where] = torch.tensor(rows, device=device)
-            return tensor
-
-        def symmetric(rows: NDArray[np.float32]) -> Tensor:
-            lower = padded(rows, below_diagonal)
-            return lower + lower.transpose(1, 2)
-
-        self.nodes = padded(inputs.nodes, present)
-        self.delta_r = symmetric(inputs.delta_r[:, None])
-        self.pairs = symmetric(inputs.pairs)
+        self.sizes = torch.tensor(inputs.sizes, device=device)
+        self.node_starts = torch.tensor(inputs.node_starts, device=device)
+        self.pair_starts = torch.tensor(inputs.pair_starts, device=device)
+        self.nodes = with_zero_row(inputs.nodes)
+        self.delta_r = with_zero_row(inputs.delta_r[:, None])
+        self.pairs = with_zero_row(inputs.pairs)
         self.features = torch.tensor(inputs.features, device=device)
+
+
+class DenseBatch:
+    """Nodes are (event, node, channel), and edges (event, receiver, sender, channel).
+
+    Each event is padded to `places` nodes, on the device.
+    """
+
+    def __init__(self, inputs: DeviceInputs, events: Tensor, places: int) -> None:
+        place = torch.arange(places, device=events.device)
+        present = place < inputs.sizes[events, None]
+        node = torch.where(present, inputs.node_starts[events, None] + place, -1)
+        later, earlier = place[:, None].maximum(place), place[:, None].minimum(place)
+        pair = torch.where(
+            present[:, later] & (later > earlier),
+            inputs.pair_starts[events, None, None] + (later * (later - 1) // 2 + earlier),
+            -1,
+        )
+        self.nodes = inputs.nodes[node]
+        self.delta_r = inputs.delta_r[pair]
+        self.pairs = inputs.pairs[pair]
+        self.features = inputs.features[events]
         self._present = present[:, :, None].float()
 
     def on_edges(self, of_senders: Tensor, of_receivers: Tensor, of_pairs: Tensor) -> Tensor:

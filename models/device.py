@@ -7,12 +7,8 @@ from contextlib import contextmanager
 
 import torch
 
-from models.batch import Batch
-from models.dense_batch import DenseBatch
-from models.dgl_batch import DglBatch
 from models.dgl_library import dgl
 from models.errors import ModelError
-from models.inputs import Inputs
 
 
 def choose_device(name: str) -> torch.device:
@@ -23,10 +19,6 @@ def choose_device(name: str) -> torch.device:
     if name == "cuda":
         raise ModelError(f"torch {torch.__version__} finds no CUDA device; use cpu or auto")
     return torch.device("cpu")
-
-
-def make_batch(inputs: Inputs, device: torch.device) -> Batch:
-    return DglBatch(inputs) if device.type == "cpu" else DenseBatch(inputs, device)
 
 
 @contextmanager

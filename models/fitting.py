@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from models.batch import Batch
-from models.device import make_batch, one_thread
+from models.batching import Batcher, make_batcher
+from models.device import one_thread
 from models.folds import split
 from models.inputs import Indices
+from models.learner import Learner, cross_entropy
 from models.network import Network
 from models.prediction import probabilities
 from models.result import LossCurve
 from models.sample import Sample
 from models.settings import NetworkSettings
-
-#: An event of negative weight would otherwise pay the network without bound for being wrong.
-_MOST_LOSS_IF_NEGATIVE = 5.0
 
 
 def fit(
@@ -36,29 +32,21 @@ def fit(
         network = Network(settings, len(sample.background_classes))
         if settings.standardise:
             network.standardise(sample.inputs.take(fitted))
-        network.to(device)
-        optimiser = make_optimiser(network)
+        batcher = make_batcher(sample.inputs, device)
+        learner = Learner(network.to(device), batcher, sample.label)
         batch_size = min(settings.batch_size, len(fitted))
         batches = max(math.ceil(len(fitted) / batch_size), settings.min_epoch_batches)
-        rates = learning_rates(settings, batches)
         weight = sample.balanced_weights(fitted, settings.weight_power)
 
         training_losses: list[float] = []
         validation_losses: list[float] = []
-        for epoch in range(1, settings.max_epochs + 1):
+        for epoch, rates in enumerate(learning_rates(settings, batches), start=1):
             drawn, factors = draw(
                 weight, sample.is_signal[fitted], batches * batch_size, settings.sampling_power, rng
             )
-            network.train()
-            total = torch.zeros((), device=device)
-            for events, factor in zip(
-                np.split(fitted[drawn], batches), np.split(factors, batches), strict=True
-            ):
-                optimiser.param_groups[0]["lr"] = next(rates)
-                batch = make_batch(sample.inputs.take(events), device)
-                total += step(network, optimiser, batch, sample.label[events], factor / batch_size)
-            training_losses.append(total.item() / batches)
-            validation_losses.append(_validation_loss(network.eval(), sample, validation, device))
+            events, factors = fitted[drawn].reshape(batches, -1), factors.reshape(batches, -1)
+            training_losses.append(learner.epoch(events, factors / batch_size, rates))
+            validation_losses.append(_validation_loss(network.eval(), sample, validation, batcher))
 
             best_epoch = 1 + int(np.argmin(validation_losses))
             if epoch == best_epoch:
@@ -67,35 +55,6 @@ def fit(
                 break
     losses = tuple(training_losses), tuple(validation_losses)
     return best, LossCurve(fold, member, *losses, best_epoch)
-
-
-def make_optimiser(network: Network) -> torch.optim.Optimizer:
-    """Without weight decay, this is Adam."""
-    rate, decay = network.settings.learning_rate, network.settings.weight_decay
-    return torch.optim.AdamW(network.parameters(), lr=rate, weight_decay=decay, fused=True)
-
-
-def step(
-    network: Network,
-    optimiser: torch.optim.Optimizer,
-    batch: Batch,
-    label: Indices,
-    weight: NDArray[np.float64],
-) -> Tensor:
-    """Learn from one batch, and return its loss."""
-    loss = cross_entropy(network(batch), label, weight)
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
-    return loss.detach()
-
-
-def cross_entropy(log_probabilities: Tensor, label: Indices, weight: NDArray[np.float64]) -> Tensor:
-    """With two classes, this is the weighted sum of binary cross-entropies."""
-    labels = torch.tensor(label, device=log_probabilities.device)
-    losses = torch.nn.functional.nll_loss(log_probabilities, labels, reduction="none")
-    most = losses.new_tensor(np.where(weight < 0, _MOST_LOSS_IF_NEGATIVE, np.inf))
-    return (losses.clamp(max=most) * losses.new_tensor(weight)).sum()
 
 
 def draw(
@@ -116,19 +75,20 @@ def draw(
     return drawn, weight[drawn] / chance[drawn]
 
 
-def learning_rates(settings: NetworkSettings, epoch_batches: int) -> Iterator[float]:
+def learning_rates(settings: NetworkSettings, epoch_batches: int) -> NDArray[np.float64]:
+    """Indexed by [epoch, batch]."""
     steps = settings.max_epochs * epoch_batches
     done = np.arange(steps)
     shape = np.ones(steps)
     if settings.schedule == "cosine":
         shape = np.minimum((done + 1) / epoch_batches, 1) * (1 + np.cos(np.pi * done / steps)) / 2
-    return iter((settings.learning_rate * shape).tolist())
+    return settings.learning_rate * shape.reshape(settings.max_epochs, epoch_batches)
 
 
-def _validation_loss(
-    network: Network, sample: Sample, events: Indices, device: torch.device
-) -> float:
-    answers = torch.from_numpy(probabilities([network], sample.inputs, events, device))
+def _validation_loss(network: Network, sample: Sample, events: Indices, batcher: Batcher) -> float:
+    answers = torch.from_numpy(probabilities([network], batcher, events))
     logarithms = answers.clamp(min=np.finfo(float).tiny).log()
     weight = sample.balanced_weights(events, network.settings.weight_power)
-    return cross_entropy(logarithms, sample.label[events], weight).item()
+    return cross_entropy(
+        logarithms, torch.tensor(sample.label[events]), torch.tensor(weight)
+    ).item()

@@ -45,7 +45,8 @@ def train(
     curves = []
     if progress is not None:
         progress(0, len(folds))
-    with _mapper(min(workers, len(folds))) as map_jobs:
+    # Processes would only take turns on a GPU, each with its own copy of CUDA and of the events.
+    with _mapper(min(workers, len(folds)) if chosen.type == "cpu" else 1) as map_jobs:
         for weights, curve in map_jobs(
             partial(fit, sample, settings, device=chosen), folds, members
         ):
@@ -65,7 +66,7 @@ def _mapper(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
     if workers == 1:
         yield map
         return
-    # Neither OpenMP nor CUDA survives a fork.
+    # OpenMP does not survive a fork.
     pool = ProcessPoolExecutor(workers, mp_context=multiprocessing.get_context("spawn"))
     try:
         yield pool.map

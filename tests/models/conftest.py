@@ -2,11 +2,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from benchmarks.random_events import random_events, write_dataset
 from models.settings import EXTENDED
 from models.training import train
 from processors.result import Selection
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return torch.device(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.random_events import graphs_of, random_graphs
 from benchmarks.textbook import TextbookNetwork, event_graphs
-from models.dense_batch import DenseBatch
+from models.dense_batch import DenseBatch, DeviceInputs
 from models.dgl_batch import DglBatch
 from models.dgl_library import dgl
 from models.errors import ModelError
@@ -77,7 +77,7 @@ def assert_same_gradients(first, second):
     for (name, a), b in zip(first.named_parameters(), second.parameters(), strict=True):
         scale = a.grad.abs().max().item()
         assert scale > 0, name
-        torch.testing.assert_close(a.grad, b.grad, rtol=0, atol=1e-4 * scale)
+        torch.testing.assert_close(a.grad, b.grad.cpu(), rtol=0, atol=1e-4 * scale)
 
 
 def test_scores_and_gradients_equal_the_textbook_dgl_network():
@@ -95,10 +95,12 @@ def test_scores_and_gradients_equal_the_textbook_dgl_network():
     [PAPER, EVERYTHING, *(replace(PAPER, **{name: True}) for name in INGREDIENTS)],
     ids=["paper", "extended", *INGREDIENTS],
 )
-def test_dense_tensors_equal_dgl(settings):
-    inputs = prepare(GRAPHS, settings)
-    on_dgl, on_dense = make_network(settings), make_network(settings)
-    a, b = on_dgl(DglBatch(inputs)), on_dense(DenseBatch(inputs, torch.device("cpu")))
+def test_dense_tensors_equal_dgl(settings, device):
+    inputs, events = prepare(GRAPHS, settings), np.array([*range(len(GRAPHS))[::-1], 3])
+    places = inputs.sizes.max() + 2
+    dense = DenseBatch(DeviceInputs(inputs, device), torch.tensor(events, device=device), places)
+    on_dgl, on_dense = make_network(settings), make_network(settings).to(device)
+    a, b = on_dgl(DglBatch(inputs.take(events))), on_dense(dense).cpu()
     torch.testing.assert_close(a.exp(), b.exp(), rtol=0, atol=1e-5)
     (a[:, 0].sum() + b[:, 0].sum()).backward()
     assert_same_gradients(on_dgl, on_dense)

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -5,20 +6,35 @@ import pytest
 import torch
 
 from benchmarks.random_events import random_events
+from models import batching
 from models.dgl_batch import DglBatch
 from models.errors import ModelError
 from models.inputs import prepare
+from models.prediction import probabilities
 from models.scoring import score
 from processors.result import SelectedDataset, Selection
 
 
-def test_each_event_gets_the_mean_score_of_its_own_folds_ensemble(selection, signal, model):
+def test_each_event_gets_the_mean_score_of_its_own_folds_ensemble(selection, signal, model, device):
     batch = DglBatch(prepare(signal.graphs, model.settings))
     with torch.no_grad():
         by_network = np.array([[n(batch)[:, 0].exp().numpy() for n in f] for f in model.networks])
     expected = by_network.mean(axis=1)[signal.identity % 5, np.arange(300)]
-    found = score(selection, model, device="cpu").datasets[0].variations["nominal"]
+    found = score(selection, model, device=device.type).datasets[0].variations["nominal"]
     np.testing.assert_allclose(found.score, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [0, 1, 200])
+def test_dense_batches_are_bounded_and_give_dgls_scores(count, signal, model, device, monkeypatch):
+    monkeypatch.setattr(batching, "DENSE_EDGES", 400)  # less than the largest event has
+    inputs, network = prepare(signal.graphs, model.settings), deepcopy(model.networks[0][0])
+    events = np.random.default_rng(0).permutation(300)[:count]
+    batcher = batching.DenseBatcher(inputs, device)
+    for positions in batcher.groups(events):
+        assert batcher.batch(events[positions]).delta_r.numel() <= 400 or len(positions) == 1
+    expected = probabilities([network], batching.DglBatcher(inputs), events)
+    found = probabilities([network.to(device)], batcher, events)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_variations_are_scored_and_weight_factors_share_the_nominal_scores(
@@ -41,9 +57,9 @@ def test_variations_are_scored_and_weight_factors_share_the_nominal_scores(
     np.testing.assert_array_equal(found["jes_up"].score, np.tile(alone["nominal"].score, 2))
 
 
-def test_datasets_without_events(select, model):
+def test_datasets_without_events(select, model, device):
     empty = select(a=("background", []), b=("background", [random_events(0, seed=0)]))
-    for dataset in score(empty, model, device="cpu").datasets:
+    for dataset in score(empty, model, device=device.type).datasets:
         assert dataset.variations["nominal"].score.shape == (0,)
         assert dataset.variations["nominal"].identity.dtype == np.uint64
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.random_events import random_events
 from models.errors import ModelError
-from models.fitting import cross_entropy, draw, learning_rates
+from models.fitting import draw, learning_rates
 from models.folds import split
 from models.sample import collect
 from models.scoring import score
@@ -39,19 +39,19 @@ def same_folds(first, second):
     return [torch.equal(weights_of(a), weights_of(b)) for a, b in pairs]
 
 
-def held_out_auc(selection, settings):
-    scores = score(selection, train(selection, settings, device="cpu"), device="cpu")
+def held_out_auc(selection, settings, device):
+    scores = score(selection, train(selection, settings, device=device.type), device=device.type)
     signal, background = (dataset.variations["nominal"].score for dataset in scores.datasets)
     return (signal[:, None] > background).mean()
 
 
 @pytest.mark.parametrize("preset", ["paper", "extended"])
-def test_true_labels_are_learnt_and_shuffled_ones_are_not(preset, select, selection, brief):
+def test_true_labels_are_learnt_and_shuffled_ones_are_not(preset, select, selection, brief, device):
     settings = replace(
         PAPER if preset == "paper" else brief,
         folds=2, ensemble=1, batch_size=32, max_epochs=4, min_epoch_batches=20, learning_rate=0.005,
     )  # fmt: skip
-    assert held_out_auc(selection, settings) > 0.8
+    assert held_out_auc(selection, settings, device) > 0.8
 
     hard, soft = random_events(300, seed=3, mean_pt=0.2), random_events(300, seed=4)
     first, second = np.split(np.random.default_rng(0).permutation(300), 2)
@@ -59,7 +59,7 @@ def test_true_labels_are_learnt_and_shuffled_ones_are_not(preset, select, select
         hh=("signal", [subset(hard, first), subset(soft, first)]),
         tt=("background", [subset(hard, second), subset(soft, second)]),
     )
-    assert held_out_auc(shuffled, settings) == pytest.approx(0.5, abs=0.07)
+    assert held_out_auc(shuffled, settings, device) == pytest.approx(0.5, abs=0.07)
 
 
 def test_a_fold_is_blind_to_the_events_that_it_scores(select, signal, background, brief, model):
@@ -191,17 +191,11 @@ def test_draws_reproduce_signed_weights(power):
     assert is_signal[drawn].mean() == pytest.approx(0.5, abs=1e-4)
 
 
-def test_the_loss_is_bounded_for_negative_weights_only():
-    answers = torch.tensor([[0.0, -50.0]])
-    assert cross_entropy(answers, np.array([1]), np.array([2.0])) == 100
-    assert cross_entropy(answers, np.array([1]), np.array([-2.0])) == -10
-
-
 def test_learning_rates():
-    assert set(learning_rates(PAPER, 10)) == {1e-3}
-    rates = list(learning_rates(NetworkSettings(schedule="cosine", max_epochs=30), 10))
-    assert (len(rates), np.argmax(rates)) == (300, 9)
-    assert rates[-1] < 1e-6
+    assert set(learning_rates(PAPER, 10).flat) == {1e-3}
+    rates = learning_rates(NetworkSettings(schedule="cosine", max_epochs=30), 10)
+    assert (rates.shape, np.argmax(rates)) == ((30, 10), 9)
+    assert rates[-1, -1] < 1e-6
 
 
 def test_samples_that_cannot_train_are_refused(select, signal, background):

@@ -1,0 +1,59 @@
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.utils import parameters_to_vector
+
+from benchmarks.random_events import random_graphs
+from models.batching import DenseBatcher, DglBatcher
+from models.inputs import prepare
+from models.learner import Learner, cross_entropy
+from models.network import Network
+from models.settings import EXTENDED, NetworkSettings
+
+GRAPHS = random_graphs(40, seed=0)
+LABEL = np.arange(40) % 2
+
+
+def make_network(settings):
+    torch.manual_seed(0)
+    return Network(settings)
+
+
+def test_the_loss_is_bounded_for_negative_weights_only():
+    answers, label = torch.tensor([[0.0, -50.0]]), torch.tensor([1])
+    assert cross_entropy(answers, label, torch.tensor([2.0])) == 100
+    assert cross_entropy(answers, label, torch.tensor([-2.0])) == -10
+
+
+@pytest.mark.parametrize(
+    "settings", [NetworkSettings(), replace(EXTENDED, input_noise=0)], ids=["paper", "extended"]
+)
+def test_dense_tensors_take_the_same_steps_as_dgl(settings, device):
+    inputs, rng = prepare(GRAPHS, settings), np.random.default_rng(0)
+    on_dgl = make_network(settings)
+    on_dense = deepcopy(on_dgl).to(device)
+    start = parameters_to_vector(on_dgl.parameters())
+    learners = (
+        Learner(on_dgl, DglBatcher(inputs), LABEL),
+        Learner(on_dense, DenseBatcher(inputs, device), LABEL),
+    )
+    for _ in range(3):
+        events, weights = rng.integers(40, size=(8, 6)), rng.normal(0.2, 0.15, (8, 6))
+        rates = rng.uniform(0, 1e-3, 8)
+        theirs, ours = (learner.epoch(events, weights, rates) for learner in learners)
+        assert ours == pytest.approx(theirs, rel=1e-4)
+    theirs, ours = (parameters_to_vector(n.parameters()).cpu() - start for n in (on_dgl, on_dense))
+    assert (ours - theirs).norm() < 0.01 * theirs.norm()
+
+
+def test_no_tensor_of_the_dense_path_stays_behind_on_the_cpu():
+    """Like a GPU, torch's device without data refuses to mix its tensors with the CPU's."""
+    meta = torch.device("meta")
+    batch = DenseBatcher(prepare(GRAPHS, EXTENDED), meta).batch(np.arange(6))
+    network = make_network(EXTENDED).to(meta)
+    network(batch).sum().backward()
+    gradients = [parameter.grad for parameter in network.parameters()]
+    assert {tensor.device for tensor in (*vars(batch).values(), *gradients)} == {meta}
