@@ -106,7 +106,7 @@ class SignalStudies:
         piece = self.process.slices[0].model_copy(update=sampling)
 
         def fill(work: Path) -> None:
-            (work / "events.lhe").symlink_to(self.hard / "events.lhe")
+            (work / "events.lhe").symlink_to(self.hard.resolve() / "events.lhe")
             chain.shower_and_detect(
                 self.generators,
                 work,

@@ -63,7 +63,7 @@ def shower_and_detect(
     stock = generators.tools / "cards"
     # Delphes looks for what a card sources beside that card.
     shutil.copy(stock / "trackResolutionATLAS.tcl", folder)
-    (folder / "MinBias.pileup").symlink_to(pile_up)
+    (folder / "MinBias.pileup").symlink_to(pile_up.resolve())
     (folder / "detector.tcl").write_text(
         (stock / "delphes_card_ATLAS_PileUp.tcl").read_text() + detector
     )

@@ -54,6 +54,6 @@ def kappa_terms(
     # The amplitude is y·κλ·triangle + y²·box, so y → y/κλ gives that of κλ, over κλ².
     yukawa = np.repeat(TOP_MASS_GEV / _KAPPAS, len(m_hh))
     np.savetxt(work / "points", np.column_stack([yukawa, np.tile([m_hh / 2, cosine], 3).T]))
-    generators.run([work / "check"], work, folder / "log")
+    generators.run(["./check"], work, folder / "log")
     squares = np.loadtxt(work / "squares").reshape(3, -1) * _KAPPAS[:, None] ** 4
     return np.linalg.solve(np.vander(_KAPPAS, increasing=True), squares / squares[0]).T

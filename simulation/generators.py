@@ -46,7 +46,7 @@ class Generators:
     def run(self, command: Sequence[object], folder: Path, log: Path) -> None:
         environment = {
             "PATH": f"{self.root}/madgraph/bin:{os.defpath}",
-            "HOME": str(folder),  # keeps a user's own MadGraph settings out
+            "HOME": str(folder.resolve()),  # keeps a user's own MadGraph settings out
             "PYTHIA8DATA": f"{self.tools}/share/Pythia8/xmldoc",
             "ROOT_INCLUDE_PATH": f"{self.tools}/include",
             "CONDA_BUILD_SYSROOT": str(next(self.tools.glob("*-conda-linux-gnu/sysroot"))),

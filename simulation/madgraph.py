@@ -90,6 +90,7 @@ def generate(
         if not (target / "code/bin/madevent").exists():
             raise SimulationError(f"MadGraph refused the process {process.name}; see {log}")
 
+    folder = folder.resolve()  # MadGraph reads these paths from other folders
     code, log = folder / "code", folder / "log"
     shutil.copytree(generators.built(process.name, card, write_code) / "code", code, symlinks=True)
     (folder / "cuts.f").write_text(_cut_function(process, piece))

@@ -1,5 +1,8 @@
 """A few events through MadGraph, Pythia and Delphes."""
 
+from contextlib import chdir
+from pathlib import Path
+
 import awkward as ak
 import numpy as np
 import pytest
@@ -24,7 +27,10 @@ def signal(tmp_path_factory):
     process = load_process("hh").model_copy(update={"slices": (PIECE,)})
     work, output = tmp_path_factory.mktemp("work"), tmp_path_factory.mktemp("output")
     (output / "hh").mkdir()
-    ShardJob(process, PIECE, 0, PIECE.events).run(Generators(), work, output)
+    generators = Generators()
+    # The programs run in other folders, which a relative path must survive.
+    with chdir(work.parent):
+        ShardJob(process, PIECE, 0, PIECE.events).run(generators, Path(work.name), output)
     return process, work, output / "hh/boosted_000.root"
 
 
