@@ -9,29 +9,20 @@ import numpy as np
 
 from models.result import Scores
 from stats.answers import answers
-from stats.binning import choose_binning, single_bin
+from stats.binning import choose_binning
+from stats.bootstrap import replica
 from stats.result import Answers
-from stats.samples import samples_of
+from stats.samples import Sample, Samples, samples_of
 from stats.settings import StatsSettings
-from stats.templates import BinnedSamples
+from stats.templates import binned_and_single
 
 #: The settings, and the scores of each training seed.
 Trainings = tuple[StatsSettings, Sequence[Scores]]
 
 
-class _Binned:
-    def __init__(self, scores: Scores, settings: StatsSettings) -> None:
-        samples = samples_of(scores)
-        binning = choose_binning(samples, settings).binning
-        self.settings = settings
-        self.identities = [s.identities for s in (samples.signal, *samples.backgrounds.values())]
-        self.tables = [
-            BinnedSamples(samples, bins) for bins in (binning, single_bin(binning.working_point))
-        ]
-
-    def significances(self, identities: np.ndarray, counts: np.ndarray) -> tuple[float, ...]:
-        own = [counts[np.searchsorted(identities, wanted)] for wanted in self.identities]
-        return astuple(answers(*(table.templates(own) for table in self.tables), self.settings)[0])
+def _significances(samples: Samples, settings: StatsSettings) -> tuple[float, ...]:
+    templates = binned_and_single(samples, choose_binning(samples, settings).binning)
+    return astuple(answers(*templates, settings)[0])
 
 
 def gain(ours: Trainings, theirs: Trainings, replicas: int = 50) -> tuple[Answers, ...]:
@@ -39,22 +30,28 @@ def gain(ours: Trainings, theirs: Trainings, replicas: int = 50) -> tuple[Answer
 
     The classifiers share most events, so their MC errors are correlated and partly cancel.
     """
-    binned = [[_Binned(scores, settings) for scores in seeds] for settings, seeds in (ours, theirs)]
-    identities = np.unique(
-        np.concatenate([own for seeds in binned for seed in seeds for own in seed.identities])
-    )
+    trainings = [(settings, list(map(samples_of, seeds))) for settings, seeds in (ours, theirs)]
+    simulated = [(s.signal, *s.backgrounds.values()) for _, seeds in trainings for s in seeds]
+    identities = np.unique(np.concatenate([s.identities for own in simulated for s in own]))
 
     def significances(counts: np.ndarray) -> np.ndarray:
         """Indexed by [classifier, seed, answer]."""
-        return np.array([[s.significances(identities, counts) for s in seeds] for seeds in binned])
+
+        def counts_of(sample: Sample) -> np.ndarray:
+            return counts[np.searchsorted(identities, sample.identities)]
+
+        return np.array(
+            [
+                [_significances(replica(samples, counts_of), settings) for samples in seeds]
+                for settings, seeds in trainings
+            ]
+        )
 
     def ratio(values: np.ndarray) -> np.ndarray:
         return np.divide(*values.mean(axis=1))
 
-    nominal, rng = significances(np.ones(len(identities))), np.random.default_rng(0)
-    resampled = [
-        ratio(significances(rng.poisson(1, len(identities)).astype(float))) for _ in range(replicas)
-    ]
+    nominal, rng = significances(np.ones(len(identities), int)), np.random.default_rng(0)
+    resampled = [ratio(significances(rng.poisson(1, len(identities)))) for _ in range(replicas)]
     relative_spread = np.hypot(*(nominal.std(axis=1, ddof=1) / nominal.mean(axis=1)))
     columns = ratio(nominal), ratio(nominal) * relative_spread, np.std(resampled, axis=0, ddof=1)
     return tuple(Answers(*column) for column in columns)

@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 
 from models.result import Scores
-from stats.answers import answers, mc_errors
+from stats.answers import answers
 from stats.arrays import Floats
 from stats.asymptotics import Cls
-from stats.binning import choose_binning, single_bin
+from stats.binning import choose_binning
+from stats.bootstrap import mc_errors
 from stats.errors import StatsError
 from stats.likelihood import Likelihood
 from stats.loading import ASIMOV_MEASUREMENT
@@ -26,7 +27,7 @@ from stats.ranking import best_fit, signed_profile
 from stats.result import Category, Histogram, Inference
 from stats.samples import Samples, samples_of
 from stats.settings import StatsSettings
-from stats.templates import BinnedSamples, Template, Templates
+from stats.templates import Template, Templates, binned_and_single
 from stats.workspace import build_likelihood, build_workspace
 
 
@@ -84,9 +85,7 @@ def infer(scores: Scores, settings: StatsSettings) -> Inference:
     samples = samples_of(scores)
     choice = choose_binning(samples, settings)
     binning = choice.binning
-    binned = BinnedSamples(samples, binning)
-    single = BinnedSamples(samples, single_bin(binning.working_point))
-    templates = binned.templates()
+    templates, single = binned_and_single(samples, binning)
     likelihood = build_likelihood(templates, settings)
 
     observations, counts = _observations(samples, templates, settings)
@@ -98,8 +97,8 @@ def infer(scores: Scores, settings: StatsSettings) -> Inference:
         shown = visible_data(count_data(samples.data, binning), binning, unblind=False)
 
     limit = Cls(likelihood, data).limit(settings.cl)
-    significance, expected_limit = answers(templates, single.templates(), settings)
-    significance_error, limit_error = mc_errors(binned, single, settings)
+    significance, expected_limit = answers(templates, single, settings)
+    significance_error, limit_error = mc_errors(samples, settings)
     return Inference(
         luminosity_fb=settings.luminosity_fb,
         beta=settings.beta,

@@ -8,7 +8,7 @@ import numpy as np
 
 from models.result import Scores
 from stats.asymptotics import Cls
-from stats.binning import Binning, Region, single_bin
+from stats.binning import Binning, Region
 from stats.kappa import KappaModel
 from stats.luminosity import discovery_scan, is_sparse, luminosity_scan
 from stats.morphing import kappa_signal
@@ -16,7 +16,7 @@ from stats.ranking import best_fit, rank_nuisances, signed_profile
 from stats.result import ClsScan, Inference, Limit, Ranking, Scans
 from stats.samples import samples_of
 from stats.settings import StatsSettings
-from stats.templates import BinnedSamples
+from stats.templates import binned_and_single
 from stats.workspace import build_likelihood
 
 _CLS_POINTS = 41
@@ -44,8 +44,7 @@ def _cls_scan(test: Cls, limit: Limit) -> ClsScan:
 def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans:
     """`inference` is that of the same scores and settings; it fixes the binning and the data."""
     samples, binning = samples_of(scores), _binning_of(inference)
-    binned = BinnedSamples(samples, binning).templates()
-    single = BinnedSamples(samples, single_bin(binning.working_point)).templates()
+    binned, single = binned_and_single(samples, binning)
     likelihood = build_likelihood(binned, settings)
     counts = data = None
     if inference.observations != "asimov":

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from models.result import Scores
 from stats.answers import answers
-from stats.binning import choose_binning, single_bin
+from stats.binning import choose_binning
 from stats.kappa import KappaModel
 from stats.morphing import kappa_signal
 from stats.performance import roc, working_point
 from stats.result import Sensitivity
 from stats.samples import samples_of
 from stats.settings import StatsSettings
-from stats.templates import BinnedSamples
+from stats.templates import binned_and_single
 
 
 def sensitivity(scores: Scores, settings: StatsSettings, *, kappa: bool = True) -> Sensitivity:
     """The numbers that `infer` and `scan` would give. The κλ interval takes most of the time."""
     samples = samples_of(scores)
     choice = choose_binning(samples, settings)
-    binned = BinnedSamples(samples, choice.binning).templates()
-    single = BinnedSamples(samples, single_bin(choice.binning.working_point)).templates()
+    binned, single = binned_and_single(samples, choice.binning)
     significance, expected_limit = answers(binned, single, settings)
     allowed = None
     if kappa and not isinstance(signal := kappa_signal(scores), str):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from stats.arrays import Floats
-from stats.binning import Binning
+from stats.binning import Binning, single_bin
 from stats.samples import Events, Sample, Samples
 from stats.smoothing import smooth_shift
 
@@ -44,53 +43,41 @@ def hard_event_table(events: Events, binning: Binning, hard_events: int) -> spar
     return sparse.csr_array(entries, shape=(binning.size, hard_events))
 
 
-class _BinnedSample:
-    def __init__(self, sample: Sample, binning: Binning) -> None:
-        parts = (sample.nominal, *sample.shifts)
-        weights = sparse.vstack([hard_event_table(p, binning, sample.hard_events) for p in parts])
-        self._table = sparse.vstack([weights, weights.multiply(weights)], format="csr")
-        self._shape = 2, len(parts), binning.size
-
-    def sums(self, multiplicity: Floats) -> Floats:
-        """Indexed by [sum or variance, nominal and then each shift, bin]."""
-        return (self._table @ multiplicity).reshape(self._shape)
+def _sums(sample: Sample, binning: Binning) -> Floats:
+    """Indexed by [sum or variance, nominal and then each shift, bin]."""
+    parts = (sample.nominal, *sample.shifts)
+    tables = [hard_event_table(part, binning, sample.hard_events) for part in parts]
+    ones = np.ones(sample.hard_events)
+    return np.array([[t @ ones for t in tables], [t.power(2) @ ones for t in tables]])
 
 
-class BinnedSamples:
-    """Bins the events once, so that a bootstrap replica costs one product per process."""
+def _relative_shifts(sums: Floats, binning: Binning) -> Floats:
+    (nominal, *shifts), (_, *variances) = sums
+    regions = [bins for _, bins in binning.slices()]
+    return np.array(
+        [
+            np.concatenate([smooth_shift(nominal[r], shift[r], variance[r]) for r in regions])
+            for shift, variance in zip(shifts, variances, strict=True)
+        ]
+    )
 
-    def __init__(self, samples: Samples, binning: Binning) -> None:
-        self._samples, self._binning = samples, binning
-        simulated = (samples.signal, *samples.backgrounds.values())
-        self._binned = [_BinnedSample(sample, binning) for sample in simulated]
-        #: Of the signal, and then of each background.
-        self.hard_events = [sample.hard_events for sample in simulated]
 
-    def templates(self, multiplicities: Sequence[Floats] | None = None) -> Templates:
-        """`multiplicities` say how often each hard event counts; by default once."""
-        counts = multiplicities or [np.ones(size) for size in self.hard_events]
-        signal, *backgrounds = map(_BinnedSample.sums, self._binned, counts)
-        total = np.sum(backgrounds, axis=0)
-        # Small backgrounds have too few events for shifts of their own.
-        shifts = self._shifts(total)
-        return Templates(
-            self._binning,
-            self._samples.signal_process,
-            # A negative signal would count as sensitivity.
-            Template(np.maximum(signal[0, 0], 0), signal[1, 0], self._shifts(signal)),
-            {
-                process: Template(sums[0, 0], sums[1, 0], shifts)
-                for process, sums in zip(self._samples.backgrounds, backgrounds, strict=True)
-            },
-            Template(total[0, 0], total[1, 0], shifts),
-        )
+def _templates(samples: Samples, binning: Binning) -> Templates:
+    signal = _sums(samples.signal, binning)
+    backgrounds = {name: _sums(sample, binning) for name, sample in samples.backgrounds.items()}
+    total = np.sum(list(backgrounds.values()), axis=0)
+    # Small backgrounds have too few events for shifts of their own.
+    shifts = _relative_shifts(total, binning)
+    return Templates(
+        binning,
+        samples.signal_process,
+        # A negative signal would count as sensitivity.
+        Template(np.maximum(signal[0, 0], 0), signal[1, 0], _relative_shifts(signal, binning)),
+        {name: Template(sums[0, 0], sums[1, 0], shifts) for name, sums in backgrounds.items()},
+        Template(total[0, 0], total[1, 0], shifts),
+    )
 
-    def _shifts(self, sums: Floats) -> Floats:
-        (nominal, *shifts), (_, *variances) = sums
-        regions = [bins for _, bins in self._binning.slices()]
-        return np.array(
-            [
-                np.concatenate([smooth_shift(nominal[r], shift[r], variance[r]) for r in regions])
-                for shift, variance in zip(shifts, variances, strict=True)
-            ]
-        )
+
+def binned_and_single(samples: Samples, binning: Binning) -> tuple[Templates, Templates]:
+    """The templates in these bins, and in one bin above their working point."""
+    return _templates(samples, binning), _templates(samples, single_bin(binning.working_point))

@@ -13,7 +13,7 @@ from tests.stats.synthetic import dataset, events, paper_like, simulated
 def saved(tmp_path_factory, datasets, settings, **options):
     folder = tmp_path_factory.mktemp("results")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("stats.answers._REPLICAS", 4)
+        patch.setattr("stats.bootstrap._REPLICAS", 4)
         save_run(folder, Scores(tuple(datasets)), settings, **options)
     return folder
 

@@ -18,4 +18,4 @@ def inference(scores):
 @pytest.fixture
 def short_bootstrap(monkeypatch):
     """For tests that do not look at MC errors."""
-    monkeypatch.setattr("stats.answers._REPLICAS", 4)
+    monkeypatch.setattr("stats.bootstrap._REPLICAS", 4)

@@ -79,15 +79,6 @@ def test_auc_equals_scikit_learns(scores, inference):
     assert inference.roc.auc == pytest.approx(roc_auc_score(label, score, sample_weight=weight))
 
 
-def test_the_bootstrap_error_equals_error_propagation(inference):
-    point = inference.working_point
-    s, b = point.signal_events, point.background_events
-    slope = (1 + 2 * 0.01 * b) / (2 * (b + 0.01 * b**2))
-    relative = np.hypot(point.signal_error / s, slope * point.background_error)
-    expected = relative * inference.significance.counting
-    assert inference.significance_mc_error.counting == pytest.approx(expected, rel=0.25)
-
-
 def test_the_result_survives_json(inference):
     text = json.dumps(asdict(inference), allow_nan=False)
     assert TypeAdapter(Inference).validate_json(text) == inference

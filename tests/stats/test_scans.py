@@ -16,7 +16,7 @@ from stats.samples import samples_of
 from stats.scans import scan
 from stats.sensitivity import sensitivity
 from stats.settings import StatsSettings
-from stats.templates import BinnedSamples
+from stats.templates import binned_and_single
 from tests.stats.synthetic import dataset, events
 from tests.stats.workspaces import stock_model
 
@@ -116,7 +116,7 @@ def test_the_allowed_interval_is_where_the_limit_is_above_the_theory(scores, inf
 def test_morphing_recovers_the_quadratic_and_propagates_mc_errors(scores):
     nodes = [signal_at(scores, kappa) for kappa in (0, 1, 20)]
     morphed = Scores((*nodes, *scores.datasets[1:]))
-    standard = BinnedSamples(samples_of(morphed), single_bin(0)).templates()
+    _, standard = binned_and_single(samples_of(morphed), single_bin(0))
     signal = KappaTemplates(kappa_signal(morphed), standard).at(5).signal
     lagrange = np.array([4 * -15 / 20, 5 * -15 / -19, 5 * 4 / (20 * 19)])
     variances = [np.sum(node.variations["nominal"].weight ** 2) for node in nodes]
