@@ -14,9 +14,10 @@ from benchmarks.classifiers import constant_scores, network_scores, tree_scores
 from benchmarks.development import development_loss, part
 from benchmarks.gain import Trainings, gain
 from benchmarks.high_scores import background_at, heaviest, highest_bin, without_heaviest
-from benchmarks.markdown import measured, table
+from benchmarks.markdown import table
 from benchmarks.variants import DROPPED, STEPS
 from models.result import Scores
+from report.wording import with_error
 from stats.inference import infer
 from stats.result import Inference, Interval, Sensitivity
 from stats.sensitivity import sensitivity
@@ -90,10 +91,10 @@ def main_table(classifiers: dict[str, Classifier]) -> str:
         return lambda c: _intervals(vars(c.seeds[0].allowed_kappa)[name])
 
     rows = [
-        row("AUC", lambda c: measured(*c.mean(lambda s: s.roc.auc))),
+        row("AUC", lambda c: with_error(*c.mean(lambda s: s.roc.auc))),
         row(
             "Background efficiency at 64%",
-            lambda c: measured(*c.mean(lambda s: s.roc.background_efficiency_at_target)),
+            lambda c: with_error(*c.mean(lambda s: s.roc.background_efficiency_at_target)),
         ),
         row(f"Background at {FIXED_SIGNAL} signal events", Classifier.background),
         *(row(f"Significance, {label}", answer("significance", n)) for n, label in ANSWERS.items()),

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 from jinja2 import StrictUndefined, Template
 
-from benchmarks.markdown import measured, table
+from benchmarks.markdown import table
 from benchmarks.signal_studies import OTHER_KAPPA, SignalStudies
 from processors.result import FEATURE_COLUMNS, Events, SelectedDataset, Selection
 from report import paper
+from report.wording import with_error
 from simulation.shards import records_in
 from stats.kappa import theory_ratio
 from stats.result import Inference
@@ -49,12 +50,12 @@ def table_1(selection: Selection, inference: Inference) -> str:
                 f"`{name}`",
                 f"{first.xsec_fb:,.1f}",
                 f"{quoted.no_cut:,.1f}",
-                measured(last.xsec_fb, last.xsec_error_fb),
+                with_error(last.xsec_fb, last.xsec_error_fb),
                 quoted.baseline,
                 f"{last.xsec_fb / REFERENCE_FB[name]:.2f} × {REFERENCE_FB[name]}"
                 if name in REFERENCE_FB
                 else "",
-                measured(above.value, above.error),
+                with_error(above.value, above.error),
                 quoted.network,
             ]
         )
@@ -95,7 +96,7 @@ def slices(selection: Selection) -> str:
             for factor in (lambda events: 1, signal_like):
                 value, error = total([dataset], factor)
                 share = f"{value / total(own, factor)[0]:.0%}"
-                cells += [measured(value, error) if value else "no event", share]
+                cells += [with_error(value, error) if value else "no event", share]
             rows.append(cells)
     return table(["Slice", "Selected (fb)", "Share", "Signal-like (fb)", "Share"], rows)
 
@@ -127,8 +128,8 @@ def suspects(studies: SignalStudies, selected_fb: float) -> str:
     rows = []
     for (name, after), before in zip(steps.items(), [yields[0], *yields], strict=False):
         ratio, error = after.over(yields[0])
-        step = "" if after is before else measured(*after.over(before))
-        rows.append([name, step, measured(ratio * selected_fb, error * selected_fb)])
+        step = "" if after is before else with_error(*after.over(before))
+        rows.append([name, step, with_error(ratio * selected_fb, error * selected_fb)])
     rows.append(["the paper's Table 1", "", paper.SIGNAL_FB.baseline])
     return table(["Step", "Factor", "hh after cuts (fb)"], rows)
 
@@ -154,8 +155,8 @@ def coupling(studies: SignalStudies, selection: Selection, records: list[dict]) 
             ],
             [
                 "fb after cuts, against the SM sample's weights",
-                measured(rows[-1].xsec_fb * k_factor, rows[-1].xsec_error_fb * k_factor),
-                measured(*weighted),
+                with_error(rows[-1].xsec_fb * k_factor, rows[-1].xsec_error_fb * k_factor),
+                with_error(*weighted),
             ],
         ],
     )
@@ -171,12 +172,12 @@ def main() -> None:
     page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
         table_1=table_1(selection, inference),
         sizes=sizes(selection, inference, records),
-        background=measured(point.background_events, point.background_error),
+        background=with_error(point.background_events, point.background_error),
         relative_error=point.background_error / point.background_events,
         effective=point.effective_background_events,
         slices=slices(selection),
         tt=tt_costs(selection, records),
-        closure=measured(*studies.sampled_over_brute_force()),
+        closure=with_error(*studies.sampled_over_brute_force()),
         suspects=suspects(studies, selection.cutflow["hh"][-1].xsec_fb),
         met=table(
             ["MET", "RMS (GeV)", "Half the central 68% (GeV)"],

@@ -12,6 +12,7 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
 from processors.settings import CUTS
+from report.wording import with_error
 
 _ACTIVITIES = {
     "select": "Filling cutflows",
@@ -91,7 +92,7 @@ def show_results(results: Mapping[str, Any], limit: Mapping[str, Any]) -> None:
 
     def cell(quantity: str, answer: str) -> str:
         errors = results[f"{quantity}_mc_error"]
-        return f"{results[quantity][answer]:.3g}" + (f" ± {errors[answer]:.2g}" if errors else "")
+        return with_error(results[quantity][answer], errors[answer] if errors else 0)
 
     answers = {
         "stat_only": "binned, statistics only",
@@ -104,9 +105,10 @@ def show_results(results: Mapping[str, Any], limit: Mapping[str, Any]) -> None:
         [f"preset {results['preset']}", "significance (σ)", "limit on σ/σ_SM"],
         [[label, cell("significance", key), cell("limit", key)] for key, label in answers.items()],
     )
+    background = with_error(point["background_events"], point["background_error"])
     say(
         f"AUC {results['auc']:.3f}. Above the working point: {point['signal_events']:.3g} signal "
-        f"and {point['background_events']:.3g} ± {point['background_error']:.2g} background events."
+        f"and {background} background events."
     )
     say(f"Backgrounds included: {', '.join(results['backgrounds'])}")
     for note in results["notes"]:
@@ -121,4 +123,5 @@ def show_results(results: Mapping[str, Any], limit: Mapping[str, Any]) -> None:
 def show_toys(toys: Mapping[str, Any]) -> None:
     for name in ("expected", "observed"):
         if toys[name] is not None:
-            say(f"From {toys['toys']} toys, {name}: {toys[name]:.4g} ± {toys[f'{name}_error']:.2g}")
+            limit = with_error(toys[name], toys[f"{name}_error"])
+            say(f"From {toys['toys']} toys, {name}: {limit}")
