@@ -9,7 +9,7 @@ from copy import deepcopy
 import numpy as np
 import torch
 
-from benchmarks.network import EVENTS, ROUNDS, require_agreement, textbook_passes
+from benchmarks.network import EVENTS, require_agreement, textbook_passes
 from benchmarks.random_events import random_graphs
 from models.batching import make_batcher
 from models.device import one_thread
@@ -22,6 +22,7 @@ from models.settings import EXTENDED, NetworkSettings
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
 #: The paper's events for training and for validation.
 TRAINING, VALIDATION = 300_000, 100_000
+ROUNDS = 3
 
 
 def seconds(run: Callable[[], object]) -> float:

@@ -30,7 +30,7 @@ from models.training import train
 from processors.result import Graphs, Kind, Selection
 
 EVENTS = 3072
-ROUNDS = 3
+ROUNDS = 11
 CHUNK = 2500
 KINDS: tuple[Kind, ...] = ("signal", "background")
 LABELS = np.arange(EVENTS) % 2
