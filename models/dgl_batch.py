@@ -45,8 +45,6 @@ class DglBatch:
     def sum_messages(
         self, layer: nn.Linear, states: Tensor, pairs: Tensor, gates: Tensor | None
     ) -> Tensor:
-        if gates is None:
-            gates = torch.ones(self.edges.shape[1])
         return _SumMessages.apply(self, pairs, layer.weight, layer.bias, states, gates)
 
     def broadcast(self, of_events: Tensor) -> Tensor:
@@ -65,20 +63,20 @@ def _widened(tensor: Tensor) -> Tensor:
     return nn.functional.pad(tensor, (0, -tensor.shape[-1] % 8)).contiguous()
 
 
-class _MessageMemory(threading.local):
-    """Kept between batches: the page faults of a fresh array cost a quarter of the scoring time."""
+class _Scratch(threading.local):
+    """Memory for one large, short-lived array. A fresh one costs page faults and cache misses."""
 
     def __init__(self) -> None:
         self._floats = np.empty(0, np.float32)
 
-    def of_shape(self, edges: int, width: int) -> Floats:
-        if len(self._floats) < edges * width:
+    def of_shape(self, rows: int, width: int) -> Floats:
+        if len(self._floats) < rows * width:
             # torch aligns to cache lines, and numpy's view of it works in any gradient mode.
-            self._floats = torch.empty(2 * edges * width).numpy()
-        return self._floats[: edges * width].reshape(edges, width)
+            self._floats = torch.empty(2 * rows * width).numpy()
+        return self._floats[: rows * width].reshape(rows, width)
 
 
-_message_memory = _MessageMemory()
+_scratch = _Scratch()
 
 
 class _SumMessages(torch.autograd.Function):
@@ -92,17 +90,18 @@ class _SumMessages(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor,
         states: Tensor,
-        gates: Tensor,
+        gates: Tensor | None,
     ) -> Tensor:
         width = len(weight)
         # W (m_j ⊕ d_ij) = W₁ m_j + W₂ d_ij, and the first term is needed only once for each node.
         wide = _widened(weight.T)
         of_nodes = torch.addmm(_widened(bias), states, wide[:width])
         of_pairs = pairs @ wide[width:]
-        messages = _message_memory.of_shape(len(gates), wide.shape[1])
-        ctx.terms = batch.edges, of_nodes.numpy(), of_pairs.numpy(), gates.detach().numpy()
+        messages = _scratch.of_shape(batch.edges.shape[1], wide.shape[1])
+        ctx.terms = batch.edges, of_nodes.numpy(), of_pairs.numpy()
+        ctx.gates = None if gates is None else gates.detach().numpy()
         ctx.save_for_backward(pairs, weight, states)
-        write_messages(ctx.terms, messages)
+        write_messages(ctx.terms, ctx.gates, messages)
         return dgl.ops.copy_e_sum(batch.graph, torch.from_numpy(messages))[:, :width]
 
     @staticmethod
@@ -110,9 +109,13 @@ class _SumMessages(torch.autograd.Function):
     def backward(ctx: Any, by_sums: Tensor) -> tuple[Tensor | None, ...]:
         pairs, weight, states = ctx.saved_tensors
         width = len(weight)
-        by_nodes, by_pairs, by_gates = (torch.zeros(array.shape) for array in ctx.terms[1:])
-        gradients = [tensor.numpy() for tensor in (_widened(by_sums), by_nodes, by_pairs, by_gates)]
-        add_gradients(ctx.terms, *gradients)
+        _, of_nodes, of_pairs = ctx.terms
+        by_nodes = torch.zeros(of_nodes.shape)
+        by_pairs = torch.from_numpy(_scratch.of_shape(*of_pairs.shape)).zero_()
+        gradients = [tensor.numpy() for tensor in (_widened(by_sums), by_nodes, by_pairs)]
+        by_gates = add_gradients(ctx.terms, ctx.gates, *gradients)
         by_weight = torch.cat([states.T @ by_nodes, pairs.T @ by_pairs]).T[:width].contiguous()
         by_states = by_nodes[:, :width] @ weight[:, :width]
-        return None, None, by_weight, by_nodes.sum(dim=0)[:width], by_states, by_gates
+        by_bias = by_nodes.sum(dim=0)[:width]
+        gated = ctx.gates is not None
+        return None, None, by_weight, by_bias, by_states, torch.tensor(by_gates) if gated else None

@@ -11,11 +11,11 @@ from models.inputs import Indices
 Floats = NDArray[np.float32]
 #: Rows of sender, receiver and pair.
 Edges = NDArray[np.int64]
-#: The edges, a term for each node, a term for each pair, and a gate for each edge.
-Terms = tuple[Edges, Floats, Floats, Floats]
+#: The edges, a term for each node, and a term for each pair.
+Terms = tuple[Edges, Floats, Floats]
 
 _compiled = numba.njit(cache=True, fastmath={"reassoc", "contract", "nsz"})
-_ZERO = np.float32(0)
+_ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 @_compiled
@@ -44,24 +44,30 @@ def list_edges(sizes: Indices, node_count: int, pair_count: int) -> tuple[Edges,
 
 
 @_compiled
-def write_messages(terms: Terms, messages: Floats) -> None:
+def write_messages(terms: Terms, gates: Floats | None, messages: Floats) -> None:
     """Write gate × ReLU(the sender's term + the pair's term) for every edge."""
-    edges, of_nodes, of_pairs, gates = terms
-    for edge in range(len(gates)):
-        sender, pair, gate = np.uint64(edges[0, edge]), np.uint64(edges[2, edge]), gates[edge]
+    edges, of_nodes, of_pairs = terms
+    for edge in range(edges.shape[1]):
+        sender, pair = np.uint64(edges[0, edge]), np.uint64(edges[2, edge])
+        gate = _ONE if gates is None else gates[edge]
         for c in range(messages.shape[1]):
             messages[edge, c] = gate * max(of_nodes[sender, c] + of_pairs[pair, c], _ZERO)
 
 
 @_compiled
 def add_gradients(
-    terms: Terms, by_sums: Floats, by_nodes: Floats, by_pairs: Floats, by_gates: Floats
-) -> None:
-    """Turn the gradient by each node's summed messages into those by the messages' inputs."""
-    edges, of_nodes, of_pairs, gates = terms
-    for edge in range(len(gates)):
-        sender, pair, gate = np.uint64(edges[0, edge]), np.uint64(edges[2, edge]), gates[edge]
+    terms: Terms, gates: Floats | None, by_sums: Floats, by_nodes: Floats, by_pairs: Floats
+) -> Floats:
+    """From the gradient by the summed messages, add those by the terms; return that by the gates.
+
+    Without gates the result is empty, and numba compiles the loop without their work.
+    """
+    edges, of_nodes, of_pairs = terms
+    by_gates = np.empty(0 if gates is None else len(gates), np.float32)
+    for edge in range(edges.shape[1]):
+        sender, pair = np.uint64(edges[0, edge]), np.uint64(edges[2, edge])
         receiver = np.uint64(edges[1, edge])
+        gate = _ONE if gates is None else gates[edge]
         by_gate = _ZERO
         for c in range(by_sums.shape[1]):
             total = of_nodes[sender, c] + of_pairs[pair, c]
@@ -69,4 +75,6 @@ def add_gradients(
             by_gate += gradient * total
             by_nodes[sender, c] += gate * gradient
             by_pairs[pair, c] += gate * gradient
-        by_gates[edge] += by_gate
+        if gates is not None:
+            by_gates[edge] = by_gate
+    return by_gates
