@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from models.dgl_library import dgl
-from models.edge_kernels import Floats, add_gradients, list_edges, write_messages
+from models.edge_kernels import add_gradients, list_edges, write_messages
 from models.inputs import Inputs
 
 
@@ -45,7 +45,8 @@ class DglBatch:
     def sum_messages(
         self, layer: nn.Linear, states: Tensor, pairs: Tensor, gates: Tensor | None
     ) -> Tensor:
-        return _SumMessages.apply(self, pairs, layer.weight, layer.bias, states, gates)
+        for_training = torch.is_grad_enabled()
+        return _SumMessages.apply(self, for_training, pairs, layer.weight, layer.bias, states, gates)
 
     def broadcast(self, of_events: Tensor) -> Tensor:
         return of_events.repeat_interleave(self._sizes, dim=0)
@@ -69,14 +70,14 @@ class _Scratch(threading.local):
     def __init__(self) -> None:
         self._floats = np.empty(0, np.float32)
 
-    def of_shape(self, rows: int, width: int) -> Floats:
+    def of_shape(self, rows: int, width: int) -> Tensor:
         if len(self._floats) < rows * width:
             # torch aligns to cache lines, and numpy's view of it works in any gradient mode.
             self._floats = torch.empty(2 * rows * width).numpy()
-        return self._floats[: rows * width].reshape(rows, width)
+        return torch.from_numpy(self._floats[: rows * width].reshape(rows, width))
 
 
-_scratch = _Scratch()
+_scratch, _pair_scratch = _Scratch(), _Scratch()
 
 
 class _SumMessages(torch.autograd.Function):
@@ -86,6 +87,7 @@ class _SumMessages(torch.autograd.Function):
     def forward(
         ctx: Any,
         batch: DglBatch,
+        for_training: bool,
         pairs: Tensor,
         weight: Tensor,
         bias: Tensor,
@@ -96,13 +98,15 @@ class _SumMessages(torch.autograd.Function):
         # W (m_j ⊕ d_ij) = W₁ m_j + W₂ d_ij, and the first term is needed only once for each node.
         wide = _widened(weight.T)
         of_nodes = torch.addmm(_widened(bias), states, wide[:width])
-        of_pairs = pairs @ wide[width:]
+        # The gradient needs each layer's own pair terms. Scoring can overwrite them.
+        shared = None if for_training else _pair_scratch.of_shape(len(pairs), wide.shape[1])
+        of_pairs = torch.mm(pairs, wide[width:], out=shared)
         messages = _scratch.of_shape(batch.edges.shape[1], wide.shape[1])
         ctx.terms = batch.edges, of_nodes.numpy(), of_pairs.numpy()
         ctx.gates = None if gates is None else gates.detach().numpy()
         ctx.save_for_backward(pairs, weight, states)
-        write_messages(ctx.terms, ctx.gates, messages)
-        return dgl.ops.copy_e_sum(batch.graph, torch.from_numpy(messages))[:, :width]
+        write_messages(ctx.terms, ctx.gates, messages.numpy())
+        return dgl.ops.copy_e_sum(batch.graph, messages)[:, :width]
 
     @staticmethod
     @once_differentiable
@@ -111,11 +115,11 @@ class _SumMessages(torch.autograd.Function):
         width = len(weight)
         _, of_nodes, of_pairs = ctx.terms
         by_nodes = torch.zeros(of_nodes.shape)
-        by_pairs = torch.from_numpy(_scratch.of_shape(*of_pairs.shape)).zero_()
+        by_pairs = _scratch.of_shape(*of_pairs.shape).zero_()
         gradients = [tensor.numpy() for tensor in (_widened(by_sums), by_nodes, by_pairs)]
-        by_gates = add_gradients(ctx.terms, ctx.gates, *gradients)
+        gate_gradients = add_gradients(ctx.terms, ctx.gates, *gradients)
+        by_gates = None if ctx.gates is None else torch.from_numpy(gate_gradients)
         by_weight = torch.cat([states.T @ by_nodes, pairs.T @ by_pairs]).T[:width].contiguous()
         by_states = by_nodes[:, :width] @ weight[:, :width]
         by_bias = by_nodes.sum(dim=0)[:width]
-        gated = ctx.gates is not None
-        return None, None, by_weight, by_bias, by_states, torch.tensor(by_gates) if gated else None
+        return None, None, None, by_weight, by_bias, by_states, by_gates
