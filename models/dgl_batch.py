@@ -45,8 +45,8 @@ class DglBatch:
     def sum_messages(
         self, layer: nn.Linear, states: Tensor, pairs: Tensor, gates: Tensor | None
     ) -> Tensor:
-        for_training = torch.is_grad_enabled()
-        return _SumMessages.apply(self, for_training, pairs, layer.weight, layer.bias, states, gates)
+        training = torch.is_grad_enabled()
+        return _SumMessages.apply(self, training, pairs, layer.weight, layer.bias, states, gates)
 
     def broadcast(self, of_events: Tensor) -> Tensor:
         return of_events.repeat_interleave(self._sizes, dim=0)
@@ -87,7 +87,7 @@ class _SumMessages(torch.autograd.Function):
     def forward(
         ctx: Any,
         batch: DglBatch,
-        for_training: bool,
+        training: bool,
         pairs: Tensor,
         weight: Tensor,
         bias: Tensor,
@@ -99,7 +99,7 @@ class _SumMessages(torch.autograd.Function):
         wide = _widened(weight.T)
         of_nodes = torch.addmm(_widened(bias), states, wide[:width])
         # The gradient needs each layer's own pair terms. Scoring can overwrite them.
-        shared = None if for_training else _pair_scratch.of_shape(len(pairs), wide.shape[1])
+        shared = None if training else _pair_scratch.of_shape(len(pairs), wide.shape[1])
         of_pairs = torch.mm(pairs, wide[width:], out=shared)
         messages = _scratch.of_shape(batch.edges.shape[1], wide.shape[1])
         ctx.terms = batch.edges, of_nodes.numpy(), of_pairs.numpy()
