@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import multiprocessing
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import product
 from typing import Any
+
+import loky
 
 from models.device import choose_device, one_thread
 from models.errors import ModelError
@@ -33,7 +34,6 @@ def train(
 
     The result depends on the events and the settings, but not on `workers` or on how the events
     are ordered and chunked. `progress` is called with the networks done and their total.
-    With `workers` > 1, a calling script needs Python's usual `if __name__ == "__main__"` guard.
     """
     if workers < 1:
         raise ModelError(f"workers must be at least 1, not {workers}")
@@ -66,9 +66,11 @@ def _mapper(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
     if workers == 1:
         yield map
         return
-    # OpenMP does not survive a fork.
-    pool = ProcessPoolExecutor(workers, mp_context=multiprocessing.get_context("spawn"))
+    # OpenMP does not survive a fork, and Python's own spawning would run the user's script again.
+    pool = loky.ProcessPoolExecutor(workers)
     try:
         yield pool.map
+    except BrokenExecutor as error:
+        raise ModelError("a training worker died, perhaps for lack of memory") from error
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(kill_workers=True)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
+import loky
 import numpy as np
 from scipy.special import ndtri
 
@@ -105,8 +104,8 @@ def toy_limit(
     if workers == 1:
         results = np.array([one_toy(toy) for toy in range(toys)])
     else:
-        # Forking is unsafe once the other stages have started threads.
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        # A fork is unsafe beside threads, and Python's own spawning would rerun the user's script.
+        with loky.ProcessPoolExecutor(workers) as pool:
             results = np.array(list(pool.map(one_toy, range(toys), chunksize=25)))
 
     expected, expected_error = _limit_and_error(grid, results, None, cl, seed)
