@@ -67,7 +67,8 @@ def _mapper(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
         yield map
         return
     # OpenMP does not survive a fork, and Python's own spawning would run the user's script again.
-    pool = loky.ProcessPoolExecutor(workers)
+    # The timeout ends workers whose parent was killed.
+    pool = loky.ProcessPoolExecutor(workers, timeout=60)
     try:
         yield pool.map
     except BrokenExecutor as error:

@@ -105,7 +105,7 @@ def toy_limit(
         results = np.array([one_toy(toy) for toy in range(toys)])
     else:
         # A fork is unsafe beside threads, and Python's own spawning would rerun the user's script.
-        with loky.ProcessPoolExecutor(workers) as pool:
+        with loky.ProcessPoolExecutor(workers, timeout=60) as pool:
             results = np.array(list(pool.map(one_toy, range(toys), chunksize=25)))
 
     expected, expected_error = _limit_and_error(grid, results, None, cl, seed)
