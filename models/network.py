@@ -136,9 +136,7 @@ class Network(nn.Module):
         if self.head is not None:
             pooled = torch.cat([batch.mean(states), features], dim=-1)
             return self._logits(self.head(pooled)).log_softmax(dim=-1)
-        # A softmax along a short last axis is not vectorised, and takes five times as long.
-        of_nodes = self._logits(states).movedim(-1, 0).softmax(dim=0).movedim(0, -1)
-        probabilities = batch.mean(of_nodes)
+        probabilities = batch.mean(self._logits(states).softmax(dim=-1))
         return probabilities.clamp(min=_LEAST_PROBABILITY).log()
 
     def _gaussians(self, delta_r: Tensor) -> Tensor:
