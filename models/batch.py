@@ -29,3 +29,8 @@ class Batch(Protocol):
 
     def mean(self, of_nodes: Tensor) -> Tensor:
         """Return the mean over each event's nodes."""
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """Add zero channels up to a multiple of 8: products run 1.6 times as fast at 32 as at 30."""
+    return nn.functional.pad(tensor, (0, -tensor.shape[-1] % 8)).contiguous()

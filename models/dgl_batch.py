@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from models.batch import widened
 from models.dgl_library import dgl
 from models.edge_kernels import add_gradients, list_edges, write_messages
 from models.inputs import Inputs
@@ -59,11 +60,6 @@ def _with_loop_row(pairs: Tensor) -> Tensor:
     return torch.cat([pairs, pairs.new_zeros(1, pairs.shape[1])])
 
 
-def _widened(tensor: Tensor) -> Tensor:
-    """Add zero channels up to a multiple of 8: products run 1.6 times as fast at 32 as at 30."""
-    return nn.functional.pad(tensor, (0, -tensor.shape[-1] % 8)).contiguous()
-
-
 class _Scratch(threading.local):
     """Memory for one large, short-lived array. A fresh one costs page faults and cache misses."""
 
@@ -96,8 +92,8 @@ class _SumMessages(torch.autograd.Function):
     ) -> Tensor:
         width = len(weight)
         # W (m_j ⊕ d_ij) = W₁ m_j + W₂ d_ij, and the first term is needed only once for each node.
-        wide = _widened(weight.T)
-        of_nodes = torch.addmm(_widened(bias), states, wide[:width])
+        wide = widened(weight.T)
+        of_nodes = torch.addmm(widened(bias), states, wide[:width])
         # The gradient needs each layer's own pair terms. Scoring can overwrite them.
         shared = None if training else _pair_scratch.of_shape(len(pairs), wide.shape[1])
         of_pairs = torch.mm(pairs, wide[width:], out=shared)
@@ -116,7 +112,7 @@ class _SumMessages(torch.autograd.Function):
         _, of_nodes, of_pairs = ctx.terms
         by_nodes = torch.zeros(of_nodes.shape)
         by_pairs = _scratch.of_shape(*of_pairs.shape).zero_()
-        gradients = [tensor.numpy() for tensor in (_widened(by_sums), by_nodes, by_pairs)]
+        gradients = [tensor.numpy() for tensor in (widened(by_sums), by_nodes, by_pairs)]
         gate_gradients = add_gradients(ctx.terms, ctx.gates, *gradients)
         by_gates = None if ctx.gates is None else torch.from_numpy(gate_gradients)
         by_weight = torch.cat([states.T @ by_nodes, pairs.T @ by_pairs]).T[:width].contiguous()
