@@ -23,7 +23,7 @@ generators: .venv/installed
 	$(BIN)/python -m simulation.install
 
 bench: .venv/installed-dev
-	$(BIN)/python -m benchmarks.limits $(LIMITS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.limits $(LIMITS)
 	$(BIN)/python -m benchmarks.selection
 	$(BIN)/python -m benchmarks.network
 
