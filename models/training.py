@@ -67,8 +67,7 @@ def _mapper(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
         yield map
         return
     # OpenMP does not survive a fork, and Python's own spawning would run the user's script again.
-    # The timeout ends workers whose parent was killed.
-    pool = loky.ProcessPoolExecutor(workers, timeout=60)
+    pool = loky.ProcessPoolExecutor(workers)
     try:
         yield pool.map
     except BrokenExecutor as error:
