@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 generators: .venv/installed
-	$(BIN)/python -m simulation.install
+	$(BIN)/python -m hh_analysis.simulation.install
 
 bench: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.limits $(LIMITS)
@@ -34,7 +34,7 @@ comparison: .venv/installed-dev
 	$(BIN)/python -m benchmarks.comparison
 
 weights: .venv/installed
-	$(BIN)/python -m workflow.remake_weights $(PRESETS)
+	$(BIN)/python -m hh_analysis.workflow.remake_weights $(PRESETS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or 3.12 is needed."; exit 1; }

@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from models.result import Scores
-from models.scoring import score, score_with
-from models.storage import load_scores, save_scores
-from models.training import train
-from processors.result import Events, SelectedDataset, Selection
-from workflow.cache import code_digest, digest
-from workflow.config import Config
-from workflow.executors import Executor
-from workflow.files import file_digest
-from workflow.fileset import BUNDLE
-from workflow.pipeline import Analysis
+from hh_analysis.common.files import file_digest
+from hh_analysis.models.result import Scores
+from hh_analysis.models.scoring import score, score_with
+from hh_analysis.models.storage import load_scores, save_scores
+from hh_analysis.models.training import train
+from hh_analysis.processors.result import Events, SelectedDataset, Selection
+from hh_analysis.workflow.cache import code_digest, digest
+from hh_analysis.workflow.config import Config
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.inputs.fileset import BUNDLE
+from hh_analysis.workflow.pipeline import Analysis
 
 FOLDER = Path("results/comparison")
 

@@ -16,12 +16,12 @@ from benchmarks.gain import Trainings, gain
 from benchmarks.high_scores import background_at, heaviest, highest_bin, without_heaviest
 from benchmarks.markdown import table
 from benchmarks.variants import DROPPED, STEPS
-from models.result import Scores
-from report.wording import with_error
-from stats.inference import infer
-from stats.result import Inference, Interval, Sensitivity
-from stats.sensitivity import sensitivity
-from workflow.config import PRESETS, Config
+from hh_analysis.models.result import Scores
+from hh_analysis.report.wording import with_error
+from hh_analysis.stats.inference import infer
+from hh_analysis.stats.result import Inference, Interval, Sensitivity
+from hh_analysis.stats.sensitivity import sensitivity
+from hh_analysis.workflow.config import PRESETS, Config
 
 PAGE = Path("docs/comparison.md")
 SEEDS = (0, 1, 2)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logit
 
-from models.result import ScoredEvents, Scores
+from hh_analysis.models.result import ScoredEvents, Scores
 
 #: One hard event in this many is for choosing among variants, and never enters a quoted figure.
 DEVELOPMENT_PARTS = 4

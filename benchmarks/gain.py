@@ -7,14 +7,14 @@ from dataclasses import astuple
 
 import numpy as np
 
-from models.result import Scores
-from stats.answers import answers
-from stats.binning import choose_binning
-from stats.bootstrap import replica
-from stats.result import Answers
-from stats.samples import Sample, Samples, samples_of
-from stats.settings import StatsSettings
-from stats.templates import binned_and_single
+from hh_analysis.models.result import Scores
+from hh_analysis.stats.model.answers import answers
+from hh_analysis.stats.model.binning import choose_binning
+from hh_analysis.stats.model.bootstrap import replica
+from hh_analysis.stats.model.samples import Sample, Samples, samples_of
+from hh_analysis.stats.model.templates import binned_and_single
+from hh_analysis.stats.result import Answers
+from hh_analysis.stats.settings import StatsSettings
 
 #: The settings, and the scores of each training seed.
 Trainings = tuple[StatsSettings, Sequence[Scores]]

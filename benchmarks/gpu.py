@@ -11,13 +11,13 @@ import torch
 
 from benchmarks.network import EVENTS, require_agreement, textbook_passes
 from benchmarks.random_events import random_graphs
-from models.batching import make_batcher
-from models.device import one_thread
-from models.inputs import Inputs, prepare
-from models.learner import Learner
-from models.network import Network
-from models.prediction import probabilities
-from models.settings import EXTENDED, NetworkSettings
+from hh_analysis.models.mpnn.batching import make_batcher
+from hh_analysis.models.mpnn.device import one_thread
+from hh_analysis.models.mpnn.inputs import Inputs, prepare
+from hh_analysis.models.mpnn.learner import Learner
+from hh_analysis.models.mpnn.network import Network
+from hh_analysis.models.mpnn.prediction import probabilities
+from hh_analysis.models.settings import EXTENDED, NetworkSettings
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
 #: The paper's events for training and for validation.

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.result import ScoredEvents, Scores
-from stats.binning import Region, cut_keeping
-from stats.result import Category
-from stats.samples import merge, samples_of
-from stats.settings import StatsSettings
+from hh_analysis.models.result import ScoredEvents, Scores
+from hh_analysis.stats.model.binning import Region, cut_keeping
+from hh_analysis.stats.model.samples import merge, samples_of
+from hh_analysis.stats.result import Category
+from hh_analysis.stats.settings import StatsSettings
 
 
 def background_at(

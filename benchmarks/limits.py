@@ -18,9 +18,9 @@ import numpy as np
 import pyhf
 from pyhf.infer.intervals.upper_limits import toms748_scan
 
-from stats.asymptotics import Cls
-from stats.likelihood import likelihood_of
-from stats.loading import read_workspace
+from hh_analysis.stats.engine.asymptotics import Cls
+from hh_analysis.stats.engine.likelihood import likelihood_of
+from hh_analysis.stats.engine.loading import read_workspace
 
 BINS = {"small": 10, "large": 100}
 SAMPLES = 8
@@ -29,7 +29,7 @@ SAMPLES = 8
 FROM_FILE = """
 import sys, time, pyhf
 start = time.process_time()
-from stats.limits import workspace_limit
+from hh_analysis.stats.limits import workspace_limit
 workspace_limit(sys.argv[1], cl=0.95)
 print(time.process_time() - start)
 """

@@ -16,18 +16,18 @@ import torch
 
 from benchmarks.random_events import random_events, random_graphs, write_dataset
 from benchmarks.textbook import TextbookNetwork, event_graphs
-from models.batching import DGL_EVENTS, DglBatcher
-from models.device import one_thread
-from models.dgl_library import dgl
-from models.inputs import prepare
-from models.learner import Learner
-from models.network import Network
-from models.prediction import probabilities
-from models.scoring import score
-from models.settings import EXTENDED, NetworkSettings
-from models.storage import load, save
-from models.training import train
-from processors.result import Graphs, Kind, Selection
+from hh_analysis.models.mpnn.batching import DGL_EVENTS, DglBatcher
+from hh_analysis.models.mpnn.device import one_thread
+from hh_analysis.models.mpnn.dgl_library import dgl
+from hh_analysis.models.mpnn.inputs import prepare
+from hh_analysis.models.mpnn.learner import Learner
+from hh_analysis.models.mpnn.network import Network
+from hh_analysis.models.mpnn.prediction import probabilities
+from hh_analysis.models.scoring import score
+from hh_analysis.models.settings import EXTENDED, NetworkSettings
+from hh_analysis.models.storage import load, save
+from hh_analysis.models.training import train
+from hh_analysis.processors.result import Graphs, Kind, Selection
 
 EVENTS = 3072
 ROUNDS = 11

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.result import (
+from hh_analysis.processors.result import (
     FEATURE_COLUMNS,
     NODE_COLUMNS,
     Events,

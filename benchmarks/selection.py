@@ -19,11 +19,11 @@ import psutil
 import uproot
 
 from benchmarks.markdown import table
-from simulation.errors import SimulationError
-from simulation.generators import Generators
-from workflow.executors import Executor
-from workflow.fileset import BUNDLE
-from workflow.pipeline import Analysis
+from hh_analysis.simulation.errors import SimulationError
+from hh_analysis.simulation.generators import Generators
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.inputs.fileset import BUNDLE
+from hh_analysis.workflow.pipeline import Analysis
 
 FILE_EVENTS = 1_000_000
 FILES = 10

@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from models.dgl_library import dgl
-from models.network import Network
-from processors.result import Graphs
+from hh_analysis.models.mpnn.dgl_library import dgl
+from hh_analysis.models.mpnn.network import Network
+from hh_analysis.processors.result import Graphs
 
 
 def event_graphs(graphs: Graphs) -> list[dgl.DGLGraph]:

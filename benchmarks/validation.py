@@ -14,21 +14,21 @@ from jinja2 import StrictUndefined, Template
 from benchmarks import flavour_cone
 from benchmarks.markdown import table
 from benchmarks.yields import Yield
-from models.result import Scores
-from models.scoring import score
-from models.storage import load
-from processors.result import FEATURE_COLUMNS, CutflowRow, Selection
-from report import paper
-from report.wording import with_error
-from simulation.shards import records_in
-from stats.binning import cut_keeping, requested_cut
-from stats.result import Inference
-from stats.samples import samples_of
-from workflow.config import PRESETS, Config
-from workflow.executors import Executor
-from workflow.fileset import bundle
-from workflow.pipeline import Analysis
-from workflow.simulating import run_simulation
+from hh_analysis.models.result import Scores
+from hh_analysis.models.scoring import score
+from hh_analysis.models.storage import load
+from hh_analysis.processors.result import FEATURE_COLUMNS, CutflowRow, Selection
+from hh_analysis.report import paper
+from hh_analysis.report.wording import with_error
+from hh_analysis.simulation.shards import records_in
+from hh_analysis.stats.model.binning import cut_keeping, requested_cut
+from hh_analysis.stats.model.samples import samples_of
+from hh_analysis.stats.result import Inference
+from hh_analysis.workflow.config import PRESETS, Config
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.inputs.fileset import bundle
+from hh_analysis.workflow.pipeline import Analysis
+from hh_analysis.workflow.production.simulating import run_simulation
 
 FOLDER = Path("simulated/validation")
 PAGE = Path("docs/validation.md")

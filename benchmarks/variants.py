@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from processors.settings import WIDE
-from workflow.config import PRESETS, Config
+from hh_analysis.processors.settings import WIDE
+from hh_analysis.workflow.config import PRESETS, Config
 
 _PAPER, _EXTENDED = PRESETS["paper"], PRESETS["extended"]
 

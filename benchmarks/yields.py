@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.result import ScoredDataset
-from processors.result import Events, SelectedDataset
-from report.wording import with_error
+from hh_analysis.models.result import ScoredDataset
+from hh_analysis.processors.result import Events, SelectedDataset
+from hh_analysis.report.wording import with_error
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from models.inputs import Indices
-from models.settings import NetworkSettings
+from .mpnn.inputs import Indices
+from .settings import NetworkSettings
 
 
 def fold_of(identity: NDArray[np.uint64], settings: NetworkSettings) -> Indices:

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from models.device import one_thread
-from processors.result import ranges
+from ..processors.result import ranges
+from .mpnn.device import one_thread
 
 #: Weights by input and output, and biases. There is a ReLU between layers.
 Layers = list[tuple[NDArray[np.float32], NDArray[np.float32]]]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.result import FEATURE_COLUMNS
+from ..processors.result import FEATURE_COLUMNS
 
 Weights = dict[str, NDArray[Any]]
 

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from models.folds import fold_of, split
-from models.prediction import Ensembles, copy_to, signal_scores
-from models.result import LossCurve, ScoreHistogram, TrainingRecord
-from models.sample import Sample
-from models.settings import NetworkSettings
+from .folds import fold_of, split
+from .mpnn.prediction import Ensembles, copy_to, signal_scores
+from .result import LossCurve, ScoreHistogram, TrainingRecord
+from .sample import Sample
+from .settings import NetworkSettings
 
 _EDGES = np.linspace(0, 1, 21)
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from models.errors import ModelError
-from models.inputs import Indices, Inputs, prepare
-from models.settings import NetworkSettings
-from processors.result import Events, Graphs, SelectedDataset, Selection
+from ..processors.result import Events, Graphs, SelectedDataset, Selection
+from .errors import ModelError
+from .mpnn.inputs import Indices, Inputs, prepare
+from .settings import NetworkSettings
 
 #: In each class, counting the copies of a hard event once.
 LEAST_EVENTS = 20

@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from models.device import choose_device, one_thread
-from models.errors import ModelError
-from models.folds import fold_of
-from models.inputs import prepare
-from models.prediction import TrainedModel, copy_to, signal_scores
-from models.result import ScoredDataset, ScoredEvents, Scores
-from processors.result import Events, SelectedDataset, Selection
+from ..processors.result import Events, SelectedDataset, Selection
+from .errors import ModelError
+from .folds import fold_of
+from .mpnn.device import choose_device, one_thread
+from .mpnn.inputs import prepare
+from .mpnn.prediction import TrainedModel, copy_to, signal_scores
+from .result import ScoredDataset, ScoredEvents, Scores
 
 Scorer = Callable[[Events], NDArray[np.float64]]
 _NO_EVENTS = ScoredEvents(np.empty(0), np.empty(0), np.empty(0, np.uint64), np.empty(0, bool))

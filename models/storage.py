@@ -6,25 +6,25 @@ Reading scores does not import torch, so that the later stages start quickly.
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from models.errors import ModelError
-from models.migration import migrated
-from models.result import ScoredDataset, ScoredEvents, Scores, TrainingRecord
-from models.settings import NetworkSettings
+from ..common.files import written_whole
+from .errors import ModelError
+from .migration import migrated
+from .result import ScoredDataset, ScoredEvents, Scores, TrainingRecord
+from .settings import NetworkSettings
 
 if TYPE_CHECKING:
-    from models.prediction import TrainedModel
+    from .mpnn.prediction import TrainedModel
 
 #: Raise it whenever an older file would be misread, as after a change to the network's inputs,
 #: and teach `models.migration` to read that file.
@@ -45,13 +45,13 @@ def save(model: TrainedModel, path: str | Path) -> None:
         background_classes=model.background_classes,
         record=asdict(model.record),
     )
-    with _written_whole(Path(path)) as file:
+    with written_whole(Path(path)) as file:
         file.write(safetensors.numpy.save(arrays, metadata={_HEADER: header}))
 
 
 def load(path: str | Path) -> TrainedModel:
-    from models.network import Network, restore
-    from models.prediction import TrainedModel
+    from .mpnn.network import Network, restore
+    from .mpnn.prediction import TrainedModel
 
     with _reading(path, "a model"), safetensors.safe_open(path, framework="numpy") as file:
         header = _parse_header((file.metadata() or {})[_HEADER], path)
@@ -82,7 +82,7 @@ def save_scores(scores: Scores, path: str | Path) -> None:
         if array is not None
     }
     datasets = [vars(d) | {"variations": list(d.variations)} for d in scores.datasets]
-    with _written_whole(Path(path)) as file:
+    with written_whole(Path(path)) as file:
         np.savez(
             file, allow_pickle=False, **arrays, **{_HEADER: np.array(_header(datasets=datasets))}
         )
@@ -127,14 +127,3 @@ def _reading(path: str | Path, what: str) -> Iterator[None]:
         raise ModelError(f"cannot read {what} from {path}: it has no {error} entry") from error
     except (OSError, ValueError, TypeError, RuntimeError, BadZipFile, SafetensorError) as error:
         raise ModelError(f"cannot read {what} from {path}: {error}") from error
-
-
-@contextmanager
-def _written_whole(path: Path) -> Iterator[BinaryIO]:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

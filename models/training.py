@@ -7,14 +7,14 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from models.device import choose_device, one_thread
-from models.fitting import fit
-from models.network import Network, restore
-from models.overtraining import training_record
-from models.prediction import TrainedModel
-from models.sample import collect
-from models.settings import NetworkSettings
-from processors.result import Selection
+from ..processors.result import Selection
+from .mpnn.device import choose_device, one_thread
+from .mpnn.fitting import fit
+from .mpnn.network import Network, restore
+from .mpnn.prediction import TrainedModel
+from .overtraining import training_record
+from .sample import collect
+from .settings import NetworkSettings
 
 
 def train(

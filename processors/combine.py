@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from hist import Hist
 
-from processors import histograms
-from processors.coverage import is_skim, whole_ranges
-from processors.errors import InputError
-from processors.result import CutflowRow, SelectedDataset, Selection
-from processors.settings import CUTS, Cuts
-from processors.shards import Shard
+from . import histograms
+from .errors import InputError
+from .readers.coverage import is_skim, whole_ranges
+from .readers.shards import Shard
+from .result import CutflowRow, SelectedDataset, Selection
+from .settings import CUTS, Cuts
 
 #: A stated sum of weights may have been rounded.
 _ROUNDING = 1e-3

@@ -8,10 +8,10 @@ import numpy as np
 from coffea.analysis_tools import PackedSelection
 from numpy.typing import NDArray
 
-from processors.kernels import leading_two
-from processors.kinematics import Array, Particles, mass, transverse
-from processors.objects import Collection, Objects
-from processors.settings import Cuts
+from .kernels import leading_two
+from .kinematics import Array, Particles, mass, transverse
+from .readers.objects import Collection, Objects
+from .settings import Cuts
 
 Indices = NDArray[np.int64]
 

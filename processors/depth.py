@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from processors import delphes
-from processors.cuts import apply_cuts, find_candidates, hard_enough, tagged_pairs
-from processors.opening import open_file
-from processors.settings import CUTS, SelectionSettings
+from .cuts import apply_cuts, find_candidates, hard_enough, tagged_pairs
+from .readers import delphes
+from .readers.opening import open_file
+from .settings import CUTS, SelectionSettings
 
 
 def last_row(location: str, settings: SelectionSettings) -> NDArray[np.int64]:

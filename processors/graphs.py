@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from processors.cuts import Candidates, Indices, particles
-from processors.errors import InputError
-from processors.kernels import delta_r_matrices
-from processors.kinematics import Particles, azimuth, transverse
-from processors.objects import Collection, Objects
-from processors.other_jets import other_jets
-from processors.result import NODE_COLUMNS, Graphs
-from processors.settings import SelectionSettings
+from .cuts import Candidates, Indices, particles
+from .errors import InputError
+from .features.other_jets import other_jets
+from .kernels import delta_r_matrices
+from .kinematics import Particles, azimuth, transverse
+from .readers.objects import Collection, Objects
+from .result import NODE_COLUMNS, Graphs
+from .settings import SelectionSettings
 
 #: A graph's memory grows with the square of its size. Real events have at most a few dozen.
 MAX_NODES = 500
@@ -77,7 +77,7 @@ def build_graphs(
 
     features = np.empty((size, 0), dtype=np.float32)
     if settings.event_features:
-        from processors.features import event_features  # compiles three minimisers
+        from .features.variables import event_features  # compiles three minimisers
 
         features = event_features(selected, other_jets(jets, rows, tagged, jet_owner, selected))
     return Graphs(offsets, nodes, delta_r_matrices(offsets, eta, phi), features)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.cuts import Candidates
-from processors.objects import Objects
+from .cuts import Candidates
+from .readers.objects import Objects
 
 Hashes = NDArray[np.uint64]
 

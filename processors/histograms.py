@@ -10,8 +10,8 @@ import hist
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.kinematics import Array
-from processors.settings import CUTS
+from .kinematics import Array
+from .settings import CUTS
 
 #: The variable of each cut, shown for events that pass all the others.
 N_MINUS_1: dict[str, Any] = {

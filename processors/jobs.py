@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 import uproot
 
-from processors import delphes, nanoaod
-from processors.errors import InputError
-from processors.histograms import as_arrays
-from processors.opening import describe, open_file
-from processors.processor import HiggsPairProcessor
-from processors.result import archive
-from processors.settings import SelectionSettings
-from processors.shards import HARD_EVENT_BITS, joined
-from processors.trees import Tree, find_tree
+from .errors import InputError
+from .histograms import as_arrays
+from .processor import HiggsPairProcessor
+from .readers import delphes, nanoaod
+from .readers.opening import describe, open_file
+from .readers.shards import HARD_EVENT_BITS, joined
+from .readers.trees import Tree, find_tree
+from .result import archive
+from .settings import SelectionSettings
 
 #: Seconds to wait before each further attempt at a remote file.
 RETRY_PAUSES = (1.0, 4.0)

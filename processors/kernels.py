@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.compiling import compiled
+from ..common.compiling import compiled
 
 Column = NDArray[Any]
 Indices = NDArray[np.int64]

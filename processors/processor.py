@@ -9,8 +9,7 @@ import awkward as ak
 import numpy as np
 from coffea.processor import ProcessorABC
 
-from processors import delphes, nanoaod
-from processors.cuts import (
+from .cuts import (
     Candidates,
     apply_cuts,
     find_candidates,
@@ -19,12 +18,13 @@ from processors.cuts import (
     tagged_pairs,
     with_jet_scale,
 )
-from processors.graphs import build_graphs
-from processors.hashing import fingerprint, hash_rows, identity
-from processors.histograms import filled_histograms
-from processors.objects import Objects
-from processors.result import Events
-from processors.settings import CUTS, SelectionSettings
+from .graphs import build_graphs
+from .hashing import fingerprint, hash_rows, identity
+from .histograms import filled_histograms
+from .readers import delphes, nanoaod
+from .readers.objects import Objects
+from .result import Events
+from .settings import CUTS, SelectionSettings
 
 
 @dataclass

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from processors.errors import InputError
-from processors.hashing import Hashes, hash_rows
-from processors.histograms import as_arrays, filled_histograms
-from processors.result import Events, SelectedDataset, archive
+from .errors import InputError
+from .hashing import Hashes, hash_rows
+from .histograms import as_arrays, filled_histograms
+from .result import Events, SelectedDataset, archive
 
 
 def _hashes(chunk: Path, name: str) -> Hashes:

@@ -9,16 +9,20 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from report import canvas, paper, score_figures, training_figures, wording, yield_figures
-from report.cut_figures import n_minus_1
-from report.cutflow_table import cutflow
-from report.event_graph import event_graph, event_tables
-from report.latex import to_latex
-from report.paper_table import significance_as_in_paper, table_1
-from report.record_tables import record_tables
-from report.result_tables import result_tables
-from report.saved import Results, read_results
-from report.table import Table, cell_text, to_csv
+from . import paper, wording
+from .figures import canvas
+from .figures import scores as score_figures
+from .figures import training as training_figures
+from .figures import yields as yield_figures
+from .figures.cuts import n_minus_1
+from .figures.event_graph import event_graph, event_tables
+from .saved import Results, read_results
+from .tables.cutflow import cutflow
+from .tables.latex import to_latex
+from .tables.paper import significance_as_in_paper, table_1
+from .tables.record import record_tables
+from .tables.results import result_tables
+from .tables.table import Table, cell_text, to_csv
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:

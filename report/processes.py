@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from report.canvas import BLUE, GREY, PURPLE, RED, literal
-from stats.result import Histogram, Inference
+from ..stats.result import Histogram, Inference
+from .figures.canvas import BLUE, GREY, PURPLE, RED, literal
 
 SIGNAL_COLOUR = RED
 _KNOWN = {

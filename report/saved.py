@@ -13,7 +13,7 @@ import numpy as np
 import uproot
 from pydantic import TypeAdapter
 
-from stats.result import Estimate, Histogram, Inference, Scans, ToyLimit
+from ..stats.result import Estimate, Histogram, Inference, Scans, ToyLimit
 
 Content = TypeVar("Content")
 

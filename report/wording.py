@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from stats.result import AllowedKappa, BestFit, Interval
+from ..stats.result import AllowedKappa, BestFit, Interval
 
 #: By `Inference.observations`. Asimov data has no such result, and so no entry.
 RESULT_LABELS = {"data": "Observed", "injected": "Pseudo-data"}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from simulation.definitions import Process, Slice
-from simulation.detectors import CARDS, PILE_UP_FILE, Detector
-from simulation.generators import Generators
-from simulation.importance import Importance
+from .definitions import Process, Slice
+from .detectors import CARDS, PILE_UP_FILE, Detector
+from .generators import Generators
+from .importance import Importance
 
 NATIVE = Path(__file__).parent / "native"
 

@@ -11,9 +11,9 @@ import numpy as np
 import vector
 from numpy.typing import NDArray
 
-from simulation.definitions import Process
-from simulation.generators import Generators
-from simulation.madgraph import TOP_MASS_GEV, run_script
+from .definitions import Process
+from .generators import Generators
+from .madgraph import TOP_MASS_GEV, run_script
 
 #: Three points fix a quadratic.
 _KAPPAS = np.array([1.0, -4.0, 10.0])

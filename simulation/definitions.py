@@ -10,10 +10,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
-from simulation.constants import BRANCHING
-from simulation.errors import SimulationError
+from ..common.documents import read_document
+from .constants import BRANCHING
+from .errors import SimulationError
 
 BUILT_IN = Path(__file__).parent / "processes"
+_MAX_MEGABYTES = 1
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
 Variable = Literal["pt_l1", "pt_l2", "eta_l", "dr_ll", "m_ll", "pt_j2", "dr_jj", "m_jj", "pt_first"]
@@ -107,7 +109,7 @@ def load_process(name: str) -> Process:
         known = ", ".join(built_in_names())
         raise SimulationError(f"No process {name}: give one of {known}, or a .toml file.")
     try:
-        written = tomllib.loads(path.read_text("utf-8-sig"))
+        written = read_document(path, tomllib.loads, _MAX_MEGABYTES)
         base = written.pop("like", None)
         if base not in (None, *built_in_names()):
             raise ValueError(f"`like` must name a built-in process, not {base}")
@@ -116,5 +118,5 @@ def load_process(name: str) -> Process:
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))} {e['msg']}".strip() for e in error.errors())
         raise SimulationError(f"{path}: {'; '.join(faults)}") from error
-    except (OSError, ValueError) as error:
+    except ValueError as error:
         raise SimulationError(f"{path}: {error}") from error

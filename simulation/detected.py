@@ -9,7 +9,7 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from simulation.constants import W_TO_LEPTON
+from .constants import W_TO_LEPTON
 
 COLLECTIONS = ("Jet", "Electron", "Muon", "Photon", "MissingET", "GenMissingET", "Neutrinos")
 _INTEGERS = {"Charge": np.int8} | dict.fromkeys(

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from simulation.errors import SimulationError
-from simulation.generators import Generators
+from .errors import SimulationError
+from .generators import Generators
 
 CARDS = Path(__file__).parent / "cards"
 #: The name under which a card gets our minimum-bias collisions.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from simulation.errors import SimulationError
+from .errors import SimulationError
 
 PACKAGES = {"mg5amcnlo": "madgraph", "pythia8": "tools", "delphes": "tools"}
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
 
-from simulation.errors import SimulationError
+from .errors import SimulationError
 
 BUNDLED = Path(__file__).parent / "importance.json"
 #: As in native/importance.h and native/features.h.

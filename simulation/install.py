@@ -1,4 +1,4 @@
-"""Installs the generators from conda-forge: `python -m simulation.install`."""
+"""Installs the generators from conda-forge: `python -m hh_analysis.simulation.install`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 
-from simulation.generators import Generators
+from .generators import Generators
 
 _TOOLS = ("pythia8=8.312", "delphes=3.5.1")
 _MADGRAPH = "mg5amcnlo=3.5.7"

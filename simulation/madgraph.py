@@ -9,10 +9,10 @@ import shutil
 from pathlib import Path
 from string import Template
 
-from simulation.constants import BEAM_ENERGY_GEV
-from simulation.definitions import Cuts, Process, Slice
-from simulation.errors import SimulationError
-from simulation.generators import Generators
+from .constants import BEAM_ENERGY_GEV
+from .definitions import Cuts, Process, Slice
+from .errors import SimulationError
+from .generators import Generators
 
 TOP_MASS_GEV = 173.0  # MadGraph's default
 

@@ -10,7 +10,7 @@ import numpy as np
 import uproot
 from numpy.typing import NDArray
 
-from simulation.importance import FEATURES, STAGES
+from .importance import FEATURES, STAGES
 
 _TREES = [f"Stage{stage}" for stage in range(STAGES)]
 

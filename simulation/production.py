@@ -10,10 +10,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from simulation.definitions import Process
-from simulation.errors import SimulationError
-from simulation.shard_job import MAX_SHARDS, Recipe, ShardJob
-from simulation.shards import read_record, records_in, require_no_other_fileset, write_fileset
+from .definitions import Process
+from .errors import SimulationError
+from .shard_job import MAX_SHARDS, Recipe, ShardJob
+from .shards import read_record, records_in, require_no_other_fileset, write_fileset
 
 #: Stores each job's result at its path and calls back with it. Returns why the others failed.
 RunJobs = Callable[[Mapping[Path, ShardJob], str, Callable[[Path], object]], Mapping[Path, str]]

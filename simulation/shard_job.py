@@ -12,16 +12,16 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
-from simulation import chain, coupling, madgraph
-from simulation.definitions import Process, Slice
-from simulation.detected import COLLECTIONS, read_detector_output
-from simulation.detectors import PAPER, Detector
-from simulation.errors import SimulationError
-from simulation.generators import Generators
-from simulation.importance import Importance, load_importance
-from simulation.pilots import append_stages
-from simulation.shards import write_shard
-from simulation.skim import in_skim
+from . import chain, coupling, madgraph
+from .definitions import Process, Slice
+from .detected import COLLECTIONS, read_detector_output
+from .detectors import PAPER, Detector
+from .errors import SimulationError
+from .generators import Generators
+from .importance import Importance, load_importance
+from .pilots import append_stages
+from .shards import write_shard
+from .skim import in_skim
 
 MAX_SHARDS = 1000
 _SEED_BLOCKS = 3000

@@ -12,7 +12,7 @@ from typing import Any
 import awkward as ak
 import uproot
 
-from simulation.errors import SimulationError
+from .errors import SimulationError
 
 FORMAT_VERSION = 2
 

@@ -1,7 +1,9 @@
 """Failures whose message is meant for the user."""
 
+from ..common.errors import AnalysisError
 
-class StatsError(Exception):
+
+class StatsError(AnalysisError):
     """No trustworthy number can be given; the message says why."""
 
 

@@ -6,17 +6,18 @@ from typing import Literal
 
 import numpy as np
 
-from models.result import Scores
-from stats.answers import answers
-from stats.arrays import Floats
-from stats.binning import choose_binning
-from stats.bootstrap import mc_errors
-from stats.combination import ASIMOV_MEASUREMENT
-from stats.errors import StatsError
-from stats.likelihood import Likelihood
-from stats.limits import limit_of
-from stats.loading import Measurement
-from stats.performance import (
+from ..models.result import Scores
+from .arrays import Floats
+from .engine.combination import ASIMOV_MEASUREMENT
+from .engine.likelihood import Likelihood
+from .engine.loading import Measurement
+from .engine.ranking import best_fit, signed_profile
+from .errors import StatsError
+from .limits import limit_of
+from .model.answers import answers
+from .model.binning import choose_binning
+from .model.bootstrap import mc_errors
+from .model.performance import (
     count_data,
     histogram,
     roc,
@@ -24,13 +25,12 @@ from stats.performance import (
     visible_data,
     working_point,
 )
-from stats.ranking import best_fit, signed_profile
-from stats.result import Category, Histogram, Inference
-from stats.samples import Samples, samples_for
-from stats.settings import StatsSettings
-from stats.templates import Template, Templates, binned_and_single
-from stats.toys import MapJobs
-from stats.workspace import build_likelihood, build_workspace
+from .model.samples import Samples, samples_for
+from .model.templates import Template, Templates, binned_and_single
+from .model.workspace import build_likelihood, build_workspace
+from .result import Category, Histogram, Inference
+from .settings import StatsSettings
+from .toys import MapJobs
 
 
 def _observations(

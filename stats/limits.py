@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from stats.asymptotics import Cls
-from stats.documents import Spec
-from stats.errors import StatsError
-from stats.loading import Measurement, Paths, as_paths, load, read_workspace
-from stats.result import Limit
-from stats.settings import require_confidence_level
-from stats.toys import MapJobs, deciding_background, require_enough_toys, run_toys
+from .engine.asymptotics import Cls
+from .engine.documents import Spec
+from .engine.loading import Measurement, Paths, as_paths, load, read_workspace
+from .errors import StatsError
+from .result import Limit
+from .settings import require_confidence_level
+from .toys import MapJobs, deciding_background, require_enough_toys, run_toys
 
 #: With less background than this in the deciding bins, the asymptotic formulae fail. It is
 #: three less a tenth, so that a bin made to hold three still passes when a fit lowers it a little.

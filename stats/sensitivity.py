@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from models.result import Scores
-from stats.answers import answers
-from stats.binning import choose_binning
-from stats.kappa import KappaModel
-from stats.morphing import kappa_signal
-from stats.performance import roc, working_point
-from stats.result import Sensitivity
-from stats.samples import samples_for
-from stats.settings import StatsSettings
-from stats.templates import binned_and_single
+from ..models.result import Scores
+from .model.answers import answers
+from .model.binning import choose_binning
+from .model.morphing import kappa_signal
+from .model.performance import roc, working_point
+from .model.samples import samples_for
+from .model.templates import binned_and_single
+from .result import Sensitivity
+from .scans.kappa import KappaModel
+from .settings import StatsSettings
 
 
 def sensitivity(scores: Scores, settings: StatsSettings, *, kappa: bool = True) -> Sensitivity:

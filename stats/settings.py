@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from stats.errors import StatsError
+from .errors import StatsError
 
 #: The signal kept by the paper's working point: 0.0067 of 0.0105 fb (Table 1).
 PAPER_EFFICIENCY = 0.64

@@ -16,16 +16,16 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
 
-from stats.arrays import Floats, Indices
-from stats.asymptotics import Cls, band
-from stats.documents import Spec
-from stats.errors import StatsError
-from stats.fit import fit
-from stats.likelihood import Data, Likelihood
-from stats.loading import load
-from stats.poisson import poisson_nll
-from stats.result import Limit, ToyLimit
-from stats.settings import require_confidence_level
+from .arrays import Floats, Indices
+from .engine.asymptotics import Cls, band
+from .engine.documents import Spec
+from .engine.fit import fit
+from .engine.likelihood import Data, Likelihood
+from .engine.loading import load
+from .engine.poisson import poisson_nll
+from .errors import StatsError
+from .result import Limit, ToyLimit
+from .settings import require_confidence_level
 
 #: Works like the built-in `map`, maybe in other processes.
 MapJobs = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]

@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from simulation.errors import SimulationError
-from simulation.generators import Generators
+from hh_analysis.simulation.errors import SimulationError
+from hh_analysis.simulation.generators import Generators
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -9,8 +9,8 @@ import pytest
 
 USE_LOOPS = """
 import numpy as np
-from models.edge_kernels import list_edges
-from processors.kernels import delta_r
+from hh_analysis.models.mpnn.edge_kernels import list_edges
+from hh_analysis.processors.kernels import delta_r
 
 print(delta_r(3.0, 0.0, 0.0, 0.0), list_edges(np.array([2]), 2, 1)[1])
 """
@@ -19,13 +19,13 @@ FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
 
 @pytest.mark.parametrize("fault", ["read-only", "full"])
 def test_loops_run_without_their_cache(tmp_path, pytestconfig, fault):
-    for package in ("processors", "models"):
-        without = shutil.ignore_patterns("__pycache__", "weights")
-        shutil.copytree(pytestconfig.rootpath / package, tmp_path / package, ignore=without)
+    without = shutil.ignore_patterns("__pycache__", "weights", "samples")
+    package = tmp_path / "hh_analysis"
+    shutil.copytree(pytestconfig.rootpath / "hh_analysis", package, ignore=without)
     if fault == "read-only":
         # Permissions do not stop root, but a file in the place of a folder does.
-        for folder in ("processors/__pycache__", "models/__pycache__", "home"):
-            (tmp_path / folder).touch()
+        for folder in ("processors/__pycache__", "models/mpnn/__pycache__", "../home"):
+            (package / folder).touch()
     run = subprocess.run(
         [sys.executable, "-c", FULL_DISK * (fault == "full") + USE_LOOPS],
         cwd=tmp_path,

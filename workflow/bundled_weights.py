@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from workflow.cache import digest
-from workflow.config import Config
-from workflow.files import file_digest
-from workflow.fileset import BUNDLE, Dataset
+from ..common.files import file_digest
+from .cache import digest
+from .config import Config
+from .inputs.fileset import BUNDLE, Dataset
 
 FOLDER = Path(__file__).parents[1] / "models" / "weights"
 

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from workflow.files import file_digest, scratch_folder, write_whole
+from ..common.files import file_digest, scratch_folder, write_whole
 
 _ROOT = Path(__file__).parents[1]
 _DIGEST_LENGTH = 24

@@ -11,11 +11,18 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from models.settings import EXTENDED, NetworkSettings
-from processors.settings import LOOSER, MEDIUM, Cuts, NanoAODObjects, SelectionSettings, Variations
-from stats.settings import StatsSettings
-from workflow.documents import explain, nearest, read_document
-from workflow.errors import WorkflowError
+from ..common.documents import explain, nearest, read_document
+from ..models.settings import EXTENDED, NetworkSettings
+from ..processors.settings import (
+    LOOSER,
+    MEDIUM,
+    Cuts,
+    NanoAODObjects,
+    SelectionSettings,
+    Variations,
+)
+from ..stats.settings import StatsSettings
+from .errors import WorkflowError
 
 FORMAT_VERSION = 1
 _MAX_MEGABYTES = 1

@@ -1,4 +1,7 @@
-class WorkflowError(Exception):
+from ..common.errors import AnalysisError
+
+
+class WorkflowError(AnalysisError):
     """A fault that the user can mend; the message says how."""
 
 

@@ -12,10 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from workflow import lifeline
-from workflow.errors import DeadWorkerError, WorkflowError
-from workflow.files import write_whole
-from workflow.terminal import progress_bar
+from ..common.files import write_whole
+from .errors import DeadWorkerError, WorkflowError
+from .parallel import lifeline
+from .terminal import progress_bar
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -111,7 +111,7 @@ class Executor:
     def _outcomes(self, jobs: Mapping[Path, Job]) -> Iterator[tuple[Path, bytes | str]]:
         left = dict(jobs)
         if self.client or self.name in ("dask", "casa"):
-            from workflow.cluster import run_on_cluster
+            from .parallel.cluster import run_on_cluster
 
             for target, outcome in run_on_cluster(self._client, jobs):
                 if outcome is not None:
@@ -146,7 +146,7 @@ class Executor:
 
     @cached_property
     def _client(self) -> Client:
-        from workflow.cluster import connect, require_usable_workers
+        from .parallel.cluster import connect, require_usable_workers
 
         address = self.scheduler or (CASA_SCHEDULER if self.name == "casa" else None)
         client = self.client or self._started.enter_context(

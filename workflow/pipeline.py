@@ -8,17 +8,17 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from models.result import Scores
-from processors.result import Selection
-from stats.result import Inference, Scans
-from workflow.cache import StageCache, outputs_of
-from workflow.config import Config
-from workflow.errors import WorkflowError
-from workflow.executors import Executor
-from workflow.hypotheses import one_hypothesis
-from workflow.joining import BUNDLED, joined_datasets
-from workflow.output_folder import OutputFolder
-from workflow.stages import MAIN_OUTPUTS, ORDER, Stages, read_inference, stages_up_to
+from ..models.result import Scores
+from ..processors.result import Selection
+from ..stats.result import Inference, Scans
+from .cache import StageCache, outputs_of
+from .config import Config
+from .errors import WorkflowError
+from .executors import Executor
+from .inputs.hypotheses import one_hypothesis
+from .inputs.joining import BUNDLED, joined_datasets
+from .publishing.output_folder import OutputFolder
+from .stages import MAIN_OUTPUTS, ORDER, Stages, read_inference, stages_up_to
 
 
 class Analysis:
@@ -82,7 +82,7 @@ class Analysis:
             return stages.selection
 
     def score(self) -> Scores:
-        from models.storage import load_scores
+        from ..models.storage import load_scores
 
         return load_scores(self.run("score")["score"] / "scores.npz")
 

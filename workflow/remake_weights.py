@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from workflow.bundled_weights import FOLDER, bundled_weights
-from workflow.config import PRESETS
-from workflow.hypotheses import one_hypothesis
-from workflow.pipeline import Analysis
+from .bundled_weights import FOLDER, bundled_weights
+from .config import PRESETS
+from .inputs.hypotheses import one_hypothesis
+from .pipeline import Analysis
 
 
 @click.command()

@@ -8,17 +8,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from processors.result import SelectedDataset, Selection
-from workflow.cache import digest
-from workflow.config import Config
-from workflow.errors import WorkflowError
-from workflow.executors import Executor
-from workflow.files import write_whole
-from workflow.fileset import Dataset, Source, Steps
-from workflow.survey import Survey, job_arguments, without_files
+from ..common.files import write_whole
+from ..processors.result import SelectedDataset, Selection
+from .cache import digest
+from .config import Config
+from .errors import WorkflowError
+from .executors import Executor
+from .inputs.fileset import Dataset, Source, Steps
+from .inputs.survey import Survey, job_arguments, without_files
 
 if TYPE_CHECKING:
-    from processors.combine import ProcessedDataset
+    from ..processors.combine import ProcessedDataset
 
 
 def _outside_skim(survey: Survey, dataset: Dataset) -> dict[Source, float]:
@@ -64,7 +64,7 @@ def _run_missing(chunks: Mapping[Path, tuple[Any, ...]], executor: Executor) -> 
     missing = {target: arguments for target, arguments in chunks.items() if not target.exists()}
     if not missing:
         return {}
-    from processors.jobs import Select
+    from ..processors.jobs import Select
 
     jobs = {target: Select(*arguments) for target, arguments in missing.items()}
     return {
@@ -88,7 +88,7 @@ def _described(dataset: Dataset, config: Config) -> SelectedDataset:
 
 
 def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset]:
-    from processors.repeats import recorded_before, require_distinct_files, without_candidates
+    from ..processors.repeats import recorded_before, require_distinct_files, without_candidates
 
     unscaled = [dataset.unscaled for dataset in datasets]
     require_distinct_files(unscaled)
@@ -110,7 +110,7 @@ def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset
 
 
 def select(survey: Survey, executor: Executor) -> Selection:
-    from processors.combine import ProcessedDataset, ProcessedFile, combine
+    from ..processors.combine import ProcessedDataset, ProcessedFile, combine
 
     chunks = _chunks(survey)
     if bad := _run_missing({k: v for own in chunks.values() for k, v in own.items()}, executor):

@@ -11,20 +11,20 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from processors.result import Selection
-from stats.result import Inference
-from workflow import outputs
-from workflow.blinding import visible
-from workflow.bundled_weights import bundled_weights
-from workflow.cache import StageCache, code_digest, digest, outputs_of
-from workflow.config import Config
-from workflow.executors import Executor
-from workflow.files import file_digest
-from workflow.fileset import Dataset
-from workflow.hypotheses import one_hypothesis
-from workflow.selecting import select
-from workflow.survey import Survey, survey_files
-from workflow.terminal import announce, progress_bar
+from ..common.files import file_digest
+from ..processors.result import Selection
+from ..stats.result import Inference
+from .bundled_weights import bundled_weights
+from .cache import StageCache, code_digest, digest, outputs_of
+from .config import Config
+from .executors import Executor
+from .inputs.fileset import Dataset
+from .inputs.hypotheses import one_hypothesis
+from .inputs.survey import Survey, survey_files
+from .publishing import outputs
+from .publishing.blinding import visible
+from .selecting import select
+from .terminal import announce, progress_bar
 
 #: The stages in order. A user's file with one of these names stops a run before it starts.
 MAIN_OUTPUTS = {
@@ -123,13 +123,13 @@ class Stages:
             bundled = bundled_weights(self._fitted_datasets, self.config)
 
         def describe(model_file: Path) -> None:
-            from models.storage import load
+            from ..models.storage import load
 
             outputs.write_json(model_file.with_name("training.json"), load(model_file).record)
 
         def fit(folder: Path) -> None:
-            from models.storage import save
-            from models.training import train
+            from ..models.storage import save
+            from ..models.training import train
 
             selection = self._fitted
             with progress_bar("Training") as progress:
@@ -158,8 +158,8 @@ class Stages:
         model_file = self.train / "outputs/model.safetensors"
 
         def fill(folder: Path) -> None:
-            from models.scoring import score
-            from models.storage import load, save_scores
+            from ..models.scoring import score
+            from ..models.storage import load, save_scores
 
             # Not an output, since it holds the scores of blinded data.
             scores = score(self._fitted, load(model_file), device=self.device)
@@ -173,8 +173,8 @@ class Stages:
         settings, scores_file = self.config.stats, self.score / "scores.npz"
 
         def fill(folder: Path) -> None:
-            from models.storage import load_scores
-            from stats.inference import infer
+            from ..models.storage import load_scores
+            from ..stats.inference import infer
 
             inference = infer(load_scores(scores_file), settings, map_jobs=self.executor.map)
             _, left_out = one_hypothesis(self.datasets)
@@ -205,9 +205,9 @@ class Stages:
         limit, scores_file = self.limit, self.score / "scores.npz"
 
         def fill(folder: Path) -> None:
-            from models.storage import load_scores
-            from report.scan_figures import write_scan_figures
-            from stats.scans import scan
+            from ..models.storage import load_scores
+            from ..report.figures.scans import write_scan_figures
+            from ..stats.scans import scan
 
             inference = read_inference(limit / "outputs/inference.json")
             scans = scan(load_scores(scores_file), inference, self.config.stats)
@@ -221,7 +221,7 @@ class Stages:
         earlier = self.up_to("scan")
 
         def fill(folder: Path) -> None:
-            from report.page import write_report
+            from ..report.page import write_report
 
             for name, path in outputs_of(earlier.values()).items():
                 (folder / "results" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
-from processors.settings import CUTS
-from report.cutflow_wording import SIMULATED_DECAYS, SKIMMED
-from report.wording import with_error
+from ..processors.settings import CUTS
+from ..report.cutflow_wording import SIMULATED_DECAYS, SKIMMED
+from ..report.wording import with_error
 
 _ACTIVITIES = {
     "select": "Filling cutflows",

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.gain import gain
-from models.result import Scores
-from stats.settings import StatsSettings
+from hh_analysis.models.result import Scores
+from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import dataset, events
 
 SETTINGS = StatsSettings(beta=0)

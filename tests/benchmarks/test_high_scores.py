@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.high_scores import background_at, heaviest, highest_bin, without_heaviest
-from models.result import Scores
-from stats.settings import StatsSettings
+from hh_analysis.models.result import Scores
+from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import dataset, events
 
 SETTINGS = StatsSettings(luminosity_fb=10, signal_efficiency=0.5)

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from benchmarks.random_events import random_events, write_dataset
-from models.settings import EXTENDED
-from models.training import train
-from processors.result import Selection
+from hh_analysis.models.settings import EXTENDED
+from hh_analysis.models.training import train
+from hh_analysis.processors.result import Selection
 
 
 @pytest.fixture(scope="session", params=["cpu", "cuda"])

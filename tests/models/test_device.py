@@ -3,8 +3,8 @@ import warnings
 import pytest
 import torch
 
-from models.device import choose_device
-from models.errors import ModelError
+from hh_analysis.models.errors import ModelError
+from hh_analysis.models.mpnn.device import choose_device
 
 
 def test_a_gpu_that_cannot_run_our_kernels_is_not_chosen(monkeypatch):

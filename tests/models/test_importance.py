@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.importance import PairRows, fit_mean, predict
+from hh_analysis.models.importance import PairRows, fit_mean, predict
 
 
 def test_the_fit_finds_the_mean_of_a_target_that_is_mostly_tiny():

@@ -7,11 +7,11 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 from benchmarks.random_events import random_graphs
-from models.batching import DenseBatcher, DglBatcher
-from models.inputs import prepare
-from models.learner import Learner, cross_entropy
-from models.network import Network
-from models.settings import EXTENDED, NetworkSettings
+from hh_analysis.models.mpnn.batching import DenseBatcher, DglBatcher
+from hh_analysis.models.mpnn.inputs import prepare
+from hh_analysis.models.mpnn.learner import Learner, cross_entropy
+from hh_analysis.models.mpnn.network import Network
+from hh_analysis.models.settings import EXTENDED, NetworkSettings
 
 GRAPHS = random_graphs(40, seed=0)
 LABEL = np.arange(40) % 2

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 from benchmarks.random_events import graphs_of, random_graphs
 from benchmarks.textbook import TextbookNetwork, event_graphs
-from models.dense_batch import DenseBatch, DeviceInputs
-from models.dgl_batch import DglBatch
-from models.dgl_library import dgl
-from models.errors import ModelError
-from models.inputs import prepare
-from models.network import Network
-from models.settings import EXTENDED, NetworkSettings
-from processors.result import NODE_COLUMNS
+from hh_analysis.models.errors import ModelError
+from hh_analysis.models.mpnn.dense_batch import DenseBatch, DeviceInputs
+from hh_analysis.models.mpnn.dgl_batch import DglBatch
+from hh_analysis.models.mpnn.dgl_library import dgl
+from hh_analysis.models.mpnn.inputs import prepare
+from hh_analysis.models.mpnn.network import Network
+from hh_analysis.models.settings import EXTENDED, NetworkSettings
+from hh_analysis.processors.result import NODE_COLUMNS
 
 PAPER = NetworkSettings()
 GRAPHS = random_graphs(12, seed=0)

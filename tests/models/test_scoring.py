@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from benchmarks.random_events import random_events
-from models import batching
-from models.dgl_batch import DglBatch
-from models.errors import ModelError
-from models.inputs import prepare
-from models.prediction import probabilities
-from models.scoring import score
-from processors.result import SelectedDataset, Selection
+from hh_analysis.models.errors import ModelError
+from hh_analysis.models.mpnn import batching
+from hh_analysis.models.mpnn.dgl_batch import DglBatch
+from hh_analysis.models.mpnn.inputs import prepare
+from hh_analysis.models.mpnn.prediction import probabilities
+from hh_analysis.models.scoring import score
+from hh_analysis.processors.result import SelectedDataset, Selection
 
 
 def test_each_event_gets_the_mean_score_of_its_own_folds_ensemble(selection, signal, model, device):

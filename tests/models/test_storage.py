@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from models import storage
-from models.errors import ModelError
-from models.scoring import score
+from hh_analysis.models import storage
+from hh_analysis.models.errors import ModelError
+from hh_analysis.models.scoring import score
 
 
 def test_a_loaded_model_gives_the_same_scores(tmp_path, selection, model):

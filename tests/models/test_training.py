@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.random_events import random_events
-from models.errors import ModelError
-from models.fitting import draw, learning_rates
-from models.folds import split
-from models.sample import collect
-from models.scoring import score
-from models.settings import NetworkSettings
-from models.training import train
-from processors.result import Events, Graphs
-from workflow.executors import Executor
+from hh_analysis.models.errors import ModelError
+from hh_analysis.models.folds import split
+from hh_analysis.models.mpnn.fitting import draw, learning_rates
+from hh_analysis.models.sample import collect
+from hh_analysis.models.scoring import score
+from hh_analysis.models.settings import NetworkSettings
+from hh_analysis.models.training import train
+from hh_analysis.processors.result import Events, Graphs
+from hh_analysis.workflow.executors import Executor
 
 PAPER = NetworkSettings()
 

@@ -10,11 +10,11 @@ from coffea.processor import IterativeExecutor, Runner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from processors import nanoaod
-from processors.errors import InputError
-from processors.processor import HiggsPairProcessor
-from processors.result import FEATURE_COLUMNS
-from processors.settings import MEDIUM, WIDE, Cuts, NanoAODObjects, SelectionSettings
+from hh_analysis.processors.errors import InputError
+from hh_analysis.processors.processor import HiggsPairProcessor
+from hh_analysis.processors.readers import nanoaod
+from hh_analysis.processors.result import FEATURE_COLUMNS
+from hh_analysis.processors.settings import MEDIUM, WIDE, Cuts, NanoAODObjects, SelectionSettings
 from tests import event_loop
 from tests.event_files import collections, random_events, write_delphes, write_nanoaod
 from tests.feature_loop import features_of

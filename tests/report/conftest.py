@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from models.result import Scores
-from report.saved import read_results
-from stats.settings import StatsSettings
+from hh_analysis.models.result import Scores
+from hh_analysis.report.saved import read_results
+from hh_analysis.stats.settings import StatsSettings
 from tests.report.saved_run import HOSTILE_NAMES, save_run
 from tests.stats.synthetic import dataset, events, paper_like, simulated
 
@@ -13,7 +13,7 @@ from tests.stats.synthetic import dataset, events, paper_like, simulated
 def saved(tmp_path_factory, datasets, settings, **options):
     folder = tmp_path_factory.mktemp("results")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("stats.bootstrap._REPLICAS", 4)
+        patch.setattr("hh_analysis.stats.model.bootstrap._REPLICAS", 4)
         save_run(folder, Scores(tuple(datasets)), settings, **options)
     return folder
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from html.parser import HTMLParser
 
-from report.page import render
+from hh_analysis.report.page import render
 
 
 class Page(HTMLParser):

@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from models.result import LossCurve, ScoreHistogram, TrainingRecord
-from processors.histograms import N_MINUS_1, empty
-from processors.result import NODE_COLUMNS, CutflowRow, Selection
-from processors.settings import CUTS
-from stats.inference import infer
-from stats.scans import scan
-from workflow import outputs
-from workflow.blinding import visible
-from workflow.config import Config
+from hh_analysis.models.result import LossCurve, ScoreHistogram, TrainingRecord
+from hh_analysis.processors.histograms import N_MINUS_1, empty
+from hh_analysis.processors.result import NODE_COLUMNS, CutflowRow, Selection
+from hh_analysis.processors.settings import CUTS
+from hh_analysis.stats.inference import infer
+from hh_analysis.stats.scans import scan
+from hh_analysis.workflow.config import Config
+from hh_analysis.workflow.publishing import outputs
+from hh_analysis.workflow.publishing.blinding import visible
 
 HOSTILE_NAMES = (
     "<script>x()</script>", "$x_^{", "=cmd()", "_under", 'a,"b"\n$c$', "été中/%:;", "W" * 60,

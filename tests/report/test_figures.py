@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 from matplotlib.patches import StepPatch
 
-from report import canvas, scan_figures, score_figures, yield_figures
-from report.cut_figures import n_minus_1
-from report.processes import background_components, signal_decays
-from report.stack import Points
-from stats.result import Histogram, Interval
+from hh_analysis.report.figures import canvas
+from hh_analysis.report.figures import scans as scan_figures
+from hh_analysis.report.figures import scores as score_figures
+from hh_analysis.report.figures import yields as yield_figures
+from hh_analysis.report.figures.cuts import n_minus_1
+from hh_analysis.report.figures.stack import Points
+from hh_analysis.report.processes import background_components, signal_decays
+from hh_analysis.stats.result import Histogram, Interval
 
 
 @pytest.fixture(autouse=True)

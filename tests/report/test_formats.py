@@ -7,11 +7,17 @@ from pathlib import Path
 
 import pytest
 
-from report import paper
-from report.latex import escape, to_latex
-from report.table import Exact, Table, cell_text, to_csv
-from report.wording import allowed_values, bin_edges, fitted_mu, interval_remark, with_error
-from stats.result import BestFit, Estimate, Interval
+from hh_analysis.report import paper
+from hh_analysis.report.tables.latex import escape, to_latex
+from hh_analysis.report.tables.table import Exact, Table, cell_text, to_csv
+from hh_analysis.report.wording import (
+    allowed_values,
+    bin_edges,
+    fitted_mu,
+    interval_remark,
+    with_error,
+)
+from hh_analysis.stats.result import BestFit, Estimate, Interval
 
 
 @pytest.mark.parametrize(
@@ -113,12 +119,13 @@ def test_the_papers_table_gives_its_own_significances():
 
 def test_imports_stay_light():
     script = """
-import sys, report.paper
+import sys, hh_analysis.report.paper
 assert not {"numpy", "matplotlib"} & set(sys.modules)
-import report.page, report.scan_figures
-assert not {"coffea", "torch", "pyhf", "processors", "models", "workflow"} & set(sys.modules)
+import hh_analysis.report.page, hh_analysis.report.figures.scans
+assert not {"coffea", "torch", "pyhf"} & set(sys.modules)
+assert not {"hh_analysis.models", "hh_analysis.workflow"} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(paper.__file__).parents[1])
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(paper.__file__).parents[2])
 
 
 def test_rounding_noise_is_not_shown_as_an_error():

@@ -9,12 +9,12 @@ from dataclasses import astuple, replace
 import matplotlib
 import pytest
 
-from processors.settings import CUTS
-from report.latex import to_latex
-from report.page import tables, write_report
-from report.scan_figures import write_scan_figures
-from report.table import to_csv
-from stats.result import Interval, ToyLimit
+from hh_analysis.processors.settings import CUTS
+from hh_analysis.report.figures.scans import write_scan_figures
+from hh_analysis.report.page import tables, write_report
+from hh_analysis.report.tables.latex import to_latex
+from hh_analysis.report.tables.table import to_csv
+from hh_analysis.stats.result import Interval, ToyLimit
 from tests.report.reading import Page, page_of
 from tests.report.saved_run import HOSTILE_NAMES
 

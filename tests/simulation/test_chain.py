@@ -9,23 +9,23 @@ import numpy as np
 import pytest
 import uproot
 
-from models.importance import PairRows, predict
-from processors.depth import last_row
-from processors.settings import CUTS
-from simulation import chain, coupling, madgraph
-from simulation.definitions import Slice, load_process
-from simulation.detected import read_detector_output
-from simulation.detectors import HL_LHC, load_detector
-from simulation.generators import Generators
-from simulation.importance import STAGES, load_importance
-from simulation.pilots import read_stage
-from simulation.shard_job import Recipe, ShardJob
-from simulation.shards import read_record, records_in
+from hh_analysis.models.importance import PairRows, predict
+from hh_analysis.processors.depth import last_row
+from hh_analysis.processors.settings import CUTS
+from hh_analysis.simulation import chain, coupling, madgraph
+from hh_analysis.simulation.definitions import Slice, load_process
+from hh_analysis.simulation.detected import read_detector_output
+from hh_analysis.simulation.detectors import HL_LHC, load_detector
+from hh_analysis.simulation.generators import Generators
+from hh_analysis.simulation.importance import STAGES, load_importance
+from hh_analysis.simulation.pilots import read_stage
+from hh_analysis.simulation.shard_job import Recipe, ShardJob
+from hh_analysis.simulation.shards import read_record, records_in
+from hh_analysis.workflow.config import load_config
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.pipeline import Analysis
+from hh_analysis.workflow.production.simulating import run_simulation
 from tests.workflow.command import run_command
-from workflow.config import load_config
-from workflow.executors import Executor
-from workflow.pipeline import Analysis
-from workflow.simulating import run_simulation
 
 pytestmark = pytest.mark.generators
 PIECE = Slice(name="boosted", cuts={"pt_first": (160, np.inf)}, events=100, copies=10, flat=20)

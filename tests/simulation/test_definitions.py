@@ -1,9 +1,9 @@
 import pytest
 
-from simulation import madgraph
-from simulation.definitions import ALL_PROCESSES, built_in_names, load_process
-from simulation.errors import SimulationError
-from simulation.shard_job import MAX_SHARDS, Recipe, ShardJob
+from hh_analysis.simulation import madgraph
+from hh_analysis.simulation.definitions import ALL_PROCESSES, built_in_names, load_process
+from hh_analysis.simulation.errors import SimulationError
+from hh_analysis.simulation.shard_job import MAX_SHARDS, Recipe, ShardJob
 
 MINIMAL = 'generate = ["p p > z h"]\nk_factor = 1.2\n[[slices]]\nname = "all"\nevents = 10\n'
 

@@ -1,7 +1,7 @@
 import pytest
 
-from simulation.detectors import HL_LHC, load_detector
-from simulation.errors import SimulationError
+from hh_analysis.simulation.detectors import HL_LHC, load_detector
+from hh_analysis.simulation.errors import SimulationError
 
 
 def test_a_card_is_named_after_its_text_and_that_of_its_sources(tmp_path):

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import pytest
 
-from simulation import production
-from simulation.definitions import Process, Slice, load_process
-from simulation.detectors import HL_LHC, load_detector
-from simulation.errors import SimulationError
-from simulation.generators import Generators
-from simulation.shard_job import Recipe, ShardJob
-from simulation.shards import read_record, records_in, write_shard
+from hh_analysis.simulation import production
+from hh_analysis.simulation.definitions import Process, Slice, load_process
+from hh_analysis.simulation.detectors import HL_LHC, load_detector
+from hh_analysis.simulation.errors import SimulationError
+from hh_analysis.simulation.generators import Generators
+from hh_analysis.simulation.shard_job import Recipe, ShardJob
+from hh_analysis.simulation.shards import read_record, records_in, write_shard
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.inputs.fileset import BUNDLE
+from hh_analysis.workflow.production.simulating import run_simulation
 from tests.event_files import collections
-from workflow.executors import Executor
-from workflow.fileset import BUNDLE
-from workflow.simulating import run_simulation
 
 PROCESS = Process(
     name="p",

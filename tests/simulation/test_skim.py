@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import uproot
 
-from processors.settings import WIDE, Cuts
-from simulation.detected import COLLECTIONS
-from simulation.shards import records_in
-from simulation.skim import SKIM, in_skim
+from hh_analysis.processors.settings import WIDE, Cuts
+from hh_analysis.simulation.detected import COLLECTIONS
+from hh_analysis.simulation.shards import records_in
+from hh_analysis.simulation.skim import SKIM, in_skim
+from hh_analysis.workflow.inputs.fileset import BUNDLE
 from tests import event_loop
 from tests.event_files import collections, random_events
-from workflow.fileset import BUNDLE
 
 
 def test_the_mark_agrees_with_an_event_loop():

@@ -1,7 +1,7 @@
 import pytest
 
-from stats.inference import infer
-from stats.settings import StatsSettings
+from hh_analysis.stats.inference import infer
+from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import paper_like
 
 
@@ -18,4 +18,4 @@ def inference(scores):
 @pytest.fixture
 def short_bootstrap(monkeypatch):
     """For tests that do not look at MC errors."""
-    monkeypatch.setattr("stats.bootstrap._REPLICAS", 4)
+    monkeypatch.setattr("hh_analysis.stats.model.bootstrap._REPLICAS", 4)

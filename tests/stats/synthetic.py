@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.result import ScoredDataset, ScoredEvents, Scores
+from hh_analysis.models.result import ScoredDataset, ScoredEvents, Scores
 
 SIGNAL_FB = 0.0105
 BACKGROUNDS_FB = {

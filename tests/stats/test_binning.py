@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.result import Scores
-from stats.binning import choose_binning
-from stats.samples import merge, samples_of
-from stats.settings import StatsSettings
-from stats.smoothing import smooth_shift
+from hh_analysis.models.result import Scores
+from hh_analysis.stats.model.binning import choose_binning
+from hh_analysis.stats.model.samples import merge, samples_of
+from hh_analysis.stats.model.smoothing import smooth_shift
+from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import dataset, events
 
 SIGNAL = dataset("hh", events(np.linspace(0.005, 0.995, 100) ** 0.5, 1e-4), kind="signal")

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.result import Scores
-from stats.bootstrap import mc_errors, replica
-from stats.inference import infer
-from stats.samples import samples_of
-from stats.sensitivity import sensitivity
-from stats.settings import StatsSettings
+from hh_analysis.models.result import Scores
+from hh_analysis.stats.inference import infer
+from hh_analysis.stats.model.bootstrap import mc_errors, replica
+from hh_analysis.stats.model.samples import samples_of
+from hh_analysis.stats.sensitivity import sensitivity
+from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import dataset, events
 
 SIGNAL = dataset("hh", events(np.full(400, 0.9), 0.01 / 400), kind="signal")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from stats.limits import upper_limit
-from stats.result import Bound
+from hh_analysis.stats.limits import upper_limit
+from hh_analysis.stats.result import Bound
 from tests.stats.workspaces import counting, modifier, stock_cls, workspace
 
 

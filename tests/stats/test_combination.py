@@ -5,9 +5,9 @@ import itertools
 import pyhf
 import pytest
 
-from stats.combination import ASIMOV_MEASUREMENT
-from stats.errors import StatsError
-from stats.limits import upper_limit, workspace_limit
+from hh_analysis.stats.engine.combination import ASIMOV_MEASUREMENT
+from hh_analysis.stats.errors import StatsError
+from hh_analysis.stats.limits import upper_limit, workspace_limit
 from tests.stats.workspaces import counting, modifier, write
 
 NORM = modifier("norm", "normsys", {"hi": 1.1, "lo": 0.9})

@@ -2,9 +2,9 @@
 
 import pytest
 
-from stats.documents import MAX_MEGABYTES, MAX_NESTING
-from stats.errors import StatsError
-from stats.limits import upper_limit, workspace_limit
+from hh_analysis.stats.engine.documents import MAX_MEGABYTES, MAX_NESTING
+from hh_analysis.stats.errors import StatsError
+from hh_analysis.stats.limits import upper_limit, workspace_limit
 from tests.stats.workspaces import counting, modifier, write
 
 SIMPLE = counting([5], [50], [53])

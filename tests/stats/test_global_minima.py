@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import xlogy
 from scipy.stats import norm
 
-from stats.fit import fit
-from stats.limits import upper_limit
+from hh_analysis.stats.engine.fit import fit
+from hh_analysis.stats.limits import upper_limit
 from tests.stats.workspaces import counting, likelihood_and_data, modifier, stock_model
 
 
@@ -64,7 +64,7 @@ def one_sided(seed, nuisances, points):
 def test_observed_and_expected_limits_equal_a_grids(seed, monkeypatch):
     model = one_sided(seed, 1, 3001)
     limit = upper_limit(model.spec, cl=0.95)
-    monkeypatch.setattr("stats.fit.rival_starts", lambda *_: [])
+    monkeypatch.setattr("hh_analysis.stats.engine.fit.rival_starts", lambda *_: [])
     assert upper_limit(model.spec, cl=0.95).observed != pytest.approx(limit.observed, rel=0.02)
     # 4% in CLs is 1% in the limit.
     assert model.cls(limit.observed) == pytest.approx(0.05, rel=0.04)

@@ -7,13 +7,13 @@ import pytest
 from pydantic import TypeAdapter
 from sklearn.metrics import roc_auc_score
 
-from models.result import ScoredEvents, Scores
-from stats.errors import StatsError
-from stats.inference import infer
-from stats.limits import upper_limit
-from stats.result import Inference
-from stats.sensitivity import sensitivity
-from stats.settings import StatsSettings, Uncertainties
+from hh_analysis.models.result import ScoredEvents, Scores
+from hh_analysis.stats.errors import StatsError
+from hh_analysis.stats.inference import infer
+from hh_analysis.stats.limits import upper_limit
+from hh_analysis.stats.result import Inference
+from hh_analysis.stats.sensitivity import sensitivity
+from hh_analysis.stats.settings import StatsSettings, Uncertainties
 from tests.stats.synthetic import dataset, events, paper_like
 from tests.stats.workspaces import stock_cls, stock_model
 

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from stats.errors import StatsError
-from stats.fit import fit
-from stats.likelihood import Evaluation, likelihood_of
+from hh_analysis.stats.engine.fit import fit
+from hh_analysis.stats.engine.likelihood import Evaluation, likelihood_of
+from hh_analysis.stats.errors import StatsError
 from tests.stats.workspaces import (
     counting,
     likelihood_and_data,
@@ -94,7 +94,7 @@ def test_a_fit_holds_blas_to_one_thread_and_then_lets_go(monkeypatch):
         return Evaluation(*arguments)
 
     seen = set()
-    monkeypatch.setattr("stats.fit.Evaluation", watched)
+    monkeypatch.setattr("hh_analysis.stats.engine.fit.Evaluation", watched)
     likelihood, data = likelihood_and_data(counting([5], [10], [12]))
     with threadpool_limits(2, user_api="blas"):
         before = threads()

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from scipy.stats import norm
 
-from stats.counting import counting_limit, counting_significance
-from stats.errors import NoLimitError, StatsError
-from stats.limits import upper_limit, workspace_limit
+from hh_analysis.stats.errors import NoLimitError, StatsError
+from hh_analysis.stats.limits import upper_limit, workspace_limit
+from hh_analysis.stats.model.counting import counting_limit, counting_significance
 from tests.stats.workspaces import (
     asymptotic_limit,
     counting,
@@ -97,7 +97,7 @@ def test_a_free_background_of_the_signals_shape_gives_no_limit():
 
 
 def test_a_failed_fit_is_an_error(monkeypatch):
-    monkeypatch.setattr("stats.fit.MAX_ITERATIONS", 1)
+    monkeypatch.setattr("hh_analysis.stats.engine.fit.MAX_ITERATIONS", 1)
     with pytest.raises(StatsError, match="did not converge"):
         upper_limit(SIMPLE, cl=0.95)
 

@@ -6,17 +6,17 @@ import pyhf
 import pytest
 from pydantic import TypeAdapter
 
-from models.result import Scores
-from stats.binning import single_bin
-from stats.inference import infer
-from stats.intervals import negative_intervals
-from stats.morphing import KappaTemplates, kappa_signal
-from stats.result import Scans
-from stats.samples import samples_of
-from stats.scans import scan
-from stats.sensitivity import sensitivity
-from stats.settings import StatsSettings
-from stats.templates import binned_and_single
+from hh_analysis.models.result import Scores
+from hh_analysis.stats.inference import infer
+from hh_analysis.stats.model.binning import single_bin
+from hh_analysis.stats.model.morphing import KappaTemplates, kappa_signal
+from hh_analysis.stats.model.samples import samples_of
+from hh_analysis.stats.model.templates import binned_and_single
+from hh_analysis.stats.result import Scans
+from hh_analysis.stats.scans import scan
+from hh_analysis.stats.scans.intervals import negative_intervals
+from hh_analysis.stats.sensitivity import sensitivity
+from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import dataset, events
 from tests.stats.workspaces import stock_model
 
@@ -133,7 +133,7 @@ def test_two_couplings_give_a_reason_instead_of_a_scan(scores, inference):
 
 @pytest.mark.usefixtures("short_bootstrap")
 def test_an_injected_signal_stays_allowed_and_pulls_nothing(scores, monkeypatch):
-    monkeypatch.setattr("stats.kappa.GRID", (-10.0, 1.0, 20.0))
+    monkeypatch.setattr("hh_analysis.stats.scans.kappa.GRID", (-10.0, 1.0, 20.0))
     settings = replace(DEFAULT, inject=4.0)
     inference = infer(scores, settings)
     result = scan(scores, inference, settings)

@@ -5,7 +5,7 @@ import sys
 import pytest
 from pydantic import TypeAdapter
 
-from stats.settings import BinningRule, StatsSettings, Uncertainties
+from hh_analysis.stats.settings import BinningRule, StatsSettings, Uncertainties
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -1])

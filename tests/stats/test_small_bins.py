@@ -6,8 +6,8 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from stats.errors import StatsError
-from stats.limits import upper_limit
+from hh_analysis.stats.errors import StatsError
+from hh_analysis.stats.limits import upper_limit
 from tests.stats.workspaces import asymptotic_limit, counting, modifier, stock_cls, workspace
 
 NORM = modifier("norm", "normsys", {"hi": 1.1, "lo": 0.9})
@@ -111,6 +111,6 @@ def test_data_that_only_a_sample_fixed_at_zero_could_explain_are_named():
 
 
 def test_a_failed_fit_names_the_bin_that_it_explains_worst(monkeypatch):
-    monkeypatch.setattr("stats.fit.MAX_ITERATIONS", 1)
+    monkeypatch.setattr("hh_analysis.stats.engine.fit.MAX_ITERATIONS", 1)
     with pytest.raises(StatsError, match=r"not converge.*bin 1 of channel 'sr'.* has 9$"):
         limits(counting([5, 1, 2], [50, 0.01, 8], [50, 9, 7], NORM))

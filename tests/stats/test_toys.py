@@ -4,9 +4,9 @@ import pytest
 from scipy.optimize import brentq
 from scipy.stats import norm, poisson
 
-from stats.errors import StatsError
-from stats.limits import upper_limit
-from stats.toys import toy_limit
+from hh_analysis.stats.errors import StatsError
+from hh_analysis.stats.limits import upper_limit
+from hh_analysis.stats.toys import toy_limit
 from tests.stats.workspaces import asymptotic_limit, counting, modifier
 
 
@@ -92,7 +92,7 @@ def test_toys_reach_data_far_below_the_background():
     ],
 )
 def test_only_the_bins_that_decide_the_limit_call_for_toys(monkeypatch, signal, background, quoted):
-    monkeypatch.setattr("stats.limits._UNASKED_TOYS", 50)
+    monkeypatch.setattr("hh_analysis.stats.limits._UNASKED_TOYS", 50)
     limit = upper_limit(counting(signal, background, map(round, background)), cl=0.9)
     assert limit.quoted == quoted
     assert (limit.toys is None) == (quoted == "asymptotic")

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pyhf
 
-from stats.asymptotics import Cls
-from stats.loading import load
+from hh_analysis.stats.engine.asymptotics import Cls
+from hh_analysis.stats.engine.loading import load
 
 
 def write(path, content):

@@ -12,7 +12,7 @@ if __name__ == "__main__":
     sys.path = [p for p in sys.path if Path(p) not in (project, Path(__file__).parent)]
     sys.meta_path = [finder for finder in sys.meta_path if "__editable__" not in repr(finder)]
     sys.modules.update(torch=None, dgl=None, pyhf=None)
-    assert importlib.util.find_spec("processors") is None
+    assert importlib.util.find_spec("hh_analysis") is None
 
     access = os.access
     os.access = lambda path, *rest, **more: (

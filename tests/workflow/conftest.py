@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
+from hh_analysis.workflow.cli import main as cli
+from hh_analysis.workflow.config import load_config
 from tests.event_files import random_events, write_delphes, write_fileset
-from workflow import cli
-from workflow.config import load_config
 
 QUICK_NETWORK = {"max_epochs": 2, "min_epoch_batches": 5, "layers": 1}
 

@@ -1,11 +1,11 @@
 """Runs the select stage on a fileset that a test describes."""
 
-from processors.settings import Cuts
+from hh_analysis.processors.settings import Cuts
+from hh_analysis.workflow.config import load_config
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop
 from tests.event_files import write_fileset
-from workflow.config import load_config
-from workflow.executors import Executor
-from workflow.pipeline import Analysis
 
 SKIP = {"input": {"skip_bad_files": True}}
 

@@ -12,16 +12,16 @@ import pyhf
 import pytest
 
 from benchmarks.validation import BRUTE_FORCE_FB
-from models.storage import load
-from report import paper
-from simulation.shards import records_in
+from hh_analysis.models.storage import load
+from hh_analysis.report import paper
+from hh_analysis.simulation.shards import records_in
+from hh_analysis.workflow.bundled_weights import bundled_weights
+from hh_analysis.workflow.config import PRESETS, load_config
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.inputs.fileset import BUNDLE, bundle, load_fileset
+from hh_analysis.workflow.inputs.hypotheses import one_hypothesis
+from hh_analysis.workflow.pipeline import Analysis
 from tests.workflow.command import run_command
-from workflow.bundled_weights import bundled_weights
-from workflow.config import PRESETS, load_config
-from workflow.executors import Executor
-from workflow.fileset import BUNDLE, bundle, load_fileset
-from workflow.hypotheses import one_hypothesis
-from workflow.pipeline import Analysis
 
 NOTEBOOK = Path(__file__).parents[2] / "docs/coffea_casa.ipynb"
 

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import pytest
 
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.inputs import survey
+from hh_analysis.workflow.pipeline import Analysis
 from tests.event_files import write_delphes, write_fileset
 from tests.workflow.command import SCRIPT
-from workflow import survey
-from workflow.executors import Executor
-from workflow.pipeline import Analysis
 
 
 def analysis(config, fileset, output):

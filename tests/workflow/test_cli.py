@@ -7,13 +7,13 @@ import pyhf
 import pytest
 import uproot
 
-from models.storage import load_scores
-from processors.settings import CUTS, Cuts
+from hh_analysis.models.storage import load_scores
+from hh_analysis.processors.settings import CUTS, Cuts
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop
 from tests.event_files import random_events, write_delphes
 from tests.workflow.command import SCRIPT, run_command
-from workflow.executors import Executor
-from workflow.pipeline import Analysis
 
 
 def test_help_imports_nothing_heavy():

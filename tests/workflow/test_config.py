@@ -1,9 +1,9 @@
 import pytest
 
-from stats.errors import StatsError
-from workflow.cache import digest
-from workflow.config import PRESETS, load_config
-from workflow.errors import WorkflowError
+from hh_analysis.stats.errors import StatsError
+from hh_analysis.workflow.cache import digest
+from hh_analysis.workflow.config import PRESETS, load_config
+from hh_analysis.workflow.errors import WorkflowError
 
 
 def load(tmp_path, text, **options):

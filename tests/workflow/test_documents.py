@@ -6,8 +6,8 @@ import tracemalloc
 
 import pytest
 
-from workflow.documents import MAX_DEPTH, read_document
-from workflow.errors import WorkflowError
+from hh_analysis.common.documents import MAX_DEPTH, read_document
+from hh_analysis.workflow.errors import WorkflowError
 
 NESTED = {
     "dotted key": (tomllib.loads, lambda n: "a" + ".a" * (n - 1) + " = 1"),

@@ -15,10 +15,10 @@ import distributed
 import pytest
 import trustme
 
-from workflow.cluster import OLDEST_ON_WORKERS, version_faults
-from workflow.errors import WorkflowError
-from workflow.executors import Executor
-from workflow.pipeline import Analysis
+from hh_analysis.workflow.errors import WorkflowError
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.parallel.cluster import OLDEST_ON_WORKERS, version_faults
+from hh_analysis.workflow.pipeline import Analysis
 
 # distributed leaves sockets for the garbage collector to close.
 pytestmark = pytest.mark.filterwarnings(
@@ -117,7 +117,7 @@ def test_a_tls_cluster_that_loses_its_worker_and_gains_another(
         over.set()
         saboteur.join()
     with distributed.Client(cluster.address, set_as_default=False) as client:
-        (origin,) = client.run(lambda: sys.modules["processors"].__file__).values()
+        (origin,) = client.run(lambda: sys.modules["hh_analysis"].__file__).values()
     assert Path(origin).is_relative_to(cluster.folder)
 
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from workflow.errors import WorkflowError
-from workflow.fileset import Source, load_fileset
+from hh_analysis.workflow.errors import WorkflowError
+from hh_analysis.workflow.inputs.fileset import Source, load_fileset
 
 XSEC = {"xsec_fb": 1}
 

@@ -1,11 +1,11 @@
 import pytest
 
+from hh_analysis.workflow.errors import WorkflowError
+from hh_analysis.workflow.inputs.fileset import load_fileset
+from hh_analysis.workflow.inputs.hypotheses import one_hypothesis
 from tests.event_files import write_fileset
 from tests.workflow.conftest import QUICK_NETWORK
 from tests.workflow.selections import analysis, selected_xsec
-from workflow.errors import WorkflowError
-from workflow.fileset import load_fileset
-from workflow.hypotheses import one_hypothesis
 
 SIGNAL = {"xsec_fb": 1.0, "signal": True}
 SM, X600, X800 = ({"hypothesis": name} for name in ("SM", "X600", "X800"))

@@ -5,8 +5,8 @@ import json
 import pytest
 from coffea.dataset_tools import DataGroupSpec
 
-from workflow.errors import WorkflowError
-from workflow.fileset import load_fileset
+from hh_analysis.workflow.errors import WorkflowError
+from hh_analysis.workflow.inputs.fileset import load_fileset
 
 XSEC = {"xsec_fb": 100.0}
 DATA = {"data": True}

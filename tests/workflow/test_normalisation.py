@@ -4,7 +4,8 @@ import awkward as ak
 import pytest
 import uproot
 
-from processors.errors import InputError
+from hh_analysis.processors.errors import InputError
+from hh_analysis.workflow.errors import WorkflowError
 from tests.event_files import (
     collections,
     nanoaod_columns,
@@ -15,7 +16,6 @@ from tests.event_files import (
     write_shard,
 )
 from tests.workflow.selections import analysis, selected_xsec
-from workflow.errors import WorkflowError
 
 EVENTS = random_events(200, seed=21)
 FIRST, SECOND = EVENTS[:120], EVENTS[120:]

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from hh_analysis.workflow.errors import WorkflowError
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.pipeline import Analysis
+from hh_analysis.workflow.publishing.output_folder import OutputFolder
 from tests.event_files import random_events, write_delphes
 from tests.workflow.workspaces import write_workspace
-from workflow.errors import WorkflowError
-from workflow.executors import Executor
-from workflow.output_folder import OutputFolder
-from workflow.pipeline import Analysis
 
 OLD_RESULTS = Path(__file__).parents[1] / "stored/results_0.3.0.zip"
 OF_SELECT = {"cutflow.json", "selection.json", "histograms.root"}

@@ -1,7 +1,8 @@
 from click.testing import CliRunner
 
-from models.storage import load
-from workflow import bundled_weights, joining, remake_weights
+from hh_analysis.models.storage import load
+from hh_analysis.workflow import bundled_weights, remake_weights
+from hh_analysis.workflow.inputs import joining
 
 
 def test_only_the_named_presets_are_remade(tmp_path, fileset, quick_config, monkeypatch):

@@ -15,16 +15,17 @@ from pathlib import Path
 import pytest
 import trustme
 
-from processors import jobs, opening
-from processors.settings import Cuts
-from simulation.generators import Generators
+from hh_analysis.processors import jobs
+from hh_analysis.processors.readers import opening
+from hh_analysis.processors.settings import Cuts
+from hh_analysis.simulation.generators import Generators
+from hh_analysis.workflow.config import load_config
+from hh_analysis.workflow.errors import WorkflowError
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop
 from tests.event_files import write_fileset
 from tests.workflow.command import run_command
-from workflow.config import load_config
-from workflow.errors import WorkflowError
-from workflow.executors import Executor
-from workflow.pipeline import Analysis
 
 
 def counts(folder, url, **settings):

@@ -6,9 +6,9 @@ from pathlib import Path
 import pyhf
 import pytest
 
+from hh_analysis.workflow.inputs import joining
 from tests.event_files import write_fileset
 from tests.workflow.workspaces import write_workspace
-from workflow import joining
 
 
 def observed_cls(document, measurement=None):

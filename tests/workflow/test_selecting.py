@@ -7,14 +7,14 @@ import shutil
 import pytest
 import uproot
 
-from models.errors import ModelError
-from processors.errors import InputError
-from processors.settings import Cuts
-from stats.errors import StatsError
+from hh_analysis.models.errors import ModelError
+from hh_analysis.processors.errors import InputError
+from hh_analysis.processors.settings import Cuts
+from hh_analysis.stats.errors import StatsError
+from hh_analysis.workflow.errors import WorkflowError
 from tests import event_loop
 from tests.event_files import write_delphes, write_nanoaod
 from tests.workflow.selections import SKIP, analysis, selected_xsec
-from workflow.errors import WorkflowError
 
 
 def test_events_are_normalised_by_the_sum_of_their_weights(tmp_path, samples):

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import uproot
 
-from processors.errors import InputError
-from processors.settings import MEDIUM, Cuts
+from hh_analysis.processors.errors import InputError
+from hh_analysis.processors.settings import MEDIUM, Cuts
+from hh_analysis.workflow.errors import WorkflowError
 from tests import event_loop
 from tests.event_files import random_events, write_delphes, write_shard
 from tests.workflow.selections import SKIP, analysis
-from workflow.errors import WorkflowError
 
 SKIM = Cuts(jet_pt=17, b_jet_pt=27, second_lepton_pt=15, met=0, dr_bb=1.5, m_bb=(72, 165))
 COVERAGE = vars(SKIM) | {"photon_pt": 10}

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from models.scoring import score
-from models.storage import load, load_scores
-from workflow.config import load_config
-from workflow.executors import Executor
-from workflow.fileset import BUNDLE
-from workflow.pipeline import Analysis
+from hh_analysis.models.scoring import score
+from hh_analysis.models.storage import load, load_scores
+from hh_analysis.workflow.config import load_config
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.inputs.fileset import BUNDLE
+from hh_analysis.workflow.pipeline import Analysis
 
 STORED = Path(__file__).parents[1] / "stored"
 RELEASED = STORED / "0.3.0"

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from processors.settings import Cuts
+from hh_analysis.processors.settings import Cuts
+from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop
 from tests.event_files import write_fileset, write_shard
 from tests.workflow.workspaces import write_workspace
-from workflow.executors import Executor
-from workflow.pipeline import Analysis
 
 SKIM = Cuts(jet_pt=17, b_jet_pt=27, second_lepton_pt=15, met=0, dr_bb=1.5, m_bb=(72, 165))
 

@@ -9,10 +9,10 @@ import loky
 import psutil
 import pytest
 
+from hh_analysis.workflow.errors import WorkflowError
+from hh_analysis.workflow.executors import Executor
 from tests.workflow.command import run_command
 from tests.workflow.workspaces import write_workspace
-from workflow.errors import WorkflowError
-from workflow.executors import Executor
 
 # distributed leaves sockets for the garbage collector to close.
 pytestmark = pytest.mark.filterwarnings(
@@ -56,7 +56,7 @@ BUSY_RUN = """
 import sys
 from pathlib import Path
 from own_jobs import Busy
-from workflow.executors import Executor
+from hh_analysis.workflow.executors import Executor
 
 with Executor(sys.argv[1], workers=1) as executor:
     executor.run({Path("result"): Busy("pids", executor.name == "futures")}, "Busy")

@@ -1,0 +1,1 @@
+"""Plumbing that several stages share. It holds no physics."""

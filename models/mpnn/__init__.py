@@ -1,0 +1,1 @@
+"""The message-passing network, the default classifier."""

@@ -1,0 +1,167 @@
+"""The message passing network. With default settings it is the paper's, Eqs. 5–10."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from ..settings import NetworkSettings
+from .batch import Batch, widened
+from .inputs import Inputs, input_widths
+
+#: The Gaussians of Eq. 8.
+BASES = 21
+BASIS_RANGE = 5.0
+BASIS_SIGMA = 0.25
+
+#: Far tails of the Gaussians are raised to 2⁻⁴⁰, because subnormal numbers are slow.
+_LEAST_EXPONENT = -40.0
+_LEAST_PROBABILITY = 1e-30
+
+
+class Standardiser(nn.Module):
+    """Leaves its input as it is until `fit` is called, but for the noise of training."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, columns: int, noise: float) -> None:
+        super().__init__()
+        self.noise = noise
+        self.register_buffer("mean", torch.zeros(columns))
+        self.register_buffer("spread", torch.ones(columns))
+
+    def fit(self, rows: NDArray[np.float32], least_spread: float) -> None:
+        spread = np.maximum(rows.std(axis=0, dtype=np.float64), least_spread)
+        self.mean.copy_(torch.from_numpy(rows.mean(axis=0, dtype=np.float64)))
+        self.spread.copy_(torch.from_numpy(spread))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        scaled = (rows - self.mean).div_(self.spread)
+        if self.training and self.noise:
+            scaled.add_(torch.randn_like(scaled), alpha=self.noise)
+        return scaled
+
+
+class Gate(nn.Module):
+    """A factor between 0 and 1 on each message, from its sender, receiver and edge."""
+
+    def __init__(self, width: int, pair_width: int) -> None:
+        super().__init__()
+        self.ends = nn.Linear(width, 2)
+        self.pair = nn.Linear(pair_width, 1, bias=False)
+
+    def forward(self, batch: Batch, states: Tensor, pairs: Tensor) -> Tensor:
+        senders, receivers = self.ends(states).unbind(dim=-1)
+        return batch.on_edges(senders, receivers, self.pair(pairs).squeeze(-1)).sigmoid()
+
+
+class MessagePassing(nn.Module):
+    """Eqs. 6 and 7."""
+
+    def __init__(self, settings: NetworkSettings, pair_width: int) -> None:
+        super().__init__()
+        width = settings.width
+        self.message = nn.Linear(width + pair_width, width)
+        self.gate = Gate(width, pair_width) if settings.gated else None
+        self.update = nn.Linear(2 * width, width)
+        self.residual = settings.residual
+
+    def forward(self, batch: Batch, states: Tensor, pairs: Tensor) -> Tensor:
+        gates = None if self.gate is None else self.gate(batch, states, pairs)
+        sums = batch.sum_messages(self.message, states, pairs, gates)
+        updated = self._updated(states, sums)
+        return states + updated if self.residual else updated
+
+    def _updated(self, states: Tensor, sums: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            return self.update(torch.cat([states, sums], dim=-1)).relu_()
+        # Two widened products save the copy, but their gradient would cost more than that.
+        width = states.shape[-1]
+        for_states, for_sums = widened(self.update.weight.T).split(width)
+        total = torch.addmm(widened(self.update.bias), states.flatten(end_dim=-2), for_states)
+        return total.addmm_(sums.flatten(end_dim=-2), for_sums).relu_()[:, :width].view_as(states)
+
+
+class Network(nn.Module):
+    """Gives each event's log-probabilities: of signal first, then of each background class."""
+
+    centres: Tensor
+
+    def __init__(self, settings: NetworkSettings, background_classes: int = 1) -> None:
+        super().__init__()
+        self.settings = settings
+        width = settings.width
+        node_width, pair_width, feature_width = input_widths(settings)
+        self.register_buffer("centres", torch.linspace(0, BASIS_RANGE, BASES), persistent=False)
+        noise = settings.input_noise if settings.standardise else 0.0
+        self.scale_nodes = Standardiser(node_width, noise)
+        self.scale_pairs = Standardiser(pair_width, noise)
+        self.scale_features = Standardiser(feature_width, noise)
+
+        self.embed_nodes = nn.Linear(node_width, width)
+        self.embed_features = nn.Linear(feature_width, width, bias=False) if feature_width else None
+        self.layers = nn.ModuleList(
+            MessagePassing(settings, BASES + pair_width) for _ in range(settings.layers)
+        )
+        head_width = 2 * width if settings.pool_first else width
+        self.head = (
+            nn.Sequential(
+                nn.Linear(width + feature_width, head_width),
+                nn.SiLU(),
+                nn.Linear(head_width, head_width),
+                nn.SiLU(),
+            )
+            if settings.pool_first
+            else None
+        )
+        self.dropout = nn.Dropout(settings.dropout)
+        self.output = nn.Linear(head_width, background_classes)
+
+    def standardise(self, training: Inputs) -> None:
+        # The floors keep a rare flag, such as that of photons, from becoming an outlier.
+        self.scale_nodes.fit(training.nodes, least_spread=0.1)
+        self.scale_pairs.fit(training.pairs, least_spread=0.1)
+        self.scale_features.fit(training.features, least_spread=0.02)
+
+    def forward(self, batch: Batch) -> Tensor:
+        features = self.scale_features(batch.features)
+        states = self.embed_nodes(self.scale_nodes(batch.nodes))
+        if self.embed_features is not None:
+            states = states + batch.broadcast(self.embed_features(features))
+        states = states.relu_()
+
+        pairs = self._gaussians(batch.delta_r)
+        if self.settings.rich_edges:
+            pairs = torch.cat([pairs, self.scale_pairs(batch.pairs)], dim=-1)
+        for layer in self.layers:
+            states = layer(batch, states, pairs)
+
+        if self.head is not None:
+            pooled = torch.cat([batch.mean(states), features], dim=-1)
+            return self._logits(self.head(pooled)).log_softmax(dim=-1)
+        probabilities = batch.mean(self._logits(states).softmax(dim=-1))
+        return probabilities.clamp(min=_LEAST_PROBABILITY).log()
+
+    def _gaussians(self, delta_r: Tensor) -> Tensor:
+        exponents = (delta_r - self.centres).square_().mul_(-math.log2(math.e) / 2 / BASIS_SIGMA**2)
+        return exponents.clamp_(min=_LEAST_EXPONENT).exp2_()
+
+    def _logits(self, states: Tensor) -> Tensor:
+        # The last class has a logit of zero, so that with two the softmax is Eq. 9's sigmoid.
+        return nn.functional.pad(self.output(self.dropout(states)), (0, 1))
+
+
+def restore(
+    settings: NetworkSettings, background_classes: int, weights: Mapping[str, NDArray[np.float32]]
+) -> Network:
+    """Return a network in evaluation mode with these weights."""
+    with torch.random.fork_rng(devices=[]):
+        network = Network(settings, background_classes)
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    return network.eval()

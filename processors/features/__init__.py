@@ -1,0 +1,1 @@
+"""The variables of a whole event that a classifier can use."""

@@ -1,0 +1,1 @@
+"""Reads Delphes files, NanoAOD and our own shards into one form."""

@@ -1,0 +1,96 @@
+"""Finds a file's events, whether ROOT has stored them as a TTree or as an RNTuple."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import awkward as ak
+import uproot
+from coffea.nanoevents import NanoEventsFactory
+from coffea.nanoevents.mapping import SimplePreloadedColumnSource
+from numpy.typing import NDArray
+from uproot.behaviors.RNTuple import RNTuple
+
+from ..errors import InputError
+from ..settings import SelectionSettings
+from . import delphes, nanoaod
+
+
+@dataclass(frozen=True)
+class Tree:
+    file: uproot.ReadOnlyDirectory
+    path: str
+    #: The module that reads its format.
+    reader: ModuleType
+    #: The branches to load: each one's name in the file, by the name that its reader knows.
+    branches: Mapping[str, str]
+
+    @property
+    def entries(self) -> int:
+        return int(self.file[self.path].num_entries)
+
+    @property
+    def folders(self) -> list[uproot.ReadOnlyDirectory]:
+        """Where a record of the events may be: beside them, or else at the top of the file."""
+        folder = self.path.rpartition("/")[0].strip("/")
+        return [self.file[folder], self.file] if folder else [self.file]
+
+    def column(self, name: str) -> NDArray[Any]:
+        values: NDArray[Any] = ak.to_numpy(ak.ravel(self._array(name, 0, self.entries)))
+        return values
+
+    def events(self, start: int, stop: int, metadata: Mapping[str, Any]) -> ak.Array:
+        options = {"schemaclass": self.reader.SCHEMA, "metadata": metadata}
+        if isinstance(self.file[self.path], RNTuple):
+            # coffea's own reader passes over the fields of collections.
+            columns = {name: self._array(name, start, stop) for name in self.branches}
+            columns |= {n: ak.num(columns[n]) for n in columns.keys() & nanoaod.COUNTERS}
+            source = SimplePreloadedColumnSource(columns, self.file.file.uuid, stop - start, "")
+            return NanoEventsFactory.from_preloaded(source, **options).events()
+        return NanoEventsFactory.from_root(
+            self.file,
+            treepath=self.path,
+            entry_start=start,
+            entry_stop=stop,
+            mode="virtual",
+            iteritems_options={"filter_name": self.branches.__contains__, "full_paths": False},
+            preload=lambda branch: branch.name in self.branches,
+            **options,
+        ).events()
+
+    def _array(self, name: str, start: int, stop: int) -> ak.Array:
+        branch = self.file[self.path][self.branches[name]]
+        return ak.to_packed(branch.array(entry_start=start, entry_stop=stop))
+
+
+def _names(stored: uproot.TTree | RNTuple) -> dict[str, str]:
+    if isinstance(stored, uproot.TTree):
+        return {name: name for name in stored.keys(full_paths=False)}
+    # Jet_pt is the field Jet.pt as uproot writes it, and _collection3.Jet_pt as ROOT does.
+    fields = {re.sub(r"^_collection\d+\.", "", field): field for field in stored.keys()}  # noqa: SIM118
+    names = {name.replace(".", "_"): field for name, field in fields.items()} | fields
+    return names | {
+        n: names[counted] for n, counted in nanoaod.COUNTERS.items() if counted in names
+    }
+
+
+def find_tree(
+    file: uproot.ReadOnlyDirectory, path: str | None, settings: SelectionSettings, *, is_data: bool
+) -> Tree:
+    paths = [path] if path else [delphes.TREE, nanoaod.TREE]
+    path = next((path for path in paths if path in file), None)
+    if path is None or not isinstance(file[path], uproot.TTree | RNTuple):
+        raise InputError(f"it has no tree named {' or '.join(paths)}")
+    names = _names(file[path])
+    reader = nanoaod if names.keys() & nanoaod.MARKS else delphes
+    required = reader.required(settings, is_data=is_data)
+    missing = [branch for branch in required if branch not in names]
+    if missing and file[path].num_entries:
+        raise InputError(f"it lacks the branches {', '.join(missing)}")
+    return Tree(
+        file, path, reader, {n: names[n] for n in (*required, *reader.OPTIONAL) if n in names}
+    )

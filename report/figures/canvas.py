@@ -1,0 +1,184 @@
+"""The look that all figures share. Margins are fixed, since layout passes are slow."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+import mplhep
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator, FuncFormatter
+from numpy.typing import ArrayLike
+
+from ...stats.result import Inference
+from ..wording import code_point, exact, percent
+
+#: An entry of a legend.
+Entry = tuple[Artist, str]
+#: Keyword arguments of an artist.
+Style = dict[str, Any]
+
+# From Petroff's colour-blind-safe sequences, arXiv:2107.02270.
+RED, BLUE, ORANGE, PURPLE, GREY = "#bd1f01", "#3f90da", "#e76300", "#832db6", "#717581"
+CUT_LINE: Style = {"color": "black", "linestyle": "--", "linewidth": 1.1}
+
+_FONTS = ("TeX Gyre Heros", "DejaVu Sans")
+_LEGEND_POINTS = 11
+_LEGEND_ROW_INCHES = 1.55 * _LEGEND_POINTS / 72
+#: mplhep's sizes are meant for a canvas of ten inches.
+_SMALLER_CANVAS = {
+    "figure.figsize": (6.4, 5.0),
+    "figure.subplot.left": 0.135,
+    "figure.subplot.right": 0.96,
+    "figure.subplot.bottom": 0.12,
+    "figure.subplot.top": 0.93,
+    "font.family": list(_FONTS),
+    "font.size": 14,
+    "axes.linewidth": 1.1,
+    "axes.unicode_minus": True,
+    "axes.formatter.useoffset": False,
+    "legend.fontsize": _LEGEND_POINTS,
+    "legend.labelspacing": 0.35,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 1.8,
+    "legend.handletextpad": 0.5,
+    "lines.linewidth": 1.8,
+    "hatch.linewidth": 0.6,
+    "savefig.dpi": 130,
+    **{f"{axis}tick.major.size": 7 for axis in "xy"},
+    **{f"{axis}tick.minor.size": 3.5 for axis in "xy"},
+    # Ticks are the slowest part of a figure.
+    **{f"{axis}tick.minor.ndivs": 2 for axis in "xy"},
+}
+
+
+def hep_style() -> AbstractContextManager[None]:
+    """Figures are made and saved inside it. The caller's settings come back afterwards."""
+    return matplotlib.style.context([mplhep.style.ROOT, _SMALLER_CANVAS], after_reset=True)
+
+
+@cache
+def _width_em(character: str) -> float:
+    """Zero if it cannot be drawn."""
+    for font in (get_font(findfont(name)) for name in _FONTS):
+        if character.isprintable() and font.get_char_index(ord(character)):
+            font.set_size(10, 72)
+            # At least a little, since accents have no width. FreeType counts in 2⁻¹⁶ pixels.
+            return max(0.1, font.load_char(ord(character)).linearHoriAdvance / 2**16 / 10)
+    return 0
+
+
+def literal(text: str, max_em: float = 11.5) -> str:
+    """A user's text as a label: never mathtext, never a missing glyph, never too wide."""
+    text = "".join(each if _width_em(each) else code_point(each) for each in text)
+    widths = np.array([_width_em(each) for each in text])
+    if widths.sum() > max_em:
+        # Long names tend to differ at one of their ends.
+        head, tail = (sum(each.cumsum() < (max_em - 1) / 2) for each in (widths, widths[::-1]))
+        text = f"{text[:head]}…{text[-tail:]}"
+    return text.replace("$", r"\$")
+
+
+def luminosity_label(luminosity_fb: float, beta: float | None = None) -> str:
+    label = f"{exact(luminosity_fb)} fb$^{{-1}}$"
+    return label if beta is None else f"{label}, β = {percent(beta)}"
+
+
+def heading(axes: Axes, left: str, right: str = "") -> None:
+    axes.text(0, 1.02, left, transform=axes.transAxes, size=12, style="italic")
+    axes.text(1, 1.02, right, transform=axes.transAxes, size=12, ha="right")
+
+
+def origin(inference: Inference, *, with_data: bool = False) -> str:
+    """A figure travels without the page, so it says how complete the background is."""
+    count = len(inference.distribution.backgrounds)
+    source = "Data and MC" if with_data else "Simulation"
+    return f"{source}, {count} background{'s' * (count != 1)}"
+
+
+def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure = Figure()
+    return figure, figure.add_subplot(xlabel=x_label, ylabel=y_label)
+
+
+def two_panels(x_label: str, y_label: str, *, left: float = 0.135) -> tuple[Figure, Axes, Axes]:
+    figure = Figure(figsize=(6.4, 6.2))
+    grid = {"hspace": 0.06, "left": left, "bottom": 0.1, "top": 0.94}
+    upper, lower = figure.subplots(2, sharex=True, height_ratios=(3.2, 1), gridspec_kw=grid)
+    upper.set_ylabel(y_label)
+    lower.set_xlabel(x_label)
+    return figure, upper, lower
+
+
+def key(**style: Any) -> Line2D:
+    """A line for the legend alone."""
+    return Line2D([], [], **{"color": "black", **style})
+
+
+def log_ticks(axis: Axis, low: float, high: float) -> None:
+    decades = np.arange(math.floor(math.log10(low)), math.floor(math.log10(high)) + 1)
+
+    def within(multiples: Sequence[int]) -> list[float]:
+        ticks = np.outer(10.0**decades, multiples).ravel()
+        return ticks[(ticks >= low * 0.999) & (ticks <= high * 1.001)].tolist()
+
+    def label(value: float, _: int) -> str:
+        plain = few or (low > 1e-4 and high < 1e4)
+        return f"{value:g}" if plain else f"$10^{{{round(math.log10(value))}}}$"
+
+    few = high / low < 300
+    axis.set_major_locator(FixedLocator(within([1, 2, 5] if few else [1]), nbins=10))
+    axis.set_minor_locator(FixedLocator(within(range(2, 10)) if high / low < 1e5 else []))
+    axis.set_major_formatter(FuncFormatter(label))
+    axis.set_minor_formatter("")
+
+
+def positive_range(*series: ArrayLike) -> tuple[float, float]:
+    """For a logarithmic axis, with a margin."""
+    values = np.concatenate([np.ravel(np.asarray(each, float)) for each in series])
+    values = values[values > 0]
+    return values.min() / 1.5, values.max() * 1.2
+
+
+def legend(axes: Axes, entries: Sequence[Entry], **options: Any) -> None:
+    # Some matplotlib releases drop a label that starts with an underscore.
+    box = axes.legend([handle for handle, _ in entries], [" "] * len(entries), **options)
+    for text, (_, label) in zip(box.get_texts(), entries, strict=True):
+        text.set_text(label)
+
+
+def legend_above(
+    axes: Axes, entries: Sequence[Entry], low: float, high: float, *, log: bool = False
+) -> float:
+    """Show `low` to `high` with the legend clear above. Returns the height that this range has."""
+    visible = (re.sub(r"\\bar|[${}]", "", label) for _, label in entries)
+    columns = 3 if max(sum(map(_width_em, label)) for label in visible) < 7.5 else 2
+    legend(axes, entries, loc="upper left", ncols=columns)
+    inches = axes.bbox.height / axes.figure.dpi
+    height = 1 - (math.ceil(len(entries) / columns) + 0.9) * _LEGEND_ROW_INCHES / inches
+    if log:
+        axes.set_ylim(low, low * (high / low) ** (1 / height))
+        axes.set_yscale("log")
+        log_ticks(axes.yaxis, *axes.get_ylim())
+    else:
+        axes.set_ylim(low, low + (high - low) / height)
+    return height
+
+
+def save(figure: Figure, folder: Path, name: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # Without a date, the same results give the same file.
+    figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+    figure.savefig(folder / f"{name}.png")

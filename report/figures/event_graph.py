@@ -1,0 +1,73 @@
+"""The paper's Fig. 2: one signal event as a graph, with its node features and edge weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..saved import ExampleEvent
+from ..tables.table import Table
+from .canvas import Style
+
+#: With more nodes, the edges' labels would overlap.
+_MAX_LABELLED_NODES = 7
+_COLOURS = {"MET": "#d9d9d9", "γ": "#b9ac70", "b": "#92dadd", "j": "#94a4a2"}
+_LEPTON_COLOUR = "#ffdf7f"
+_FLAGS = {"photon": "Photon", "charge": "Charge", "b_tag": "b tag", "met": "MET"}
+_MOMENTA = {"pt": "pT [TeV]", "energy": "E [TeV]", "mass": "m [TeV]"}
+
+
+def _particle(node: Mapping[str, float]) -> str:
+    if node["charge"]:
+        return ("e" if node["flavour"] > 0 else "μ") + ("⁺" if node["charge"] > 0 else "⁻")
+    if node["b_tag"]:
+        return "b" if node["b_tag"] > 0 else "j"
+    return "MET" if node["met"] else "γ"
+
+
+def event_graph(event: ExampleEvent) -> Figure:
+    figure = Figure(figsize=(5, 5))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-1.3, 1.3), ylim=(-1.35, 1.25), aspect=1)
+    axes.set_axis_off()
+    angles = np.linspace(0, 2 * np.pi, len(event.nodes), endpoint=False)
+    places = np.column_stack([np.sin(angles), np.cos(angles)])
+    centred: Style = {"ha": "center", "va": "center"}
+    for i, j in combinations(range(len(places)), 2):
+        distance = event.delta_r[i][j]
+        axes.plot(*places[[i, j]].T, color="#ffa90e", linewidth=0.6 + 4 * np.exp(-distance))
+        if len(places) <= _MAX_LABELLED_NODES:
+            step = places[j] - places[i]
+            # Inner edges cross others at their middle.
+            x, y = places[i] + step * (0.5 if j - i in (1, len(places) - 1) else 0.4)
+            slope = (np.degrees(np.arctan2(step[1], step[0])) + 89) % 180 - 89
+            box = {"facecolor": "white", "linewidth": 0, "pad": 1}
+            axes.text(x, y, f"{distance:.2f}", size=10, bbox=box, rotation=slope, **centred)
+    for number, (node, (x, y)) in enumerate(zip(event.nodes, places, strict=True), 1):
+        particle = _particle(node)
+        colour = _COLOURS.get(particle, _LEPTON_COLOUR)
+        axes.plot(x, y, "o", markersize=min(50, 600 / len(places)), color=colour, mec="black")
+        axes.text(x, y, f"{number}: {particle}", size=12, **centred)
+    axes.text(0, -1.28, "Edges carry ΔR, and are thicker where it is small", size=11, **centred)
+    return figure
+
+
+def event_tables(event: ExampleEvent) -> Iterator[Table]:
+    names = [f"{number}: {_particle(node)}" for number, node in enumerate(event.nodes, 1)]
+    yield Table(
+        "event_nodes",
+        "The seven features of each node. A negative mass means m² < 0.",
+        ("Node", *_FLAGS.values(), *_MOMENTA.values()),
+        [
+            [name, *(int(node[flag]) for flag in _FLAGS), *(node[each] for each in _MOMENTA)]
+            for name, node in zip(names, event.nodes, strict=True)
+        ],
+    )
+    yield Table(
+        "event_edges",
+        "The distance ΔR between each pair of nodes.",
+        ("ΔR", *names),
+        [[name, *row] for name, row in zip(names, event.delta_r, strict=True)],
+    )

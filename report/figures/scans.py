@@ -1,0 +1,216 @@
+"""The figures of the scans, the paper's Fig. 5 among them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
+
+from ...stats.result import (
+    ClsScan,
+    DiscoveryScan,
+    Inference,
+    Interval,
+    KappaScan,
+    LuminosityScan,
+    Scans,
+)
+from .. import paper
+from ..wording import METHODS, RESULT_LABELS, allowed_by_method, exact, percent
+from . import canvas
+from .canvas import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PURPLE,
+    RED,
+    Entry,
+    Style,
+    heading,
+    key,
+    legend_above,
+    origin,
+)
+from .ranking import nuisance_ranking
+
+_RATIO = r"$\sigma_{hh}/\sigma_{SM}$"
+_LUMINOSITY = "Integrated luminosity [fb$^{-1}$]"
+_SPARSE: Style = {
+    "marker": "o",
+    "markersize": 6,
+    "markerfacecolor": "white",
+    "linestyle": "",
+    "zorder": 3,
+}
+_PAPER: Style = {
+    "marker": "*",
+    "markersize": 14,
+    "markeredgecolor": "black",
+    "linestyle": "",
+    "zorder": 4,
+}
+_LOWEST_CLS = 1e-3
+
+
+def _draw_expected(axes: Axes, x: Sequence[float], bands: NDArray[np.float64]) -> list[Entry]:
+    two = axes.fill_between(x, bands[:, 0], bands[:, 4], color="#85d1fb", linewidth=0)
+    one = axes.fill_between(x, bands[:, 1], bands[:, 3], color="#ffdf7f", linewidth=0)
+    (median,) = axes.plot(x, bands[:, 2], "--", color="black")
+    return [(median, "Expected"), (one, "±1σ"), (two, "±2σ")]
+
+
+def _mark_sparse(axes: Axes, x: ArrayLike, y: ArrayLike, sparse: ArrayLike, colour: str) -> None:
+    marked = np.broadcast_to(sparse, np.shape(x))
+    axes.plot(np.asarray(x)[marked], np.asarray(y)[marked], color=colour, **_SPARSE)
+
+
+def _sparse_entry(sparse: ArrayLike) -> list[Entry]:
+    return [(key(**_SPARSE), "Too few events in a bin")] if np.any(sparse) else []
+
+
+def _luminosity_axis(axes: Axes, luminosity_fb: Sequence[float]) -> None:
+    limits = luminosity_fb[0] / 1.2, luminosity_fb[-1] * 1.2
+    axes.set(xscale="log", xlim=limits)
+    canvas.log_ticks(axes.xaxis, *limits)
+
+
+def _run_heading(axes: Axes, inference: Inference) -> None:
+    source = origin(inference, with_data=inference.observations == "data")
+    heading(axes, source, canvas.luminosity_label(inference.luminosity_fb, inference.beta))
+
+
+def cls_against_mu(scan: ClsScan, inference: Inference, *, sparse: bool) -> Figure:
+    figure, axes = canvas.new_axes(f"μ = {_RATIO}", "$CL_s$")
+    bands = np.array(scan.expected)
+    entries = _draw_expected(axes, scan.mu, bands)
+    _mark_sparse(axes, scan.mu, bands[:, 2], sparse, "black")
+    if scan.observed is not None:
+        (line,) = axes.plot(scan.mu, scan.observed, color="black")
+        entries.append((line, RESULT_LABELS[inference.observations]))
+    cl = inference.limit.cl
+    entries.append((axes.axhline(1 - cl, color=RED, linewidth=1.2), f"{percent(cl)} CL"))
+    axes.set_xlim(scan.mu[0], scan.mu[-1])
+    lowest = min(_LOWEST_CLS, (1 - cl) / 10)
+    legend_above(axes, entries + _sparse_entry(sparse), lowest, 1, log=True)
+    canvas.log_ticks(axes.yaxis, lowest, 1)
+    _run_heading(axes, inference)
+    return figure
+
+
+def limit_against_luminosity(scan: LuminosityScan, inference: Inference) -> Figure:
+    figure, axes = canvas.new_axes(_LUMINOSITY, f"Expected upper limit on {_RATIO}")
+    entries: list[Entry] = []
+    for curve, colour in zip(scan.curves, (BLUE, "#ffa90e", RED, PURPLE), strict=True):
+        (line,) = axes.plot(scan.luminosity_fb, curve.binned, color=colour)
+        axes.plot(scan.luminosity_fb, curve.counting, "--", color=colour, linewidth=1.3)
+        _mark_sparse(axes, scan.luminosity_fb, curve.binned, scan.sparse, colour)
+        for quoted in paper.LIMITS:
+            if quoted.beta == curve.beta:
+                axes.plot(quoted.luminosity_fb, quoted.limit, color=colour, **_PAPER)
+        entries.append((line, f"β = {percent(curve.beta)}"))
+    entries += [
+        (key(), f"Full model, {percent(inference.limit.cl)} CL"),
+        (key(linestyle="--", linewidth=1.3), f"{METHODS['counting']}, 2σ"),
+        (key(color="white", **_PAPER), "Paper, 2σ"),
+        *_sparse_entry(scan.sparse),
+    ]
+    _luminosity_axis(axes, scan.luminosity_fb)
+    legend_above(axes, entries, *canvas.positive_range(axes.dataLim.intervaly), log=True)
+    heading(axes, origin(inference))
+    return figure
+
+
+def _draw_intervals(axes: Axes, allowed: Mapping[str, Sequence[Interval]]) -> None:
+    """One row each, and the paper's last. An open end is an arrow."""
+    quoted = paper.KAPPA_INTERVAL
+    rows = {**allowed, "Paper": [Interval(quoted.low, quoted.high, False, False)]}
+    for row, (name, pieces) in enumerate(rows.items()):
+        colour = GREY if name == "Paper" else "black"
+        for piece in pieces:
+            axes.plot([piece.low, piece.high], [row, row], color=colour, solid_capstyle="butt")
+            axes.plot(piece.low, row, "<" if piece.open_low else "|", color=colour, clip_on=False)
+            axes.plot(piece.high, row, ">" if piece.open_high else "|", color=colour, clip_on=False)
+        if not pieces:
+            axes.text(0.5, row, "none", transform=axes.get_yaxis_transform(), size=9, va="center")
+    stated = canvas.luminosity_label(quoted.luminosity_fb, quoted.beta)
+    axes.text(quoted.high + 0.3, len(allowed), stated, size=8.5, va="center", color=GREY)
+    axes.set_ylim(len(rows) - 0.2, -0.8)
+    axes.set_yticks(range(len(rows)), list(rows), size=10)
+    axes.set_yticks([], minor=True)
+    axes.tick_params("y", length=0, pad=6)
+
+
+def limit_against_kappa(scan: KappaScan, inference: Inference) -> Figure:
+    figure, axes, strip = canvas.two_panels(
+        r"$\kappa_\lambda$ (bars: allowed values)",
+        f"{percent(inference.limit.cl)} CL upper limit on {_RATIO}",
+        left=0.18,
+    )
+    x = scan.kappa_lambda
+    bands = np.array([band or [np.nan] * 5 for band in scan.expected])
+    entries = _draw_expected(axes, x, bands)
+    _mark_sparse(axes, x, bands[:, 2], scan.sparse, "black")
+    curves = [
+        (scan.theory, RED, "-", "Theory (LO, 14 TeV)"),
+        (scan.stat_only, GREY, ":", METHODS["stat_only"]),
+        (scan.counting, PURPLE, "-.", f"{METHODS['counting']}, 2σ"),
+    ]
+    if scan.observed is not None:
+        curves.append((scan.observed, "black", "-", RESULT_LABELS[inference.observations]))
+    for values, colour, dashes, label in curves:
+        (line,) = axes.plot(x, np.array(values, float), color=colour, linestyle=dashes)
+        entries.append((line, label))
+    axes.set_xlim(x[0], x[-1])
+    limits = canvas.positive_range(axes.dataLim.intervaly)
+    legend_above(axes, entries + _sparse_entry(scan.sparse), *limits, log=True)
+    _draw_intervals(strip, allowed_by_method(scan.allowed, inference.observations))
+    _run_heading(axes, inference)
+    return figure
+
+
+def discovery_significance(scan: DiscoveryScan, inference: Inference) -> Figure:
+    figure, axes = canvas.new_axes(_LUMINOSITY, "Expected significance of the SM signal [σ]")
+    entries: list[Entry] = []
+    for method, colour, dashes in (
+        ("stat_only", BLUE, ":"),
+        ("with_systematics", "black", "-"),
+        ("counting", PURPLE, "-."),
+    ):
+        values = getattr(scan, method)
+        (line,) = axes.plot(scan.luminosity_fb, values, color=colour, linestyle=dashes)
+        if method != "counting":
+            _mark_sparse(axes, scan.luminosity_fb, values, scan.sparse, colour)
+        entries.append((line, METHODS[method]))
+    (star,) = axes.plot(paper.LUMINOSITY_FB, paper.SIGNIFICANCE, color=ORANGE, **_PAPER)
+    entries += [(star, "Paper, counting at β = 0"), *_sparse_entry(scan.sparse)]
+    high = 1.08 * axes.dataLim.ymax
+    for sigma in (needed.sigma for needed in scan.needed if needed.sigma < high):
+        axes.axhline(sigma, color=GREY, linewidth=0.7)
+        place: Style = {"transform": axes.get_yaxis_transform(), "va": "top"}
+        axes.text(0.03, sigma - 0.01 * high, f"{exact(sigma)}σ", size=11, color=GREY, **place)
+    _luminosity_axis(axes, scan.luminosity_fb)
+    legend_above(axes, entries, 0, high)
+    heading(axes, origin(inference), f"β = {percent(inference.beta)}")
+    return figure
+
+
+def scan_figures(scans: Scans, inference: Inference) -> Iterator[tuple[str, Figure]]:
+    by_luminosity = scans.luminosity
+    sparse = by_luminosity.sparse[by_luminosity.luminosity_fb.index(inference.luminosity_fb)]
+    yield "cls", cls_against_mu(scans.cls, inference, sparse=sparse)
+    yield "limit_vs_luminosity", limit_against_luminosity(by_luminosity, inference)
+    if scans.kappa is not None:
+        yield "limit_vs_kappa", limit_against_kappa(scans.kappa, inference)
+    yield "discovery", discovery_significance(scans.discovery, inference)
+    yield "ranking", nuisance_ranking(scans.ranking, inference)
+
+
+def write_scan_figures(scans: Scans, inference: Inference, figures_folder: Path) -> None:
+    """Write each scan's figure as PDF and PNG."""
+    with canvas.hep_style():
+        for name, figure in scan_figures(scans, inference):
+            canvas.save(figure, figures_folder, name)

@@ -1,0 +1,90 @@
+"""The paper's Fig. 4: how well the score separates signal from background."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ...stats.result import Inference
+from .. import paper
+from ..processes import background_components, signal_component
+from ..wording import percent
+from .canvas import (
+    BLUE,
+    CUT_LINE,
+    GREY,
+    ORANGE,
+    Entry,
+    Style,
+    heading,
+    key,
+    legend,
+    legend_above,
+    luminosity_label,
+    new_axes,
+    origin,
+)
+
+
+def score_fractions(inference: Inference) -> Figure:
+    fine = inference.distribution
+    figure, axes = new_axes("Score", f"Fraction of events / {fine.edges[1] - fine.edges[0]:g}")
+    signal = signal_component(inference, [fine.signal])
+    entries: list[Entry] = []
+    shown = []
+    for each in (signal, *background_components(inference, fine.backgrounds)):
+        if each.values.sum() > 0:
+            shown.append(each.values / each.values.sum())
+            width, layer = (2.4, 3) if each is signal else (1.4, 2)
+            style: Style = {"color": each.colour, "linewidth": width, "zorder": layer}
+            axes.stairs(shown[-1], fine.edges, **style)
+            entries.append((key(**style), each.label))
+    axes.set_xlim(0, 1)
+    legend_above(axes, entries, min(0, 1.05 * np.min(shown)), np.max(shown))
+    heading(axes, origin(inference))
+    return figure
+
+
+def roc_curve(inference: Inference) -> Figure:
+    roc, point = inference.roc, inference.working_point
+    figure, axes = new_axes("Background efficiency", "Signal efficiency")
+    axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
+    (curve,) = axes.plot(roc.background_efficiency, roc.signal_efficiency, color=BLUE)
+    (ours,) = axes.plot(point.background_efficiency, point.signal_efficiency, "ko", zorder=3)
+    signal, background = paper.SIGNAL_FB, paper.TOTAL_BACKGROUND_FB
+    efficiencies = background.network / background.baseline, signal.network / signal.baseline
+    (theirs,) = axes.plot(*efficiencies, "*", color=ORANGE, markersize=16)
+    axes.margins(0.02)
+    entries = [
+        (curve, f"Held-out events, AUC = {roc.auc:.3f}"),
+        (ours, "Working point"),
+        (theirs, "Paper's working point"),
+    ]
+    legend(axes, entries, loc="lower right")
+    heading(axes, origin(inference))
+    return figure
+
+
+def significance_against_score(inference: Inference) -> Figure:
+    fine = inference.distribution
+    figure, axes = new_axes("Lowest score kept", "Counting significance [σ]")
+    curves = np.array([fine.significance_stat_only, fine.significance_with_beta], float)
+    entries: list[Entry] = []
+    for values, beta, colour in zip(curves, (0, inference.beta), (BLUE, ORANGE), strict=True):
+        marker = "s" if beta else "o"
+        (line,) = axes.plot(fine.edges[:-1], values, color=colour, marker=marker, markersize=3.5)
+        entries.append((line, f"β = {percent(beta)}"))
+    entries.append((key(**CUT_LINE), "Working point"))
+    high = np.nanmax(curves, initial=0)
+    if inference.luminosity_fb == paper.LUMINOSITY_FB:
+        best = axes.axhline(paper.BEST_SIGNIFICANCE, color=GREY, linestyle=":")
+        entries.append((best, "Paper's maximum"))
+        high = max(high, paper.BEST_SIGNIFICANCE)
+    if np.isnan(curves).all():
+        message = "No cut leaves enough background"
+        axes.text(0.5, 0.4, message, transform=axes.transAxes, ha="center", backgroundcolor="white")
+    axes.set_xlim(0, 1)
+    height = legend_above(axes, entries, 0, 1.05 * high or 1)
+    axes.axvline(inference.working_point.score, ymax=height, **CUT_LINE)
+    heading(axes, origin(inference), luminosity_label(inference.luminosity_fb))
+    return figure

@@ -1,0 +1,97 @@
+"""Stacked yields against the score: in fine bins, and in the bins of the fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ...stats.result import Category, Inference
+from ..processes import SIGNAL_COLOUR, background_components, signal_component
+from ..wording import CATEGORIES, bin_edges
+from .canvas import CUT_LINE, heading, key, luminosity_label, new_axes, origin, two_panels
+from .stack import Floats, Points, draw_band, draw_points, draw_stack
+
+
+def _shade_blinded(
+    axes: Axes, edges: Sequence[float], data: Points | None, height: float = 1
+) -> None:
+    if data is not None and None in data.counts:
+        start = edges[data.counts.index(None)]
+        axes.axvspan(start, edges[-1], ymax=height, color="0.92", linewidth=0, zorder=0)
+
+
+def _recorded(counts: Sequence[float | None]) -> Points:
+    return Points("Data (grey: blind)" if None in counts else "Data", counts)
+
+
+def score_distribution(inference: Inference) -> Figure:
+    fine = inference.distribution
+    figure, axes = new_axes("Score", f"Events / {fine.edges[1] - fine.edges[0]:g}")
+    data = None if fine.data is None else _recorded(fine.data)
+    height = draw_stack(
+        axes,
+        fine.edges,
+        background_components(inference, fine.backgrounds),
+        signal_component(inference, [fine.signal]),
+        data,
+        marks=[(key(**CUT_LINE), "Working point")],
+        log=True,
+    )
+    axes.axvline(inference.working_point.score, ymax=height, **CUT_LINE)
+    _shade_blinded(axes, fine.edges, data, height)
+    source = origin(inference, with_data=data is not None)
+    heading(axes, source, luminosity_label(inference.luminosity_fb))
+    return figure
+
+
+def _draw_ratio(axes: Axes, edges: Sequence[int], category: Category, data: Points | None) -> None:
+    background = np.array(category.total_background.values)
+    background[background <= 0] = np.nan
+    error, signal = category.uncertainty / background, category.signal.values / background
+    draw_band(axes, edges, 1 - error, 1 + error)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.stairs(1 + signal, edges, baseline=None, color=SIGNAL_COLOUR, linewidth=2)
+    deviations: list[Floats] = [error, signal]
+    if data is not None:
+        ratios = [each / background for each in data.interval()]
+        draw_points(axes, edges, *ratios)
+        deviations += [each - 1 for each in ratios]
+    reach = 1.2 * np.nanmax(np.abs(deviations))
+    axes.set_ylim(max(0, 1 - reach), 1 + reach)
+    axes.set_ylabel("Ratio to\nbackground", loc="center", size=11)
+
+
+def fitted_yields(category: Category, inference: Inference) -> Figure:
+    figure, axes, ratio = two_panels("Score (bins drawn equally wide)", "Events")
+    edges = range(len(category.edges))
+    injected = inference.observations == "injected"
+    data = None
+    if category.data is not None:
+        data = Points("Pseudo-data", category.data) if injected else _recorded(category.data)
+    height = draw_stack(
+        axes,
+        edges,
+        background_components(inference, category.backgrounds),
+        signal_component(inference, [category.signal]),
+        data,
+        marks=[(key(**CUT_LINE), "Working point")],
+        log=True,
+        uncertainty=np.array(category.uncertainty),
+    )
+    _draw_ratio(ratio, edges, category, data)
+    for panel, top in ((axes, height), (ratio, 1.0)):
+        working_point = category.edges.index(inference.working_point.score)
+        panel.axvline(working_point, ymax=top, **CUT_LINE)
+        _shade_blinded(panel, edges, data, top)
+    ratio.set_xticks(edges, bin_edges(category.edges), size=12 if len(edges) < 10 else 7)
+    ratio.set_xticks([], minor=True)
+    flavours = "" if category.name == "all" else f"{CATEGORIES[category.name]}, "
+    heading(
+        axes,
+        origin(inference, with_data=data is not None and not injected),
+        f"{flavours}pre-fit, {luminosity_label(inference.luminosity_fb)}",
+    )
+    return figure

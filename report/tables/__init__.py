@@ -1,0 +1,1 @@
+"""The tables, for the page and as CSV and LaTeX."""

@@ -1,0 +1,98 @@
+"""The paper's Table 1 from our results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+from ...stats.result import Estimate
+from .. import paper
+from ..saved import Results
+from ..wording import exact
+from .table import Cell, Exact, Table
+
+
+def _sum(parts: Iterable[Estimate]) -> Estimate:
+    parts = list(parts)
+    return Estimate(sum(p.value for p in parts), math.hypot(*(p.error for p in parts)))
+
+
+def _ratio(signal: Estimate, background: Estimate, power: float, scale: float = 1) -> Estimate:
+    """scale × S / B^power."""
+    factor = scale / background.value**power
+    from_background = power * signal.value * background.error / background.value
+    return Estimate(factor * signal.value, factor * math.hypot(signal.error, from_background))
+
+
+def _significance(signal: Estimate, background: Estimate) -> Estimate:
+    """S/√B at the paper's luminosity, from cross sections in fb."""
+    return _ratio(signal, background, 0.5, math.sqrt(paper.LUMINOSITY_FB))
+
+
+def significance_as_in_paper(results: Results) -> Estimate:
+    passing = results.inference.working_point.xsec_fb
+    background = _sum(passing[process] for process in results.processes("background"))
+    return _significance(passing[results.inference.signal_process], background)
+
+
+def table_1(results: Results) -> Table:
+    """The paper's numbers stand beside ours only where the cuts and the detector are the same."""
+    point = results.inference.working_point
+
+    def stages(name: str, members: list[str]) -> list[Estimate]:
+        # No skim hides the first or the last row.
+        ends = filter(None, (results.xsec(members, position) for position in (0, -1)))
+        return [*ends, point.xsec_fb[name]]
+
+    def row(name: str, ours: Sequence[Cell], theirs: Sequence[float | None]) -> list[Cell]:
+        if not results.as_in_paper:
+            return [name, *ours]
+        quoted = [None if value is None else Exact(value) for value in theirs]
+        return [name, *(cell for pair in zip(ours, quoted, strict=True) for cell in pair)]
+
+    absent = [None] * 3
+    signal_name = results.inference.signal_process
+    signal = stages(signal_name, results.standard_signals)
+    backgrounds = {name: stages(name, [name]) for name in results.processes("background")}
+    total = [_sum(stage) for stage in zip(*backgrounds.values(), strict=True)]
+    caption = (
+        "Cross sections in fb with MC errors. Where a dataset does not state its total cross "
+        "section, its first column is after decays and generator cuts. Baseline is after all "
+        "cuts, and Network above the working point, which keeps "
+        f"{point.signal_efficiency:.0%} of the signal. α is S/√B at "
+        f"{exact(paper.LUMINOSITY_FB)} fb⁻¹. "
+    )
+    # Several decays of one production each state its total, so their sum would mean nothing.
+    uncut = signal[0] if len(results.standard_signals) == 1 else None
+    columns = ["No cut", "Baseline", "Network"]
+    names = list(backgrounds)
+    if results.as_in_paper:
+        kept = paper.SIGNAL_FB.network / paper.SIGNAL_FB.baseline
+        caption += f"The paper's columns are its Table 1, whose network keeps {kept:.0%}."
+        columns = [title for column in columns for title in (column, f"{column} (paper)")]
+        names = list(dict.fromkeys([*paper.BACKGROUNDS_FB, *names]))
+    else:
+        caption += "The paper's Table 1 is left out, since its cuts or its detector differ."
+    return Table(
+        "table_1",
+        caption,
+        ("Process", *columns),
+        [
+            row(signal_name, [uncut, *signal[1:]], paper.SIGNAL_FB),
+            *(
+                row(name, backgrounds.get(name, absent), paper.BACKGROUNDS_FB.get(name, absent))
+                for name in names
+            ),
+            row("All backgrounds", total, paper.TOTAL_BACKGROUND_FB),
+            row(
+                "α [σ]",
+                [None, *map(_significance, signal[1:], total[1:])],
+                [None, paper.BASELINE_SIGNIFICANCE, paper.SIGNIFICANCE],
+            ),
+            row(
+                "S/B",
+                [None, *(_ratio(s, b, 1) for s, b in zip(signal[1:], total[1:], strict=True))],
+                [None, paper.BASELINE_SIGNAL_TO_BACKGROUND, paper.SIGNAL_TO_BACKGROUND],
+            ),
+        ],
+    )

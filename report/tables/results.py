@@ -1,0 +1,194 @@
+"""Tables of the limits, significances, scans and toys."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from ...stats.result import (
+    Answers,
+    Category,
+    DiscoveryScan,
+    Estimate,
+    Histogram,
+    Inference,
+    KappaScan,
+    LuminosityScan,
+    Ranking,
+    ToyLimit,
+)
+from .. import paper
+from ..saved import Results
+from ..wording import (
+    CATEGORIES,
+    FITTED_TO,
+    METHODS,
+    RESULT_LABELS,
+    allowed_by_method,
+    bin_edges,
+    conditions,
+    exact,
+    interval_remark,
+    percent,
+)
+from .table import Cell, Exact, Table
+
+_CONDITIONS = ("Luminosity [fb⁻¹]", "β")
+
+
+def headline(inference: Inference) -> Table:
+    def row(name: str, values: Answers, errors: Answers | None) -> list[Cell]:
+        if errors is None:
+            return [name, *(getattr(values, method) for method in METHODS)]
+        return [name, *(Estimate(getattr(values, m), getattr(errors, m)) for m in METHODS)]
+
+    errors = "Errors come from the finite number of simulated events."
+    if inference.expected_limit_mc_error is None:
+        errors = "There are too few simulated events even to estimate the MC errors."
+    return Table(
+        "headline",
+        f"Expected results at {conditions(inference.luminosity_fb, inference.beta)}. "
+        f"Limits are at {percent(inference.limit.cl)} CL, those of the counting formula at 2σ. "
+        + errors,
+        ("Expected", *METHODS.values()),
+        [
+            row("Limit on μ", inference.expected_limit, inference.expected_limit_mc_error),
+            row("Significance [σ]", inference.significance, inference.significance_mc_error),
+        ],
+    )
+
+
+def paper_limits(scan: LuminosityScan, cl: float) -> Table:
+    curves = {curve.beta: curve for curve in scan.curves}
+    rows: list[list[Cell]] = []
+    for luminosity_fb, beta, limit in paper.LIMITS:
+        curve, point = curves[beta], scan.luminosity_fb.index(luminosity_fb)
+        ours = curve.binned[point], curve.counting[point]
+        remark = "sparse bins" if scan.sparse[point] else ""
+        rows.append([Exact(luminosity_fb), Exact(beta), *ours, Exact(limit), remark])
+    return Table(
+        "paper_limits",
+        f"Expected limits on μ at the paper's conditions: the full model at {percent(cl)} CL, "
+        "the counting formula and the paper at 2σ. At β = 0 the full model keeps its other "
+        "nuisances.",
+        (*_CONDITIONS, METHODS["with_systematics"], METHODS["counting"], "Paper", "Remark"),
+        rows,
+    )
+
+
+def limit_band(inference: Inference) -> Table:
+    limit, label = inference.limit, RESULT_LABELS.get(inference.observations)
+    caption = f"The {percent(limit.cl)} CL limit on μ in the full model, and its expected spread."
+    cells: dict[str, Cell] = dict(
+        zip(("−2σ", "−1σ", "Median", "+1σ", "+2σ"), limit.expected, strict=True)
+    )
+    if label:
+        cells[label] = limit.observed
+        caption += (
+            f" Here the nuisances are fitted to the {FITTED_TO[inference.observations]} at μ = 0,"
+            " so the median differs from the one at their nominal values."
+        )
+    return Table("limit", caption, list(cells), [list(cells.values())])
+
+
+def yields(category: Category, inference: Inference) -> Table:
+    def row(process: str, events: Histogram) -> list[Cell]:
+        return [process, *map(Estimate, events.values, map(math.sqrt, events.variances))]
+
+    total = map(Estimate, category.total_background.values, category.uncertainty)
+    rows: list[list[Cell]] = [
+        row(inference.signal_process, category.signal),
+        *(row(process, each) for process, each in category.backgrounds.items()),
+        ["All backgrounds", *total],
+    ]
+    if category.data is not None and inference.observations == "injected":
+        rows.append(["Pseudo-data", *category.data])
+    elif category.data is not None:
+        rows.append(["Data", *("blinded" if n is None else Exact(n) for n in category.data)])
+    edges = bin_edges(category.edges)
+    return Table(
+        f"yields_{category.name}",
+        f"{CATEGORIES[category.name]}: events in each score bin before the fit, at "
+        f"{exact(inference.luminosity_fb)} fb⁻¹. Each process has its MC error, and the sum of "
+        "the backgrounds has all uncertainties.",
+        ("Process", *map("{} to {}".format, edges, edges[1:])),
+        rows,
+    )
+
+
+def kappa_intervals(kappa: KappaScan, inference: Inference) -> Table:
+    run = Exact(inference.luminosity_fb), Exact(inference.beta)
+    rows: list[list[Cell]] = []
+    for name, pieces in allowed_by_method(kappa.allowed, inference.observations).items():
+        ends: list[tuple[Cell, Cell]] = [(piece.low, piece.high) for piece in pieces]
+        rows += [[name, *run, *pair, interval_remark(pieces)] for pair in ends or [(None, None)]]
+    for quoted in (paper.KAPPA_INTERVAL, paper.RUN_2_KAPPA_INTERVAL):
+        rows.append(["Paper", *map(Exact, quoted), ""])
+    return Table(
+        "kappa_intervals",
+        f"Values of κλ that are not excluded at {percent(inference.limit.cl)} CL, or at 2σ for "
+        "the counting formula and the paper. Expected intervals assume no Higgs pairs at all. An "
+        "open end is only the end of the scan: the allowed values go on beyond it.",
+        ("Method", *_CONDITIONS, "From", "To", "Remark"),
+        rows,
+    )
+
+
+def luminosity_needed(discovery: DiscoveryScan, beta: float) -> Table:
+    methods = ("stat_only", "with_systematics", "counting")
+    return Table(
+        "luminosity_needed",
+        f"The luminosity in fb⁻¹ at which the SM signal is expected to reach each significance, "
+        f"at β = {percent(beta)} and fixed binning and relative uncertainties. "
+        f"Never means not by {exact(discovery.max_luminosity_fb)} fb⁻¹.",
+        ("Significance [σ]", *(METHODS[method] for method in methods)),
+        [
+            [Exact(needed.sigma), *(getattr(needed, method) or "never" for method in methods)]
+            for needed in discovery.needed
+        ],
+    )
+
+
+def nuisance_ranking(ranking: Ranking) -> Table:
+    return Table(
+        "ranking",
+        f"Nuisances in the fit to {FITTED_TO[ranking.fitted_to]}. Pull and constraint are in units "
+        "of the error before the fit. Δμ is the change of μ with the nuisance moved by one error.",
+        ("Nuisance", "Pull", "Constraint", "Δμ up", "Δμ down", "Pre-fit Δμ up", "Pre-fit Δμ down"),
+        [
+            [
+                *(each.name, each.pull, each.constraint, each.impact_up, each.impact_down),
+                *(each.prefit_impact_up, each.prefit_impact_down),
+            ]
+            for each in ranking.nuisances
+        ],
+    )
+
+
+def toy_check(toys: ToyLimit, observations: str) -> Table:
+    median = Estimate(toys.expected, toys.expected_error)
+    rows: list[list[Cell]] = [["Expected", median, toys.asymptotic.expected[2]]]
+    if toys.observed is not None and toys.observed_error is not None:
+        result = Estimate(toys.observed, toys.observed_error)
+        rows.append([RESULT_LABELS[observations], result, toys.asymptotic.observed])
+    return Table(
+        "toys",
+        f"The {percent(toys.cl)} CL limit on μ from {exact(toys.toys)} pseudo-experiments with "
+        f"signal and as many without (seed {toys.seed}). Errors come from their finite number.",
+        ("Limit", "Toys", "Asymptotic"),
+        rows,
+    )
+
+
+def result_tables(results: Results) -> Iterator[Table]:
+    inference, scans = results.inference, results.scans
+    yield headline(inference)
+    yield paper_limits(scans.luminosity, inference.limit.cl)
+    yield limit_band(inference)
+    yield from (yields(category, inference) for category in inference.categories)
+    yield luminosity_needed(scans.discovery, inference.beta)
+    yield nuisance_ranking(scans.ranking)
+    if scans.kappa is not None:
+        yield kappa_intervals(scans.kappa, inference)
+    if results.toys is not None:
+        yield toy_check(results.toys, inference.observations)

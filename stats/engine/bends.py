@@ -1,0 +1,143 @@
+"""Where else a fit may have a minimum, when variations are one-sided or very asymmetric.
+
+As such a nuisance α passes 0, the expected counts turn a corner, and either side of it may fit the
+data. Near one minimum, the counts are taken as linear in all parameters apart from these corners.
+The other parameters can then be profiled out exactly. What is left is so cheap that it is
+minimised from many choices of sides at once, and only its low minima need a real fit.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Indices, Mask
+from .interpolation import smooth_abs
+from .likelihood import Evaluation, Likelihood
+
+#: Of `smooth_abs`: the highest, at 0, and the lowest, at ±`_OVERSHOOT`.
+_CURVATURES = np.array([[3.75], [-1.25]])
+_OVERSHOOT = 0.8
+#: Between two minima that compete, residuals may differ by this many standard deviations.
+_RESIDUAL_CHANGE = 2.0
+#: Up to this many corners, every choice of sides is tried.
+_EXHAUSTIVE = 6
+_ITERATIONS = 8
+_STEP_LENGTHS = np.array([1, 0.4, 0.1, 0])
+#: The estimate is rough, so a minimum that seems this much higher is still fitted.
+_MARGIN = 3.0
+_MAX_STARTS = 6
+#: In standard deviations: two minima that are closer are the same.
+_SAME = 0.3
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    """The profiled −ln L, above its value at `alpha`, as a function of the bent nuisances alone."""
+
+    alpha: Floats
+    #: The gradient and the Hessian in the `_turns`.
+    slope: Floats
+    curvature: Floats
+    #: How far each turn moves the best α, and how tightly the α are held there.
+    pull: Floats
+    precision: Floats
+
+    def _turns(self, alphas: Floats) -> Floats:
+        """What `smooth_abs` adds to its tangent at `alpha`, with two derivatives."""
+        turns = smooth_abs(alphas.ravel()).reshape(3, *alphas.shape)
+        value, slope, _ = smooth_abs(self.alpha)
+        turns[0] -= value + slope * (alphas - self.alpha)
+        turns[1] -= slope
+        return turns
+
+    def offsets(self, alphas: Floats) -> tuple[Floats, Floats]:
+        """The turns with their derivatives, and how far the α are from their best values then."""
+        turns = self._turns(alphas)
+        return turns, alphas - self.alpha - turns[0] @ self.pull.T
+
+    def __call__(self, alphas: Floats) -> Floats:
+        (turn, *_), offset = self.offsets(alphas)
+        terms = (
+            turn * (self.slope + turn @ self.curvature / 2) + offset @ self.precision * offset / 2
+        )
+        return terms.sum(axis=-1)
+
+    def descend(self, alphas: Floats, lower: Floats, upper: Floats) -> Floats:
+        """One Gauss–Newton step from each row."""
+        (turn, rate, bend), offset = self.offsets(alphas)
+        force, identity = offset @ self.precision, np.eye(len(self.alpha))
+        by_turn = self.slope + turn @ self.curvature - force @ self.pull
+        moves = identity - self.pull * rate[:, None]
+        hessian = moves.swapaxes(1, 2) @ self.precision @ moves
+        hessian += self.curvature * rate[:, None] * rate[:, :, None]
+        hessian += identity * (np.maximum(by_turn * bend, 0) + 1e-6)[:, None]
+        step = np.linalg.solve(hessian, -(force + by_turn * rate)[..., None])[..., 0]
+        trials = np.clip(alphas + _STEP_LENGTHS[:, None, None] * step, lower, upper)
+        return trials[self(trials).argmin(axis=0), np.arange(len(alphas))]
+
+
+def _starting_points(alpha: Floats) -> Floats:
+    """Each α alone in another stretch of its curve, and then all α on chosen sides."""
+    size, side = len(alpha), np.where(alpha > 0, 1.0, -1.0)
+    # `smooth_abs` overshoots before it straightens, which can part two minima on one side.
+    same_side = side * np.where(np.abs(alpha) < _OVERSHOOT, 2 * _OVERSHOOT, _OVERSHOOT / 2)
+    alone = [np.where(np.eye(size, dtype=bool), moved, alpha) for moved in (-side, same_side)]
+    if size <= _EXHAUSTIVE:
+        sides = np.array(list(itertools.product((-1.0, 1.0), repeat=size)))
+    else:
+        sides = np.random.default_rng(0).choice([-1.0, 1.0], (2**_EXHAUSTIVE, size))
+    return np.vstack([*alone, sides])
+
+
+def rival_starts(likelihood: Likelihood, minimum: Evaluation, free: Mask) -> list[Floats]:
+    """Points near the other minima that may be lower than this one, the likeliest first."""
+    bent: Indices = likelihood.rates.bent.parameters
+    if not free[bent].any():
+        return []
+    bends, bent = minimum.expansion.bends()[:, free[bent]], bent[free[bent]]
+    information = minimum.derivatives.information[free][:, free]
+    scale = np.sqrt(information.diagonal() + 1e-12)
+    own = np.searchsorted(np.flatnonzero(free), bent)
+    weighted = bends * minimum.curvatures[:, None]
+    overlap = minimum.derivatives.jacobian[:, free].T @ weighted
+    sources = np.hstack([np.eye(len(scale))[:, own], -overlap]) / scale[:, None]
+    regular = information / scale / scale[:, None] + 1e-9 * np.eye(len(scale))
+    # How all parameters follow a force on each α, and each turn.
+    covariance, response = np.hsplit(np.linalg.solve(regular, sources) / scale[:, None], 2)
+    slope, curvature = minimum.slopes @ bends, bends.T @ weighted + overlap.T @ response
+
+    # A corner that cannot outweigh the curvature of its constraint makes no second minimum.
+    visible = curvature.diagonal() + response[own].diagonal() ** 2 / covariance[own].diagonal()
+    change = _RESIDUAL_CHANGE * np.sqrt(np.abs(visible))
+    worst = np.max(np.abs(_CURVATURES) * change - _CURVATURES * slope, axis=0)
+    sharp = worst > likelihood.precision[bent]
+    if not sharp.any():
+        return []
+    bent, own = bent[sharp], own[sharp]
+    covariance, response = covariance[:, sharp], response[:, sharp]
+    estimate = _Estimate(
+        minimum.parameters[bent],
+        slope[sharp],
+        curvature[sharp][:, sharp],
+        response[own],
+        np.linalg.pinv(covariance[own], hermitian=True),
+    )
+
+    alphas = _starting_points(estimate.alpha)
+    for _ in range(_ITERATIONS):
+        alphas = estimate.descend(alphas, likelihood.lower[bent], likelihood.upper[bent])
+    heights = estimate(alphas)
+    known = [estimate.alpha]
+    starts: list[Floats] = []
+    same = _SAME * np.sqrt(covariance[own].diagonal())
+    for alpha in alphas[np.argsort(heights)[: np.sum(heights < _MARGIN)]]:
+        if len(starts) < _MAX_STARTS and (np.abs(alpha - known) > same).any(axis=1).all():
+            known.append(alpha)
+            (turn, *_), offset = estimate.offsets(alpha)
+            start = minimum.parameters.copy()
+            start[free] += response @ turn + covariance @ estimate.precision @ offset
+            starts.append(np.clip(start, likelihood.lower, likelihood.upper))
+    return starts

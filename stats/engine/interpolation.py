@@ -1,0 +1,52 @@
+"""pyhf's default interpolations between ±1σ variations, with two derivatives in α.
+
+Each call returns an array whose rows are the value, the slope and the curvature.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Floats
+
+_POWERS = np.arange(7)
+#: Turns the coefficients of a polynomial into those of its derivative.
+_DERIVATIVE = np.diag(_POWERS[1:].astype(float), k=1)
+_DERIVATIVES = np.stack([np.eye(7), _DERIVATIVE, _DERIVATIVE @ _DERIVATIVE])
+_SMOOTH_ABS = _DERIVATIVES @ (np.array([0, 0, 15, 0, -10, 0, 3]) / 8)
+
+
+def _powers(alpha: Floats) -> Floats:
+    return np.vander(alpha, len(_POWERS), increasing=True)
+
+
+def _exponential(log_base: Floats, alpha: Floats | float) -> Floats:
+    value = np.exp(log_base * alpha)
+    return np.array([value, value * log_base, value * log_base**2])
+
+
+class NormInterpolation:
+    """Code 4, for normsys: exponential beyond ±1, and a matching sixth-order polynomial within."""
+
+    def __init__(self, up: Floats, down: Floats) -> None:
+        self._log_up, self._log_down = np.log(up), -np.log(down)
+        at_zero, at_up, at_down = _powers(np.array([0.0, 1.0, -1.0]))
+        conditions = np.vstack([at_zero, at_up @ _DERIVATIVES, at_down @ _DERIVATIVES])
+        targets = np.vstack(
+            [np.ones_like(up), _exponential(self._log_up, 1), _exponential(self._log_down, -1)]
+        )
+        self._coefficients = _DERIVATIVES @ np.linalg.solve(conditions, targets)
+
+    def __call__(self, alpha: Floats) -> Floats:
+        inside = np.einsum("dpn,np->dn", self._coefficients, _powers(alpha))
+        outside = _exponential(np.where(alpha > 0, self._log_up, self._log_down), alpha)
+        return np.where(np.abs(alpha) < 1, inside, outside)
+
+
+def smooth_abs(alpha: Floats) -> Floats:
+    """|α|, rounded off within ±1.
+
+    Code 4p, for histosys, adds α (up − down)/2 + smooth_abs(α) (up + down − 2 nominal)/2.
+    """
+    outside = np.array([np.abs(alpha), np.sign(alpha), np.zeros_like(alpha)])
+    return np.where(np.abs(alpha) < 1, _SMOOTH_ABS @ _powers(alpha).T, outside)

@@ -1,0 +1,51 @@
+"""The Poisson −ln L of bins, continuous in their yields all the way down to empty ones.
+
+The logarithm is a wall at an expected count of zero. Taken literally, a bin with 1e-6 events would
+hold a nuisance back as hard as any other, and an empty one would reward a negative count. So the
+wall softens with the bin's events, until a negative count simply acts as zero. Whole numbers of
+events keep their wall.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats
+
+#: A bin with fewer events is empty.
+_NO_EVENTS = 1e-5
+#: Below this fraction of a bin's events, its −ln L goes on as a straight line.
+_KNEE = 0.1
+#: With fewer events than about this, that line flattens.
+_FLATTENING = 1e-3
+#: An empty bin's corner at zero is rounded off over this many negative events.
+_CORNER = 1e-4
+
+
+def poisson_nll(counts: Floats, means: Floats) -> float:
+    """−ln L, less its value at means = counts, which keeps large counts precise."""
+    seen = counts > 0
+    ratio = means[seen] / counts[seen]
+    if (ratio <= 0).any():
+        return math.inf
+    return float(counts[seen] @ (ratio - 1 - np.log(ratio)) + means[~seen].sum())
+
+
+def bin_terms(counts: Floats, means: Floats, background: Floats) -> tuple[float, Floats, Floats]:
+    """−ln L, and each bin's slope and curvature in its mean. `background` is the nominal one."""
+    empty = counts < _NO_EVENTS
+    counts = np.where(empty, 0, counts)
+    knee = np.minimum(counts, background) * np.maximum(_KNEE, 1 / (1 + counts / _FLATTENING))
+    touching = np.where((counts < 1) & (knee > 0), np.maximum(means, knee), means)
+    divisor = np.where(~empty & (touching > 0), touching, 1)
+    slopes = 1 - counts / divisor
+    curvatures = np.where(means < divisor, 0, counts / divisor / divisor)
+    nll = poisson_nll(counts, touching) + float(slopes @ (means - touching))
+    if (negative := empty & (means < 0)).any():
+        rounded = np.maximum(means[negative], -_CORNER)
+        nll += float(np.sum(rounded + rounded**2 / (2 * _CORNER) - means[negative]))
+        slopes[negative] += rounded / _CORNER
+        curvatures[negative] = (rounded > -_CORNER) / _CORNER
+    return nll, slopes, curvatures

@@ -1,0 +1,1 @@
+"""The bins and nuisances of this analysis."""

@@ -1,0 +1,92 @@
+"""MC errors, from a Poisson bootstrap of the hard events."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from ..arrays import Indices
+from ..errors import NoLimitError
+from ..result import Answers
+from ..settings import StatsSettings
+from .answers import answers
+from .binning import choose_binning
+from .samples import Events, Sample, Samples
+from .templates import binned_and_single
+
+#: Gives the errors to about a tenth of themselves.
+_REPLICAS = 50
+#: With more replicas than this that have no answer, the spread of the rest is too small.
+_MAX_UNUSABLE = 2
+
+
+def _repeated(events: Events, counts: Indices) -> Events:
+    repeats = counts[events.hard]
+    rows = np.repeat(np.arange(len(repeats)), repeats)
+    draw = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
+    drawn = events[rows]
+    return replace(drawn, hard=(np.cumsum(counts) - counts)[drawn.hard] + draw)
+
+
+def _changed(samples: Samples, change: Callable[[Sample], Sample]) -> Samples:
+    return replace(
+        samples,
+        signal=change(samples.signal),
+        backgrounds={process: change(sample) for process, sample in samples.backgrounds.items()},
+    )
+
+
+def _falling(sample: Sample) -> Sample:
+    shifts = tuple(part.falling() for part in sample.shifts)
+    return replace(sample, nominal=sample.nominal.falling(), shifts=shifts)
+
+
+def replica(samples: Samples, counts_of: Callable[[Sample], Indices]) -> Samples:
+    """The samples with each hard event drawn as often as `counts_of` says.
+
+    Each draw is a hard event of its own. Merely scaling its weight would double the MC variance,
+    on average, and the binning rule would judge the replica more harshly than the samples.
+    """
+
+    def redrawn(sample: Sample) -> Sample:
+        counts = counts_of(sample)
+        nominal, *shifts = (_repeated(part, counts) for part in (sample.nominal, *sample.shifts))
+        return Sample(nominal, tuple(shifts), np.repeat(sample.identities, counts))
+
+    return _changed(samples, redrawn)
+
+
+def _replica_answers(drawn: Samples, settings: StatsSettings) -> tuple[Answers, Answers] | None:
+    """With its own working point and bins. None if too few events were drawn for an answer.
+
+    Other events could have led to fewer bins, which moves a result more than their contents do.
+    """
+    if drawn.signal.nominal.weight.sum() <= 0:
+        return None
+    templates = binned_and_single(drawn, choose_binning(drawn, settings).binning)
+    if any((each.total_background.xsec_fb <= 0).any() for each in templates):
+        return None
+    try:
+        return answers(*templates, settings)
+    except NoLimitError:
+        return None
+
+
+def mc_errors(
+    samples: Samples, settings: StatsSettings
+) -> tuple[Answers, Answers] | tuple[None, None]:
+    """The spread of the significance and of the limit over replicas."""
+    rng = np.random.default_rng(settings.seed)
+    # Replicas keep this order, so none has to sort.
+    samples = _changed(samples, _falling)
+    results = []
+    for tried in range(1, _REPLICAS + 1):
+        drawn = replica(samples, lambda sample: rng.poisson(1, sample.hard_events))
+        if found := _replica_answers(drawn, settings):
+            results.append([astuple(each) for each in found])
+        elif tried - len(results) > _MAX_UNUSABLE:
+            return None, None
+    significance, limit = np.std(results, axis=0, ddof=1).tolist()
+    return Answers(*significance), Answers(*limit)

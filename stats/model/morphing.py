@@ -1,0 +1,85 @@
+"""The signal at any κλ: every yield is a quadratic in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ...models.result import Scores
+from ..arrays import Floats
+from .binning import Binning
+from .samples import Sample, merge
+from .templates import Templates, hard_event_table
+
+
+@dataclass(frozen=True)
+class KappaSignal:
+    method: Literal["event_weights", "morphing"]
+    #: Independent samples, each with the (c0, c1, c2) of its events, or of all of them.
+    parts: tuple[tuple[Sample, Floats], ...]
+
+
+def kappa_signal(scores: Scores) -> KappaSignal | str:
+    """How the signal follows κλ, or a sentence on why that is not known."""
+    signals = [
+        dataset
+        for dataset in scores.datasets
+        if dataset.kind == "signal" and len(dataset.variations["nominal"].score)
+    ]
+    standard = [dataset for dataset in signals if dataset.kappa_lambda == 1]
+    terms = [t for d in standard if (t := d.variations["nominal"].kappa_terms) is not None]
+    if len(terms) == len(standard):
+        return KappaSignal("event_weights", ((merge(standard), np.concatenate(terms)),))
+
+    couplings = sorted({dataset.kappa_lambda for dataset in signals})
+    if len(couplings) < 3:
+        return (
+            "A κλ scan needs κλ weights for every signal event, or selected signal events at three "
+            f"values of κλ; there are only κλ = {', '.join(f'{k:g}' for k in couplings)}."
+        )
+    listed = [dataset for dataset in scores.datasets if dataset.kind == "signal"]
+    processes = {k: {d.process for d in listed if d.kappa_lambda == k} for k in couplings}
+    if len(processes[1]) > 1 and any(names != processes[1] for names in processes.values()):
+        return (
+            "The SM signal has several processes, and the datasets at other κλ may not cover them "
+            "all. If they do, give them the same process names at every κλ."
+        )
+    nodes = [merge([d for d in signals if d.kappa_lambda == kappa]) for kappa in couplings]
+    # Exact for three samples; for more, a least-squares fit that trusts the precise ones.
+    precision = np.array([node.nominal.total()[1] for node in nodes]) ** -0.5
+    design = np.vander(couplings, 3, increasing=True) * precision[:, None]
+    coefficients = np.linalg.pinv(design) * precision
+    return KappaSignal("morphing", tuple(zip(nodes, coefficients.T, strict=True)))
+
+
+class KappaTemplates:
+    """The templates at any κλ. Relative JES and b-tag shifts stay those of the SM signal."""
+
+    def __init__(self, signal: KappaSignal, standard: Templates) -> None:
+        self._standard = standard
+        moments = [_moments(sample, terms, standard.binning) for sample, terms in signal.parts]
+        self._sums = np.sum([sums for sums, _ in moments], axis=0)
+        self._covariance = np.sum([covariance for _, covariance in moments], axis=0)
+
+    def at(self, kappa_lambda: float) -> Templates:
+        powers = np.array([1, kappa_lambda, kappa_lambda**2], dtype=float)
+        variance = np.einsum("i,j,ijb->b", powers, powers, self._covariance)
+        signal = replace(
+            self._standard.signal,
+            xsec_fb=np.maximum(powers @ self._sums, 0),
+            variance=np.maximum(variance, 0),
+        )
+        return replace(self._standard, signal=signal)
+
+
+def _moments(sample: Sample, terms: Floats, binning: Binning) -> tuple[Floats, Floats]:
+    """Each bin's three coefficients (3, bins), and their MC covariance (3, 3, bins)."""
+    events = sample.nominal
+    tables = [
+        hard_event_table(replace(events, weight=events.weight * term), binning, sample.hard_events)
+        for term in terms.T
+    ]
+    sums = np.array([table.sum(axis=1) for table in tables])
+    return sums, np.array([[a.multiply(b).sum(axis=1) for b in tables] for a in tables])

@@ -1,0 +1,116 @@
+"""How well the score separates signal from background, before any fit."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats
+from ..result import Estimate, Histogram, Roc, ScoreDistribution, WorkingPoint
+from ..settings import StatsSettings
+from .binning import Binning, Choice, Region, blinded_from, meets_rule, requested_cut
+from .counting import counting_significance
+from .samples import Events, Sample, Samples
+from .templates import hard_event_table
+
+_FINE_BINS = 40
+_ROC_POINTS = 200
+
+
+def histogram(xsec_fb: Floats, variance: Floats, luminosity_fb: float) -> Histogram:
+    values, variances = xsec_fb * luminosity_fb, variance * luminosity_fb**2
+    return Histogram(tuple(values.tolist()), tuple(variances.tolist()))
+
+
+def _total_above(processes: list[Events], cuts: Floats) -> Floats:
+    return np.sum([events.above(cuts)[0] for events in processes], axis=0)
+
+
+def working_point(samples: Samples, choice: Choice, luminosity_fb: float) -> WorkingPoint:
+    cut = choice.binning.working_point
+    passing = {}
+    for name, sample in {samples.signal_process: samples.signal, **samples.backgrounds}.items():
+        xsec_fb, variance = sample.nominal[sample.nominal.score >= cut].total()
+        passing[name] = Estimate(xsec_fb, math.sqrt(variance))
+    signal, *others = passing.values()
+    background = Estimate(sum(e.value for e in others), math.hypot(*(e.error for e in others)))
+    selected_background = sum(events.weight.sum() for events in samples.background_events())
+    return WorkingPoint(
+        score=cut,
+        signal_efficiency=float(signal.value / samples.signal.nominal.weight.sum()),
+        background_efficiency=float(background.value / selected_background),
+        lowered=choice.lowered,
+        signal_events=signal.value * luminosity_fb,
+        signal_error=signal.error * luminosity_fb,
+        background_events=background.value * luminosity_fb,
+        background_error=background.error * luminosity_fb,
+        effective_signal_events=(signal.value / signal.error) ** 2,
+        effective_background_events=(background.value / background.error) ** 2,
+        xsec_fb=passing,
+    )
+
+
+def roc(samples: Samples, settings: StatsSettings) -> Roc:
+    signal, backgrounds = samples.signal.nominal, samples.background_events()
+    scores = np.concatenate([events.score for events in (signal, *backgrounds)])
+    cuts = np.append(np.unique(scores), math.inf)[::-1]
+    kept_signal, kept_background = signal.above(cuts)[0], _total_above(backgrounds, cuts)
+    kept_signal, kept_background = (kept / kept[-1] for kept in (kept_signal, kept_background))
+    # Even steps along the curve keep both its steep and its flat end.
+    length = np.abs(np.diff([kept_signal, kept_background], prepend=0)).sum(axis=0).cumsum()
+    steps = np.searchsorted(length, np.linspace(0, length[-1], _ROC_POINTS))
+    shown = np.union1d(steps, [len(cuts) - 1])
+    target = requested_cut(signal, settings)
+    return Roc(
+        auc=float(np.trapezoid(kept_signal, kept_background)),
+        signal_efficiency=tuple(kept_signal[shown].tolist()),
+        background_efficiency=tuple(kept_background[shown].tolist()),
+        background_efficiency_at_target=float(kept_background[cuts == target][0]),
+    )
+
+
+def count_data(data: Events, binning: Binning) -> Floats:
+    index = binning.index(data)
+    return np.bincount(index[index >= 0], data.weight[index >= 0], binning.size).astype(float)
+
+
+def visible_data(
+    samples: Samples, binning: Binning, settings: StatsSettings
+) -> tuple[float | None, ...] | None:
+    """The recorded counts, if any, with None in each bin that reaches into the blinded scores."""
+    if samples.data is None:
+        return None
+    hidden = blinded_from(samples.signal.nominal, binning.working_point)
+    upper_edges = [edge for region in binning.regions for edge in region.edges[1:]]
+    return tuple(
+        count if settings.unblind or edge <= hidden else None
+        for count, edge in zip(count_data(samples.data, binning).tolist(), upper_edges, strict=True)
+    )
+
+
+def score_distribution(samples: Samples, cut: float, settings: StatsSettings) -> ScoreDistribution:
+    luminosity_fb = settings.luminosity_fb
+    lower_edges = np.arange(_FINE_BINS) / _FINE_BINS
+    fine = Binning(cut, (Region("all", False, (*lower_edges.tolist(), math.inf)),))
+
+    def fill(sample: Sample) -> Histogram:
+        table = hard_event_table(sample.nominal, fine, sample.hard_events)
+        return histogram(table.sum(axis=1), table.multiply(table).sum(axis=1), luminosity_fb)
+
+    signal = samples.signal.nominal.above(lower_edges)[0]
+    background = _total_above(samples.background_events(), lower_edges)
+    trusted = meets_rule(samples.background_events(), lower_edges, settings)
+
+    def significances(beta: float) -> tuple[float | None, ...]:
+        rows = zip(signal * luminosity_fb, background * luminosity_fb, trusted, strict=True)
+        return tuple(float(counting_significance(s, b, beta)) if ok else None for s, b, ok in rows)
+
+    return ScoreDistribution(
+        edges=(*lower_edges.tolist(), 1.0),
+        signal=fill(samples.signal),
+        backgrounds={process: fill(sample) for process, sample in samples.backgrounds.items()},
+        data=visible_data(samples, fine, settings),
+        significance_stat_only=significances(0),
+        significance_with_beta=significances(settings.beta),
+    )

@@ -1,0 +1,67 @@
+"""The scan stage: how the result depends on μ, luminosity, β, κλ and each nuisance."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...models.result import Scores
+from ..engine.asymptotics import Cls
+from ..engine.ranking import best_fit, rank_nuisances, signed_profile
+from ..model.binning import Binning, Region
+from ..model.morphing import kappa_signal
+from ..model.samples import samples_of
+from ..model.templates import binned_and_single
+from ..model.workspace import build_likelihood
+from ..result import ClsScan, Inference, Limit, Ranking, Scans
+from ..settings import StatsSettings
+from .kappa import KappaModel
+from .luminosity import discovery_scan, is_sparse, luminosity_scan
+
+_CLS_POINTS = 41
+
+
+def _binning_of(inference: Inference) -> Binning:
+    cut = inference.working_point.score
+    regions = []
+    for category in inference.categories:
+        lower_edges = category.edges[:-1]
+        split = lower_edges.index(cut)
+        if split:
+            regions.append(Region(category.name, False, lower_edges[: split + 1]))
+        regions.append(Region(category.name, True, (*lower_edges[split:], math.inf)))
+    return Binning(cut, tuple(regions))
+
+
+def _cls_scan(test: Cls, limit: Limit) -> ClsScan:
+    highest = 1.2 * max(limit.expected[-1], limit.observed or 0)
+    grid = tuple(np.linspace(0, highest, _CLS_POINTS).tolist())
+    observed = tuple(math.exp(test.log_observed(mu)) for mu in grid) if test.profile else None
+    return ClsScan(grid, tuple(map(test.expected, grid)), observed)
+
+
+def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans:
+    """`inference` is that of the same scores and settings; it fixes the binning and the data."""
+    samples, binning = samples_of(scores), _binning_of(inference)
+    binned, single = binned_and_single(samples, binning)
+    likelihood = build_likelihood(binned, settings)
+    counts = data = None
+    if inference.observations != "asimov":
+        counts = np.concatenate([each["data"] for each in inference.workspace["observations"]])
+        data = likelihood.data(counts)
+
+    signal = kappa_signal(scores)
+    kappa = None
+    if not isinstance(signal, str):
+        sparse = is_sparse(binned, settings.luminosity_fb, settings)
+        kappa = KappaModel(signal, binned, single, settings, counts).scan(sparse=sparse)
+    profile = signed_profile(likelihood, data or likelihood.asimov(likelihood.with_poi(1)))
+    return Scans(
+        cls=_cls_scan(Cls(likelihood, data), inference.limit),
+        luminosity=luminosity_scan(binned, single, settings),
+        discovery=discovery_scan(binned, single, settings),
+        kappa=kappa,
+        why_no_kappa=signal if isinstance(signal, str) else None,
+        ranking=Ranking(inference.observations, best_fit(profile), rank_nuisances(profile)),
+    )

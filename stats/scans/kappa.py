@@ -1,0 +1,125 @@
+"""Limits against the Higgs self-coupling κλ, and the values of it that remain allowed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+from ..arrays import Floats
+from ..engine.asymptotics import Cls, band
+from ..errors import NoLimitError
+from ..model.counting import EXCLUSION_SIGMA, counting_limit, counting_significance
+from ..model.morphing import KappaSignal, KappaTemplates
+from ..model.templates import Templates
+from ..model.workspace import build_likelihood
+from ..result import AllowedKappa, Band, Estimate, Interval, KappaScan
+from ..settings import StatsSettings
+from .intervals import negative_intervals
+
+GRID = tuple(float(kappa) for kappa in range(-10, 21))
+
+
+def theory_ratio(kappa_lambda: float) -> float:
+    """σ(gg → hh)/σ_SM at leading order and 14 TeV."""
+    return 2.100 - 1.388 * kappa_lambda + 0.287 * kappa_lambda**2
+
+
+class KappaModel:
+    """At each κλ, μ = 1 is the signal predicted there, so κλ is excluded where μ = 1 is."""
+
+    def __init__(
+        self,
+        signal: KappaSignal,
+        binned: Templates,
+        single: Templates,
+        settings: StatsSettings,
+        counts: Floats | None = None,
+    ) -> None:
+        self._method, self._settings, self._counts = signal.method, settings, counts
+        templates = KappaTemplates(signal, binned)
+        self._single = KappaTemplates(signal, single)
+        self._likelihood = cache(lambda kappa: build_likelihood(templates.at(kappa), settings))
+
+    def allowed(self) -> AllowedKappa:
+        cl, beta = self._settings.cl, self._settings.beta
+
+        def not_excluded(cls_at: Callable[[float], float]) -> tuple[Interval, ...]:
+            def margin(kappa: float) -> float:
+                try:
+                    cls = cls_at(kappa)
+                except NoLimitError:
+                    cls = 1.0
+                # Nearly linear in the signal, so that roots take few fits.
+                return math.sqrt(-math.log(min(max(cls, 1e-300), 1))) - math.sqrt(-math.log(1 - cl))
+
+            return negative_intervals(margin, GRID)
+
+        def counting_margin(kappa: float) -> float:
+            return counting_significance(*self._totals(kappa), beta) - EXCLUSION_SIGMA
+
+        observed = None
+        if self._counts is not None:
+            observed = not_excluded(lambda k: math.exp(self._with_data(k).log_observed(1)))
+        return AllowedKappa(
+            stat_only=not_excluded(lambda k: self._stat_only(k).expected(1)[2]),
+            with_systematics=not_excluded(lambda k: Cls(self._likelihood(k)).expected(1)[2]),
+            counting=negative_intervals(counting_margin, GRID),
+            observed=observed,
+        )
+
+    def scan(self, *, sparse: bool) -> KappaScan:
+        cl = self._settings.cl
+
+        def curve(limit_on_mu: Callable[[float], float | None]) -> tuple[float | None, ...]:
+            return tuple(_on_cross_section(limit_on_mu, kappa) for kappa in GRID)
+
+        observed = None
+        if self._counts is not None:
+            observed = curve(lambda kappa: self._with_data(kappa).observed_limit(cl))
+        return KappaScan(
+            method=self._method,
+            kappa_lambda=GRID,
+            theory=tuple(map(theory_ratio, GRID)),
+            expected=tuple(map(self._band, GRID)),
+            observed=observed,
+            stat_only=curve(lambda kappa: self._stat_only(kappa).expected_limit(cl)),
+            counting=curve(self._counting_limit),
+            signal_events=tuple(map(self._signal_events, GRID)),
+            sparse=sparse,
+            allowed=self.allowed(),
+        )
+
+    def _stat_only(self, kappa: float) -> Cls:
+        return Cls(self._likelihood(kappa).without_nuisances())
+
+    def _with_data(self, kappa: float) -> Cls:
+        likelihood = self._likelihood(kappa)
+        return Cls(likelihood, None if self._counts is None else likelihood.data(self._counts))
+
+    def _totals(self, kappa: float) -> tuple[float, float]:
+        return self._single.at(kappa).totals(self._settings.luminosity_fb)
+
+    def _counting_limit(self, kappa: float) -> float | None:
+        signal, background = self._totals(kappa)
+        return counting_limit(signal, background, self._settings.beta) if signal > 0 else None
+
+    def _signal_events(self, kappa: float) -> Estimate:
+        signal, luminosity_fb = self._single.at(kappa).signal, self._settings.luminosity_fb
+        error = math.sqrt(signal.variance[0])
+        return Estimate(float(signal.xsec_fb[0]) * luminosity_fb, error * luminosity_fb)
+
+    def _band(self, kappa: float) -> Band | None:
+        test, cl = Cls(self._likelihood(kappa)), self._settings.cl
+        try:
+            return band(lambda sigma: test.expected_limit(cl, sigma) * theory_ratio(kappa))
+        except NoLimitError:
+            return None
+
+
+def _on_cross_section(limit_on_mu: Callable[[float], float | None], kappa: float) -> float | None:
+    try:
+        limit = limit_on_mu(kappa)
+    except NoLimitError:
+        return None
+    return None if limit is None else limit * theory_ratio(kappa)

@@ -1,0 +1,134 @@
+"""The command line. Everything heavy is imported by the command that needs it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import click
+
+from ...common.errors import AnalysisError
+from . import simulating as simulating_cli
+from .options import (
+    FILE,
+    FOLDER,
+    StrictGroup,
+    executor_options,
+    given,
+    take_executor,
+    together,
+)
+
+_analysis_options = together(
+    executor_options,
+    click.option(
+        "--fileset",
+        multiple=True,
+        metavar="FILE|bundled",
+        help="coffea JSON; several are joined.  [default: bundled]",
+    ),
+    click.option("--config", **FILE, help="TOML that changes the preset."),
+    click.option(
+        "--preset", type=click.Choice(["paper", "extended", "hl-lhc"]), help="[default: paper]"
+    ),
+    click.option("--luminosity", type=float, metavar="FB", help="In fb⁻¹.  [default: 3000]"),
+    click.option(
+        "--beta", type=float, metavar="FRACTION", help="Background uncertainty.  [default: 0.1]"
+    ),
+    click.option("--cl", type=float, metavar="LEVEL", help="Confidence level.  [default: 0.95]"),
+    click.option("--output", **FOLDER, help="Results and their cache.  [default: results]"),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "cuda"]),
+        help="Where the network runs.  [default: auto]",
+    ),
+    click.option("--xcache", metavar="URL", help="Read root:// files through this cache."),
+    click.option("--skip-bad-files", is_flag=True, help="Go on without unreadable files."),
+    click.option("--unblind", is_flag=True, help="Use the data at high scores too."),
+    click.option("--inject", type=float, metavar="MU", help="Fit pseudo-data with this signal."),
+    click.option("--toys", type=int, metavar="N", help="Check the limit with N toys."),
+)
+_STAGE_HELP = {
+    "select": "Apply the cuts, fill histograms and build graphs.",
+    "train": "Train the networks, even where bundled weights exist.",
+    "score": "Score every selected event with the network that never saw it.",
+    "scan": "Scan μ, luminosity and κλ, and rank the nuisances.",
+    "report": "Draw the figures and write report.html.",
+}
+
+
+@click.group(
+    cls=StrictGroup,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@_analysis_options
+@click.pass_context
+def cli(context: click.Context, /, **_: Any) -> None:
+    """Search for Higgs pairs in bb WW* → 2b + 2ℓ + MET.
+
+    With no command, every stage runs. A command runs its stage, after any earlier ones that are
+    missing or stale.
+    """
+    if context.invoked_subcommand is None:
+        _run("report")
+
+
+def _run(stage: str) -> None:
+    from .commands import run_analysis
+
+    run_analysis(stage, given())
+
+
+for _stage, _help in _STAGE_HELP.items():
+    cli.command(_stage, help=_help)(_analysis_options(lambda stage=_stage, **_: _run(stage)))
+
+
+@cli.command()
+@_analysis_options
+@click.option(
+    "--workspace",
+    **FILE,
+    multiple=True,
+    help="Fit this pyhf workspace instead of the analysis; several are combined.",
+)
+@click.option(
+    "--patch", **FILE, multiple=True, help="A JSON patch for the workspace; several apply in order."
+)
+@click.option("--measurement", metavar="NAME", help="Of the workspace.  [default: its first]")
+def limit(**_: Any) -> None:
+    """Build the workspace and find the CLs limit."""
+    if "workspace" in given():
+        from .commands import run_workspace
+
+        allowed = {"workspace", "patch", "measurement", "cl", "output", "toys"}
+        options = given(allowed | {"executor", "workers"}, "limit --workspace")
+        with take_executor(options) as executor:
+            run_workspace(executor, **options)
+    elif stray := given().keys() & {"patch", "measurement"}:
+        raise click.UsageError(f"--{min(stray)} needs --workspace.")
+    else:
+        _run("limit")
+
+
+for _command in simulating_cli.COMMANDS:
+    cli.add_command(_command)
+
+
+def main() -> None:
+    try:
+        cli()
+    except AnalysisError as error:
+        _fail(str(error))
+    except OSError as error:
+        paths = " → ".join(str(path) for path in (error.filename, error.filename2) if path)
+        _fail(f"{paths}: {error.strerror}" if paths else str(error))
+    except MemoryError:
+        _fail("There is not enough memory. The same command carries on from here.")
+
+
+def _fail(message: str) -> None:
+    from ..terminal import say
+
+    say(f"Error: {message}", stderr=True)
+    sys.exit(1)

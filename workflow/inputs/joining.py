@@ -1,0 +1,28 @@
+"""Joins the filesets of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..config import Config
+from ..errors import WorkflowError
+from .fileset import Dataset, bundle, load_fileset, reconciled
+
+#: In place of a path, it names the preset's own samples.
+BUNDLED = "bundled"
+
+
+def joined_datasets(filesets: Sequence[str | Path], config: Config) -> tuple[Dataset, ...]:
+    datasets, origins = [], dict[str, str | Path]()
+    for fileset in filesets:
+        path = bundle(config.preset) if fileset == BUNDLED else fileset
+        for dataset in load_fileset(path, xcache=config.input.xcache):
+            if dataset.name in origins:
+                raise WorkflowError(
+                    f"Dataset {dataset.name} is in both {origins[dataset.name]} and {fileset}. "
+                    'To add two datasets up, give them different names and the same "process".'
+                )
+            origins[dataset.name] = fileset
+            datasets.append(dataset)
+    return reconciled(datasets, " + ".join(map(str, filesets)))

@@ -1,0 +1,1 @@
+"""What the executor needs to start, reach and end its workers."""

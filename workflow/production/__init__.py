@@ -1,0 +1,1 @@
+"""Runs the simulation, and refits its importance."""

@@ -1,0 +1,124 @@
+"""The folder that users read. It holds one run's results, and other files in it are left alone."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, ValidationError
+
+from ...common.files import file_digest, scratch_folder, write_whole
+from ..errors import WorkflowError
+from ..terminal import say
+from .recognition import recognised_outputs
+
+_MAX_LISTED = 10
+_InsideFolder = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
+
+
+class _Manifest(BaseModel):
+    format: Literal[1] = 1
+    #: The cache's name for each stage that the files come from.
+    stages: dict[str, str] = {}
+    #: The digest of each file that we wrote. While it is being replaced, a file has two.
+    files: dict[_InsideFolder, list[str]]
+
+
+class OutputFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Not in cache/, which users delete.
+        self._own = path / ".hh-analysis"
+
+    @contextmanager
+    def locked(self, names: Iterable[str]) -> Iterator[None]:
+        """Wait for other runs, then check that files with these names can be written."""
+        self._own.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self._own / "lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            say(f"Waiting for another run in {self.path}")
+            lock.acquire()
+        try:
+            self._require_ours(names, self._manifest())
+            yield
+        finally:
+            lock.release()
+
+    def scratch(self, name: str) -> AbstractContextManager[Path]:
+        return scratch_folder(self._own / name)
+
+    def publish(
+        self,
+        files: Mapping[str, Path],
+        stages: Mapping[str, str] | None = None,
+        inputs: Sequence[Path] = (),
+    ) -> list[str]:
+        """Copy these files in. Removes an earlier run's, except `inputs`, and returns their names.
+
+        If `stages` are the first ones of the earlier run, its results still hold, and they stay.
+        """
+        before, stages = self._manifest(), dict(stages or {})
+        is_prefix = stages and stages.items() < before.stages.items()
+        if is_prefix and all(self._is_ours(name, before) for name in files):
+            return []
+        read = {path.resolve() for path in inputs}
+        kept = {n: own for n, own in before.files.items() if (self.path / n).resolve() in read}
+        outdated = sorted(before.files.keys() - files.keys() - kept.keys())
+        self._require_ours([*files, *outdated], before)
+        new = {name: [file_digest(path)] for name, path in files.items()}
+
+        # Copy first and rename afterwards, so that a full disk changes nothing.
+        with self.scratch("copies") as scratch:
+            copies = {n: shutil.copyfile(files[n], scratch / str(i)) for i, n in enumerate(files)}
+            both = {n: before.files.get(n, []) + new.get(n, []) for n in before.files | new}
+            self._save(_Manifest(files=both))
+            # All old files go before a new one comes, so even a kill cannot mix two runs.
+            for name in [*outdated, *files]:
+                (self.path / name).unlink(missing_ok=True)
+            for name, copy in copies.items():
+                (self.path / name).parent.mkdir(exist_ok=True)
+                copy.replace(self.path / name)
+        unchanged = {name: own for name, own in kept.items() if self._is_ours(name, before)}
+        self._save(_Manifest(stages=stages, files=unchanged | new))
+        return outdated
+
+    def _manifest(self) -> _Manifest:
+        try:
+            return _Manifest.model_validate_json((self._own / "manifest.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            names = recognised_outputs(self.path)
+            return _Manifest(files={name: [file_digest(self.path / name)] for name in names})
+
+    def _save(self, manifest: _Manifest) -> None:
+        write_whole(self._own / "manifest.json", manifest.model_dump_json(indent=1).encode())
+
+    def _is_ours(self, name: str, manifest: _Manifest) -> bool:
+        path = self.path / name
+        is_plain_file = path.is_file() and not path.is_symlink()
+        return is_plain_file and file_digest(path) in manifest.files.get(name, [])
+
+    def _require_ours(self, names: Iterable[str], manifest: _Manifest) -> None:
+        in_the_way = set()
+        for name in names:
+            path = self.path / name
+            if _is_taken(path) and not self._is_ours(name, manifest):
+                in_the_way.add(path)
+            elif _is_taken(path.parent) and not path.parent.is_dir():
+                in_the_way.add(path.parent)
+        if in_the_way:
+            raise WorkflowError(
+                "This run would replace or remove files that it did not write, or that were "
+                "changed since. Move them, or choose another --output:"
+                + "".join(f"\n  {path}" for path in sorted(in_the_way)[:_MAX_LISTED])
+                + f"\n  and {len(in_the_way) - _MAX_LISTED} more" * (len(in_the_way) > _MAX_LISTED)
+            )
+
+
+def _is_taken(path: Path) -> bool:
+    return path.is_symlink() or path.exists()

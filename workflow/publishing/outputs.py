@@ -1,0 +1,130 @@
+"""The files that users read, made from the stages' results."""
+
+from __future__ import annotations
+
+import json
+import platform
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ...processors.result import NODE_COLUMNS, Selection
+from ...stats.result import Histogram, Inference, Limit
+from ..cache import LIBRARIES, code_digest
+from ..config import Config
+
+FORMAT_VERSION = 2
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(content, indent=1, default=asdict) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text())
+
+
+def _example_event(selection: Selection) -> dict[str, Any] | None:
+    """One signal graph, as in the paper's Fig. 2."""
+    for dataset in selection.datasets:
+        for events in dataset.events() if dataset.kind == "signal" else ():
+            if len(events.graphs):
+                graph = events.graphs.take(abs(events.graphs.sizes - 6).argsort()[:1])
+                return {
+                    "nodes": [
+                        dict(zip(NODE_COLUMNS, n, strict=True)) for n in graph.nodes.tolist()
+                    ],
+                    "delta_r": graph.delta_r.reshape(len(graph.nodes), -1).tolist(),
+                }
+    return None
+
+
+def selection_notes(selection: Selection) -> list[str]:
+    pilot = "These are pilot events, which have tuned the simulation. Do not quote their results."
+    return [pilot] if selection.pilot else []
+
+
+def write_selection(folder: Path, selection: Selection) -> None:
+    write_json(folder / "cutflow.json", dict(selection.cutflow))
+    summary = {
+        "format": FORMAT_VERSION,
+        "kinds": {dataset.label: dataset.kind for dataset in selection.datasets},
+        "skipped": dict(selection.skipped),
+        "example_event": _example_event(selection),
+        "detector": selection.detector,
+        "notes": selection_notes(selection),
+    }
+    write_json(folder / "selection.json", summary)
+
+
+def write_histograms(
+    folder: Path, selection: Selection, luminosity_fb: float, inference: Inference | None = None
+) -> None:
+    import hist
+    import numpy as np
+    import uproot
+
+    def score_histogram(edges: tuple[float, ...], content: Histogram) -> hist.Hist:
+        axis = hist.axis.Variable(edges, name="score", label="Score")
+        histogram = hist.Hist(axis, storage=hist.storage.Weight())
+        histogram[...] = np.column_stack([content.values, content.variances])
+        return histogram
+
+    recorded = {dataset.label for dataset in selection.datasets if dataset.kind == "data"}
+    histograms = {
+        (process, name): h if process in recorded or "unweighted" in name else h * luminosity_fb
+        for process, own in selection.histograms.items()
+        for name, h in own.items()
+    }
+    if inference is not None:
+        fitted: dict[str, Any] = {
+            f"fit/{category.name}": category for category in inference.categories
+        }
+        for name, binned in {"score": inference.distribution, **fitted}.items():
+            contents = {inference.signal_process: binned.signal, **binned.backgrounds}
+            for process, content in contents.items():
+                histograms[process, name] = score_histogram(binned.edges, content)
+    with uproot.recreate(folder / "histograms.root") as file:
+        for (process, name), histogram in histograms.items():
+            file[f"{root_directory(process)}/{name}"] = histogram
+
+
+def root_directory(process: str) -> str:
+    """ROOT gives a meaning to these characters in a name."""
+    return process.translate({ord(sign): f"%{ord(sign):02X}" for sign in "%/:;"})
+
+
+def write_limit(folder: Path, limit: Limit) -> None:
+    write_json(folder / "limit.json", limit)
+    if limit.toys:
+        write_json(folder / "toys.json", limit.toys)
+
+
+def write_inference(folder: Path, inference: Inference, config: Config, inputs: Any) -> None:
+    write_json(folder / "workspace.json", inference.workspace)
+    write_limit(folder, inference.limit)
+    write_json(folder / "inference.json", inference)
+    libraries = [name for names in LIBRARIES.values() for name in names]
+    results = {
+        "preset": config.preset,
+        "auc": inference.roc.auc,
+        "significance": inference.significance,
+        "limit": inference.expected_limit,
+        "working_point": inference.working_point,
+        "significance_mc_error": inference.significance_mc_error,
+        "limit_mc_error": inference.expected_limit_mc_error,
+        "observations": inference.observations,
+        "best_fit": inference.best_fit,
+        "backgrounds": list(inference.distribution.backgrounds),
+        "notes": inference.notes,
+        "format": FORMAT_VERSION,
+        "config": config.as_document(),
+        "seeds": {"network": config.network.seed, "statistics": config.stats.seed},
+        "versions": {"python": platform.python_version(), **{n: version(n) for n in libraries}},
+        "code": {package: code_digest(package) for package in LIBRARIES},
+        "inputs": inputs,
+        "paper_cuts": config.selection == Config().selection,
+    }
+    write_json(folder / "results.json", results)
