@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 from .engine.asymptotics import Cls
 from .engine.documents import Spec
 from .engine.loading import Measurement, Paths, as_paths, load, read_workspace
 from .errors import StatsError
-from .result import Limit
+from .result import Band, Limit
 from .settings import require_confidence_level
 from .toys import MapJobs, deciding_background, require_enough_toys, run_toys
 
@@ -19,13 +20,19 @@ _FEW_EVENTS = 2.7
 _UNASKED_TOYS = 500
 
 
-def limit_of(
-    measurement: Measurement, *, cl: float, toys: int, seed: int, map_jobs: MapJobs
-) -> Limit:
-    require_confidence_level(cl)
-    if toys:
-        require_enough_toys(toys, cl)
-    test = Cls(measurement.likelihood, measurement.data)
+@dataclass(frozen=True)
+class Exclusion:
+    """What the asymptotic formulae say of one signal."""
+
+    #: CLs at μ = 1. The observed one is None without data.
+    cls_observed: float | None
+    cls_expected: Band
+    limit: Limit
+    #: The bins that decide the limit hold too little background for the formulae.
+    few_events: bool
+
+
+def _asymptotic_limit(measurement: Measurement, test: Cls, cl: float) -> Limit:
     limit = test.limit(cl, observed=not measurement.asimov_channels)
     fitted = [each.parameters for each in test.deciding_fits(limit)]
     bounds = tuple(dict.fromkeys(b for at in fitted for b in test.likelihood.bounds_at(at)))
@@ -43,21 +50,42 @@ def limit_of(
             "There is no observed limit, since these channels hold the expected background in "
             f"place of data: {', '.join(map(repr, measurement.asimov_channels))}."
         )
+    return replace(limit, measurement=measurement.name, bounds_reached=bounds, notes=tuple(notes))
+
+
+def exclusion_of(measurement: Measurement, *, cl: float) -> Exclusion:
+    """CLs at μ = 1 and the limits. It never runs toys."""
+    require_confidence_level(cl)
+    test = Cls(measurement.likelihood, measurement.data)
+    limit = _asymptotic_limit(measurement, test, cl)
+    observed = None if limit.observed is None else math.exp(test.log_observed(1))
+    few = deciding_background(test, limit) < _FEW_EVENTS
+    return Exclusion(observed, test.expected(1), limit, few)
+
+
+def limit_of(
+    measurement: Measurement, *, cl: float, toys: int, seed: int, map_jobs: MapJobs
+) -> Limit:
+    require_confidence_level(cl)
+    if toys:
+        require_enough_toys(toys, cl)
+    test = Cls(measurement.likelihood, measurement.data)
+    limit = _asymptotic_limit(measurement, test, cl)
+    notes = limit.notes
     background = deciding_background(test, limit)
     few = background < _FEW_EVENTS
     if few:
-        notes.append(
+        notes += (
             f"The bins that decide the limit expect {background:.1f} background events, too few "
-            "for the asymptotic formulae. Quote the limit from toys."
+            "for the asymptotic formulae. Quote the limit from toys.",
         )
         toys = toys or _UNASKED_TOYS
+    bare = Limit(cl, limit.expected, limit.observed)
     return replace(
         limit,
-        measurement=measurement.name,
-        toys=run_toys(test, limit, toys=toys, seed=seed, map_jobs=map_jobs) if toys else None,
+        toys=run_toys(test, bare, toys=toys, seed=seed, map_jobs=map_jobs) if toys else None,
         quoted="toys" if few else "asymptotic",
-        bounds_reached=bounds,
-        notes=tuple(notes),
+        notes=notes,
     )
 
 

@@ -14,13 +14,12 @@ import jsonpatch
 import numpy as np
 import pyhf
 
+from ...common.documents import MAX_DEPTH, is_too_deep
 from ..errors import StatsError
 
 Spec = dict[str, Any]
 
 MAX_MEGABYTES = 100
-#: A patchset that adds a histosys has 12 levels.
-MAX_NESTING = 32
 #: In all patches together. `copy` can double a document with each line.
 MAX_COPIED_CHARACTERS = 5_000_000
 
@@ -52,16 +51,11 @@ def _whole(text: str) -> int:
 
 
 def _require_shallow(document: Any) -> None:
-    level = [document]
-    for _ in range(MAX_NESTING + 1):
-        contents = [e.values() if type(e) is dict else e for e in level if type(e) in (dict, list)]
-        if not contents:
-            return
-        level = [item for content in contents for item in content]
-    raise RecursionError(f"the result is nested deeper than the limit of {MAX_NESTING} levels")
+    if is_too_deep(document):
+        raise RecursionError(f"the result is nested deeper than the limit of {MAX_DEPTH} levels")
 
 
-def _read_json(path: Path) -> Any:
+def read_json(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_MEGABYTES * 2**20 + 1)
@@ -73,7 +67,7 @@ def _read_json(path: Path) -> Any:
     except OSError as error:
         raise StatsError(f"cannot read {path}: {error.strerror}") from error
     except RecursionError as error:
-        message = f"{path} is nested deeper than the limit of {MAX_NESTING} levels"
+        message = f"{path} is nested deeper than the limit of {MAX_DEPTH} levels"
         raise StatsError(message) from error
     except ValueError as error:
         raise StatsError(f"{path} is not valid JSON: {error}") from error
@@ -81,7 +75,7 @@ def _read_json(path: Path) -> Any:
 
 
 def read_spec(path: Path) -> Spec:
-    spec = _read_json(path)
+    spec = read_json(path)
     if not isinstance(spec, dict) or "channels" not in spec:
         raise StatsError(f"{path} is not a pyhf workspace: it has no channels")
     return spec
@@ -112,22 +106,28 @@ def apply_patches(spec: Spec, paths: Sequence[Path], *, original: Spec, name: st
     """
     patches = []
     for path in paths:
-        patch = _read_json(path)
+        patch = read_json(path)
         with pyhf_errors(f"cannot apply {path} to {name}"):
             patches.append(_operations(patch, original))
     copied = 0
     for path, operations in zip(paths, patches, strict=True):
         with pyhf_errors(f"cannot apply {path} to {name}"):
-            for operation in operations:
-                step = jsonpatch.JsonPatch([operation])
-                if operation["op"] == "copy":
-                    source = jsonpatch.JsonPointer(operation.get("from", "")).resolve(spec)
-                    _require_shallow(source)
-                    copied += len(json.dumps(source))
-                if copied > MAX_COPIED_CHARACTERS:
-                    raise ValueError(
-                        f"it copies more than the limit of {MAX_COPIED_CHARACTERS:,} characters"
-                    )
-                spec = step.apply(spec, in_place=True)
-            _require_shallow(spec)
+            spec, copied = apply_operations(spec, operations, copied)
     return spec
+
+
+def apply_operations(spec: Spec, operations: Sequence[Spec], copied: int = 0) -> tuple[Spec, int]:
+    """Change `spec` in place by one JSON patch. `copied` counts the characters copied so far."""
+    for operation in operations:
+        step = jsonpatch.JsonPatch([operation])
+        if operation["op"] == "copy":
+            source = jsonpatch.JsonPointer(operation.get("from", "")).resolve(spec)
+            _require_shallow(source)
+            copied += len(json.dumps(source))
+        if copied > MAX_COPIED_CHARACTERS:
+            raise ValueError(
+                f"it copies more than the limit of {MAX_COPIED_CHARACTERS:,} characters"
+            )
+        spec = step.apply(spec, in_place=True)
+    _require_shallow(spec)
+    return spec, copied

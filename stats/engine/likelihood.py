@@ -35,6 +35,8 @@ class Likelihood:
     names: tuple[str, ...]
     #: Such as "bin 0 of channel 'sr'".
     bins: tuple[str, ...]
+    #: The bins of each channel.
+    channels: dict[str, slice]
     poi: int
     initial: Floats
     lower: Floats
@@ -199,6 +201,7 @@ def likelihood_of(model: pyhf.Model) -> Likelihood:
             for channel in config.channels
             for index in range(config.channel_nbins[channel])
         ),
+        channels=dict(config.channel_slices),
         poi=poi,
         initial=initial,
         lower=lower,

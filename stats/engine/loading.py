@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,7 +14,7 @@ import pyhf
 
 from ..errors import StatsError
 from .combination import ASIMOV_MEASUREMENT, choose_measurement, combine
-from .documents import Spec, apply_patches, pyhf_errors, read_spec
+from .documents import Spec, apply_operations, apply_patches, pyhf_errors, read_spec
 from .likelihood import Data, Likelihood, likelihood_of
 
 Paths = str | Path | Sequence[str | Path]
@@ -131,3 +132,18 @@ def load(spec: Spec, measurement: str | None = None) -> Measurement:
     asimov = _asimov_channels(workspace, model.config.poi_name)
     data = None if len(asimov) == len(workspace.channels) else likelihood.data(counts)
     return Measurement(chosen["name"], likelihood, data, asimov)
+
+
+class Background:
+    """A workspace that is checked once, and then completed by one signal patch after another."""
+
+    def __init__(self, spec: Spec, measurement: str | None = None) -> None:
+        with pyhf_errors("not a valid pyhf workspace"):
+            pyhf.schema.validate(spec, "workspace.json")
+        self.spec, self.measurement = spec, measurement
+
+    def patched(self, operations: Sequence[Spec]) -> Measurement:
+        """With one JSON patch applied. Neither the background nor the patch is changed."""
+        with pyhf_errors("cannot apply the patch"):
+            spec, _ = apply_operations(*copy.deepcopy((self.spec, operations)))
+        return load(spec, self.measurement)

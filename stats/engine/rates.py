@@ -62,9 +62,16 @@ class Rates:
     factor_index: Indices
     #: The bins whose only background is the trace.
     without_background: Mask
+    #: The cells of each (channel, sample).
+    samples: dict[tuple[str, str], slice]
 
     def __call__(self, parameters: Floats) -> Floats:
         return self.expand(parameters).counts
+
+    def by_sample(self, parameters: Floats) -> dict[tuple[str, str], Floats]:
+        """The counts of each (channel, sample) in the bins of that channel."""
+        cells = self.expand(parameters)._cells * self.to_bins.sum(axis=0)
+        return {name: cells[own] for name, own in self.samples.items()}
 
     def expand(self, parameters: Floats) -> Expansion:
         return Expansion(self, parameters)
@@ -159,10 +166,13 @@ def rates_of(model: pyhf.Model) -> Rates:
     norms: dict[tuple[int, float, float], int] = {}
     bins_before: Counter[tuple[str, str]] = Counter()
 
-    cells = slice(0, 0)
+    cells, named = slice(0, 0), {}
+    channel_at = {bins.start: name for name, bins in config.channel_slices.items()}
     for bins, sample in samples:
         size = bins.stop - bins.start
         cells = slice(cells.stop, cells.stop + size)
+        if sample["name"]:
+            named[channel_at[bins.start], sample["name"]] = cells
         # As in pyhf, the last of two modifiers with one type and name counts.
         modifiers = {(m["type"], m["name"]): m["data"] for m in sample["modifiers"]}
         for (kind, name), data in modifiers.items():
@@ -200,4 +210,5 @@ def rates_of(model: pyhf.Model) -> Rates:
         norm_parameters=norm_parameters.astype(np.intp),
         factor_index=factor_index,
         without_background=without_background,
+        samples=named,
     )

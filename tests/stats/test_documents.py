@@ -2,7 +2,8 @@
 
 import pytest
 
-from hh_analysis.stats.engine.documents import MAX_MEGABYTES, MAX_NESTING
+from hh_analysis.common.documents import MAX_DEPTH
+from hh_analysis.stats.engine.documents import MAX_MEGABYTES
 from hh_analysis.stats.errors import StatsError
 from hh_analysis.stats.limits import upper_limit, workspace_limit
 from tests.stats.workspaces import counting, modifier, write
@@ -24,10 +25,10 @@ def test_a_large_file_is_refused(paths):
         workspace_limit(*paths, cl=0.95)
 
 
-@pytest.mark.parametrize("levels", [MAX_NESTING + 1, 100_000])
+@pytest.mark.parametrize("levels", [MAX_DEPTH + 1, 100_000])
 def test_a_deep_file_is_refused(paths, levels):
     paths[-1].write_text("[" * levels + "]" * levels)
-    with pytest.raises(StatsError, match=rf"bad\.json is nested deeper .* {MAX_NESTING} levels"):
+    with pytest.raises(StatsError, match=rf"bad\.json is nested deeper .* {MAX_DEPTH} levels"):
         workspace_limit(*paths, cl=0.95)
 
 
