@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ...stats.result import Inference
 from ..wording import code_point, exact, percent
@@ -33,6 +33,15 @@ Style = dict[str, Any]
 # From Petroff's colour-blind-safe sequences, arXiv:2107.02270.
 RED, BLUE, ORANGE, PURPLE, GREY = "#bd1f01", "#3f90da", "#e76300", "#832db6", "#717581"
 CUT_LINE: Style = {"color": "black", "linestyle": "--", "linewidth": 1.1}
+ONE_SIGMA, TWO_SIGMA = "#ffdf7f", "#85d1fb"
+#: A point with too few events for the asymptotic formulae.
+SPARSE: Style = {
+    "marker": "o",
+    "markersize": 6,
+    "markerfacecolor": "white",
+    "linestyle": "",
+    "zorder": 3,
+}
 
 _FONTS = ("TeX Gyre Heros", "DejaVu Sans")
 _LEGEND_POINTS = 11
@@ -125,6 +134,19 @@ def two_panels(x_label: str, y_label: str, *, left: float = 0.135) -> tuple[Figu
 def key(**style: Any) -> Line2D:
     """A line for the legend alone."""
     return Line2D([], [], **{"color": "black", **style})
+
+
+def draw_expected(axes: Axes, x: ArrayLike, bands: NDArray[np.float64]) -> list[Entry]:
+    two = axes.fill_between(x, bands[:, 0], bands[:, 4], color=TWO_SIGMA, linewidth=0)
+    one = axes.fill_between(x, bands[:, 1], bands[:, 3], color=ONE_SIGMA, linewidth=0)
+    (median,) = axes.plot(x, bands[:, 2], "--", color="black")
+    return [(median, "Expected"), (one, "±1σ"), (two, "±2σ")]
+
+
+def name_rows(axes: Axes, names: Sequence[str], max_em: float = 14.5) -> None:
+    axes.set_yticks(range(len(names)), [literal(name, max_em) for name in names], size=11)
+    axes.set_yticks([], minor=True)
+    axes.tick_params("y", which="both", left=False, right=False)
 
 
 def log_ticks(axis: Axis, low: float, high: float) -> None:

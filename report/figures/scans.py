@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ...stats.result import (
     ClsScan,
@@ -28,6 +28,7 @@ from .canvas import (
     ORANGE,
     PURPLE,
     RED,
+    SPARSE,
     Entry,
     Style,
     heading,
@@ -39,13 +40,6 @@ from .ranking import nuisance_ranking
 
 _RATIO = r"$\sigma_{hh}/\sigma_{SM}$"
 _LUMINOSITY = "Integrated luminosity [fb$^{-1}$]"
-_SPARSE: Style = {
-    "marker": "o",
-    "markersize": 6,
-    "markerfacecolor": "white",
-    "linestyle": "",
-    "zorder": 3,
-}
 _PAPER: Style = {
     "marker": "*",
     "markersize": 14,
@@ -56,20 +50,13 @@ _PAPER: Style = {
 _LOWEST_CLS = 1e-3
 
 
-def _draw_expected(axes: Axes, x: Sequence[float], bands: NDArray[np.float64]) -> list[Entry]:
-    two = axes.fill_between(x, bands[:, 0], bands[:, 4], color="#85d1fb", linewidth=0)
-    one = axes.fill_between(x, bands[:, 1], bands[:, 3], color="#ffdf7f", linewidth=0)
-    (median,) = axes.plot(x, bands[:, 2], "--", color="black")
-    return [(median, "Expected"), (one, "±1σ"), (two, "±2σ")]
-
-
 def _mark_sparse(axes: Axes, x: ArrayLike, y: ArrayLike, sparse: ArrayLike, colour: str) -> None:
     marked = np.broadcast_to(sparse, np.shape(x))
-    axes.plot(np.asarray(x)[marked], np.asarray(y)[marked], color=colour, **_SPARSE)
+    axes.plot(np.asarray(x)[marked], np.asarray(y)[marked], color=colour, **SPARSE)
 
 
 def _sparse_entry(sparse: ArrayLike) -> list[Entry]:
-    return [(key(**_SPARSE), "Too few events in a bin")] if np.any(sparse) else []
+    return [(key(**SPARSE), "Too few events in a bin")] if np.any(sparse) else []
 
 
 def _luminosity_axis(axes: Axes, luminosity_fb: Sequence[float]) -> None:
@@ -86,7 +73,7 @@ def _run_heading(axes: Axes, inference: Inference) -> None:
 def cls_against_mu(scan: ClsScan, inference: Inference, *, sparse: bool) -> Figure:
     figure, axes = canvas.new_axes(f"μ = {_RATIO}", "$CL_s$")
     bands = np.array(scan.expected)
-    entries = _draw_expected(axes, scan.mu, bands)
+    entries = canvas.draw_expected(axes, scan.mu, bands)
     _mark_sparse(axes, scan.mu, bands[:, 2], sparse, "black")
     if scan.observed is not None:
         (line,) = axes.plot(scan.mu, scan.observed, color="black")
@@ -152,7 +139,7 @@ def limit_against_kappa(scan: KappaScan, inference: Inference) -> Figure:
     )
     x = scan.kappa_lambda
     bands = np.array([band or [np.nan] * 5 for band in scan.expected])
-    entries = _draw_expected(axes, x, bands)
+    entries = canvas.draw_expected(axes, x, bands)
     _mark_sparse(axes, x, bands[:, 2], scan.sparse, "black")
     curves = [
         (scan.theory, RED, "-", "Theory (LO, 14 TeV)"),

@@ -1,0 +1,87 @@
+"""Exclusion contours: ln(limit on μ), interpolated linearly in triangles between the points.
+
+The limit follows the cross section smoothly over many decades, where CLs sticks at 0 or 1.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial import Delaunay, QhullError
+
+from ..arrays import Floats, Indices
+from .result import Axis, Contour, Contours, Line, Outcome
+
+#: The contour's crossing between two points, the excluded one first. A point itself is (i, i).
+_Node = tuple[int, int]
+_Edge = tuple[_Node, _Node]
+
+
+def _outline(triangles: Indices, is_excluded: Sequence[bool]) -> set[_Edge]:
+    """The edges around the excluded part of the triangles, which run anticlockwise."""
+    edges: set[_Edge] = set()
+    for a, b, c in triangles.tolist():
+        nodes = []
+        for start, end in ((a, b), (b, c), (c, a)):
+            if is_excluded[start]:
+                nodes.append((start, start))
+            if is_excluded[start] != is_excluded[end]:
+                nodes.append((start, end) if is_excluded[start] else (end, start))
+        edges.update(pairwise(nodes + nodes[:1]))
+    return {(start, end) for start, end in edges if (end, start) not in edges}
+
+
+def _chains(edges: Collection[_Edge]) -> Iterator[list[_Node]]:
+    following = defaultdict(list)
+    for start, end in sorted(edges):
+        following[start].append(end)
+    ends = {end for _, end in edges}
+    # An open line must be followed from its beginning.
+    for first in sorted(following, key=lambda node: node in ends):
+        chain = [first]
+        while following[chain[-1]]:
+            chain.append(following[chain[-1]].pop())
+        if len(chain) > 1:
+            yield chain
+
+
+def contours_of(
+    axes: Sequence[Axis], limits: Mapping[tuple[float, ...], Outcome]
+) -> Contours | None:
+    """None if the points lie on one line."""
+    logarithmic = [axis.logarithmic for axis in axes]
+    places = np.array(list(limits))
+    np.log(places, out=places, where=logarithmic)
+    span = np.ptp(places, axis=0)
+    if not span.all():
+        return None
+    try:
+        triangles = Delaunay((places - places.min(axis=0)) / span).simplices
+    except QhullError:
+        return None
+
+    def contour(mu: Floats) -> Contour:
+        height = np.log(mu)
+
+        def line(nodes: list[_Node]) -> Line:
+            inside, outside = np.array(nodes).T
+            rise = np.where(inside == outside, 1, height[outside] - height[inside])
+            at = (
+                places[inside]
+                - (places[outside] - places[inside]) * (height[inside] / rise)[:, None]
+            )
+            np.exp(at, out=at, where=logarithmic)
+            return tuple(map(tuple, at.tolist()))
+
+        outline = _outline(triangles, (height < 0).tolist())
+        crossings = [edge for edge in outline if all(i != j for i, j in edge)]
+        return Contour(tuple(map(line, _chains(crossings))), tuple(map(line, _chains(outline))))
+
+    observed = np.array([limit.observed for limit in limits.values()], float)
+    expected = np.array([limit.expected for limit in limits.values()])
+    return Contours(
+        None if np.isnan(observed).any() else contour(observed), tuple(map(contour, expected.T))
+    )

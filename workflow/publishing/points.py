@@ -1,0 +1,52 @@
+"""The files of a scan over points, whether they are patches, hypotheses or values of a setting."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ...report.figures import canvas
+from ...report.figures.points import points_figure
+from ...report.tables.points import contours_table, points_table
+from ...report.tables.table import Table, to_csv
+from ...stats.scans.points import layout_of
+from ...stats.scans.result import Point, PointScan
+from .outputs import write_json
+
+FORMAT_VERSION = 1
+
+
+def _entry(point: Point) -> dict[str, Any]:
+    entry = asdict(point)
+    if point.limit_fb is None:
+        del entry["limit_fb"]
+    return entry
+
+
+def _write_csv(folder: Path, table: Table) -> None:
+    (folder / f"{table.name}.csv").write_bytes(to_csv(table).encode())
+
+
+def write_points(folder: Path, scan: PointScan, left: str = "", right: str = "") -> None:
+    """Write points.json, points.csv and figures/points.*, and for a plane contours.json and .csv.
+
+    `left` and `right` head the figure. There is no figure if every point has failed.
+    """
+    points = [_entry(point) for point in scan.points]
+    write_json(folder / "points.json", vars(scan) | {"points": points, "format": FORMAT_VERSION})
+    _write_csv(folder, points_table(scan))
+    layout = layout_of(scan)
+    if contours := layout.contours:
+        document = {
+            "labels": [axis.label for axis in layout.axes],
+            "observed": contours.observed and contours.observed.lines,
+            "expected": [contour.lines for contour in contours.expected],
+            "cl": scan.cl,
+            "format": FORMAT_VERSION,
+        }
+        write_json(folder / "contours.json", document)
+        _write_csv(folder, contours_table(layout.axes, contours))
+    if len(scan.failed) < len(scan.points):
+        with canvas.hep_style():
+            canvas.save(points_figure(scan, layout, left, right), folder / "figures", "points")
