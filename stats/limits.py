@@ -114,9 +114,13 @@ def workspace_limit(
     toys: int = 0,
     seed: int = 0,
     map_jobs: MapJobs = map,
+    point: str | None = None,
 ) -> Limit:
-    """`upper_limit` of workspace files, combined, and then changed by each patch in turn."""
-    workspace = read_workspace(workspace_path, patch_path, measurement)
+    """`upper_limit` of workspace files, combined, and then changed by each patch in turn.
+
+    `point` names the patch to take from a patchset.
+    """
+    workspace = read_workspace(workspace_path, patch_path, measurement, point)
     try:
         return upper_limit(
             workspace, cl=cl, measurement=measurement, toys=toys, seed=seed, map_jobs=map_jobs

@@ -51,7 +51,7 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _table(title: str, header: list[str], rows: list[list[str]]) -> None:
+def show_table(title: str, header: list[str], rows: list[list[str]]) -> None:
     table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
     for position, name in enumerate(header):
         table.add_column(name, justify="right" if position else "left", overflow="fold")
@@ -74,7 +74,7 @@ def show_selection(cutflow: Mapping[str, list[dict[str, Any]]], summary: Mapping
         return [*map(cell, own), str(own[-1]["events"])]
 
     rows = [[name, *cells(own)] for name, own in cutflow.items()]
-    _table("Cross section after each cut (fb)", ["process", *CUTS, "events"], rows)
+    show_table("Cross section after each cut (fb)", ["process", *CUTS, "events"], rows)
     if set(summary["kinds"].values()) != {"data"}:
         say(SIMULATED_DECAYS)
     if any(row["filtered"] for own in cutflow.values() for row in own):
@@ -121,7 +121,7 @@ def show_results(results: Mapping[str, Any], limit: Mapping[str, Any]) -> None:
         "single_bin": "one bin, full model",
         "counting": "counting formula (2σ)",
     }
-    _table(
+    show_table(
         f"Expected at {config['luminosity_fb']:g} fb⁻¹, β = {config['beta']:g} (± MC error)",
         [f"preset {results['preset']}", "significance (σ)", "limit on σ/σ_SM"],
         [[label, cell("significance", key), cell("limit", key)] for key, label in answers.items()],

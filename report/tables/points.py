@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...stats.scans.result import Axis, Contours, Outcome, PointScan
-from ..wording import percent
-from .table import Cell, Table
+from ..wording import RESULT_LABELS, percent
+from .table import Cell, Exact, Table
 
 _BAND = ("expected_minus2", "expected_minus1", "expected", "expected_plus1", "expected_plus2")
 _PARTS = ("observed", *_BAND)
@@ -32,6 +32,30 @@ def points_table(scan: PointScan) -> Table:
     ]
     columns = ["name", *scan.labels, *results, "few_events", "error", "notes"]
     return Table("points", f"CLs at μ = 1, and limits at {percent(scan.cl)} CL.", columns, rows)
+
+
+def points_summary(scan: PointScan) -> Table:
+    """Narrow enough for a page: in fb if the points are, and without the 2σ band."""
+    in_fb = all(point.limit_fb for point in scan.points if point.limit)
+    seen = any(point.limit and point.limit.observed is not None for point in scan.points)
+    kind, quantity = (
+        RESULT_LABELS["injected" if scan.injected else "data"],
+        "σ [fb]" if in_fb else "μ",
+    )
+    rows = []
+    for point in scan.points:
+        observed, _, low, median, high, _ = _cells(point.limit_fb if in_fb else point.limit)
+        cls = _cells(point.cls)[0 if seen else 3]
+        values = [Exact(v) if isinstance(v, float) else v for v in point.values]
+        remark = "failed" if point.error else "too few events" * point.few_events
+        rows.append([point.name, *values, *[observed] * seen, median, low, high, cls, remark])
+    limits = [f"{kind} {quantity}"] * seen + [f"Expected {quantity}", "−1σ", "+1σ"]
+    return Table(
+        "points",
+        f"Upper limits at {percent(scan.cl)} CL from the asymptotic formulae, and CLs at μ = 1.",
+        ["Point", *scan.labels, *limits, f"{kind if seen else 'Expected'} CLs", "Remark"],
+        rows,
+    )
 
 
 def contours_table(axes: Sequence[Axis], contours: Contours) -> Table:

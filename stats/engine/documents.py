@@ -14,7 +14,7 @@ import jsonpatch
 import numpy as np
 import pyhf
 
-from ...common.documents import MAX_DEPTH, is_too_deep
+from ...common.documents import MAX_DEPTH, is_too_deep, nearest
 from ..errors import StatsError
 
 Spec = dict[str, Any]
@@ -81,34 +81,52 @@ def read_spec(path: Path) -> Spec:
     return spec
 
 
-def _operations(patch: Any, original: Spec) -> list[Spec]:
-    if isinstance(patch, list):
-        return patch
-    if not isinstance(patch, dict) or "patches" not in patch:
-        raise ValueError("it is neither a JSON patch nor a patchset")
-    patchset = pyhf.PatchSet(patch)
-    if len(patchset) != 1:
-        raise ValueError(
-            f"it holds {len(patchset)} patches; take one out with `pyhf patchset extract`"
-        )
+def patchset_of(document: Any, original: Spec) -> pyhf.PatchSet:
+    """Call it within `pyhf_errors`. The patchset must have been made for `original`."""
+    if not isinstance(document, dict) or "patches" not in document:
+        raise ValueError("it is no patchset, since it has no list of patches")
+    patchset = pyhf.PatchSet(document)
     for algorithm, digest in patchset.digests.items():
         if pyhf.utils.digest(original, algorithm) != digest:
             raise ValueError(
                 "its digest is that of another workspace; of several, its own must come first"
             )
-    return patchset.patches[0].patch
+    return patchset
 
 
-def apply_patches(spec: Spec, paths: Sequence[Path], *, original: Spec, name: str) -> Spec:
-    """Change `spec` by each JSON patch, or patchset with one patch, in turn.
+def _chosen_patch(document: Any, original: Spec, point: str | None) -> tuple[str, list[Spec]]:
+    if not isinstance(document, dict) or "patches" not in document:
+        raise ValueError("it is neither a JSON patch nor a patchset")
+    patches = {each.name: each.patch for each in patchset_of(document, original)}
+    if point is not None and point in patches:
+        return point, patches[point]
+    if len(patches) == 1:
+        return patches.popitem()
+    if point is None:
+        raise ValueError(
+            f"it holds {len(patches)} patches; choose one, as in --point {next(iter(patches))}, "
+            "or take them all with scan --patchset"
+        )
+    raise ValueError(f"it has no point {point!r}; did you mean {nearest(point, patches)}?")
+
+
+def apply_patches(
+    spec: Spec, paths: Sequence[Path], *, original: Spec, name: str, point: str | None = None
+) -> Spec:
+    """Change `spec` by each JSON patch in turn. A patchset gives its `point`, or its only patch.
 
     A patchset must have been made for `original`. `name` stands for `spec` in errors.
     """
-    patches = []
+    patches, points = [], set()
     for path in paths:
         patch = read_json(path)
-        with pyhf_errors(f"cannot apply {path} to {name}"):
-            patches.append(_operations(patch, original))
+        if not isinstance(patch, list):
+            with pyhf_errors(f"cannot apply {path} to {name}"):
+                taken, patch = _chosen_patch(patch, original, point)
+            points.add(taken)
+        patches.append(patch)
+    if point is not None and point not in points:
+        raise StatsError(f"no patchset with the point {point!r} was given for {name}")
     copied = 0
     for path, operations in zip(paths, patches, strict=True):
         with pyhf_errors(f"cannot apply {path} to {name}"):

@@ -38,7 +38,10 @@ def as_paths(paths: Paths | None) -> list[Path]:
 
 
 def read_workspace(
-    paths: Paths, patch_paths: Paths | None = None, measurement: str | None = None
+    paths: Paths,
+    patch_paths: Paths | None = None,
+    measurement: str | None = None,
+    point: str | None = None,
 ) -> Spec:
     """The workspaces combined and then patched. `measurement` decides how several combine."""
     files = as_paths(paths)
@@ -52,7 +55,7 @@ def read_workspace(
                 pyhf.schema.validate(part, "workspace.json")
         with pyhf_errors(f"cannot combine {name}"):
             spec = combine(specs, measurement)
-    return apply_patches(spec, as_paths(patch_paths), original=specs[0], name=name)
+    return apply_patches(spec, as_paths(patch_paths), original=specs[0], name=name, point=point)
 
 
 def _require_unique(entries: Iterable[Spec], what: str) -> None:

@@ -15,9 +15,9 @@ from .options import (
     StrictGroup,
     executor_options,
     given,
-    take_executor,
     together,
 )
+from .workspaces import run_workspace, takes_workspace, workspace_options
 
 _analysis_options = together(
     executor_options,
@@ -52,7 +52,6 @@ _STAGE_HELP = {
     "select": "Apply the cuts, fill histograms and build graphs.",
     "train": "Train the networks, even where bundled weights exist.",
     "score": "Score every selected event with the network that never saw it.",
-    "scan": "Scan μ, luminosity and κλ, and rank the nuisances.",
     "report": "Draw the figures and write report.html.",
 }
 
@@ -86,29 +85,18 @@ for _stage, _help in _STAGE_HELP.items():
 
 @cli.command()
 @_analysis_options
-@click.option(
-    "--workspace",
-    **FILE,
-    multiple=True,
-    help="Fit this pyhf workspace instead of the analysis; several are combined.",
-)
-@click.option(
-    "--patch", **FILE, multiple=True, help="A JSON patch for the workspace; several apply in order."
-)
-@click.option("--measurement", metavar="NAME", help="Of the workspace.  [default: its first]")
+@workspace_options
 def limit(**_: Any) -> None:
     """Build the workspace and find the CLs limit."""
-    if "workspace" in given():
-        from .commands import run_workspace
+    (run_workspace if takes_workspace() else _run)("limit")
 
-        allowed = {"workspace", "patch", "measurement", "cl", "output", "toys"}
-        options = given(allowed | {"executor", "workers"}, "limit --workspace")
-        with take_executor(options) as executor:
-            run_workspace(executor, **options)
-    elif stray := given().keys() & {"patch", "measurement"}:
-        raise click.UsageError(f"--{min(stray)} needs --workspace.")
-    else:
-        _run("limit")
+
+@cli.command()
+@_analysis_options
+@workspace_options
+def scan(**_: Any) -> None:
+    """Scan μ, luminosity and κλ and check the fit, or scan the points of a patchset."""
+    (run_workspace if takes_workspace() else _run)("scan")
 
 
 for _command in simulating_cli.COMMANDS:
