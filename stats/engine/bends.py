@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask
+from .arrow import Solver
 from .interpolation import smooth_abs
 from .likelihood import Evaluation, Likelihood
 
@@ -98,32 +99,31 @@ def rival_starts(likelihood: Likelihood, minimum: Evaluation, free: Mask) -> lis
     if not free[bent].any():
         return []
     bends, bent = minimum.expansion.bends()[:, free[bent]], bent[free[bent]]
-    information = minimum.derivatives.information[free][:, free]
-    scale = np.sqrt(information.diagonal() + 1e-12)
-    own = np.searchsorted(np.flatnonzero(free), bent)
+    information = minimum.derivatives.sparse_information
     weighted = bends * minimum.curvatures[:, None]
-    overlap = minimum.derivatives.jacobian[:, free].T @ weighted
-    sources = np.hstack([np.eye(len(scale))[:, own], -overlap]) / scale[:, None]
-    regular = information / scale / scale[:, None] + 1e-9 * np.eye(len(scale))
+    overlap = minimum.derivatives.sparse_jacobian.transposed_times(weighted)
+    forces = np.zeros_like(overlap)
+    forces[bent, np.arange(len(bent))] = 1
+    solver = Solver(information, free, np.sqrt(information.diagonal() + 1e-12), ridge=1e-9)
     # How all parameters follow a force on each α, and each turn.
-    covariance, response = np.hsplit(np.linalg.solve(regular, sources) / scale[:, None], 2)
+    covariance, response = np.hsplit(solver(np.hstack([forces, -overlap])), 2)
     slope, curvature = minimum.slopes @ bends, bends.T @ weighted + overlap.T @ response
 
     # A corner that cannot outweigh the curvature of its constraint makes no second minimum.
-    visible = curvature.diagonal() + response[own].diagonal() ** 2 / covariance[own].diagonal()
+    visible = curvature.diagonal() + response[bent].diagonal() ** 2 / covariance[bent].diagonal()
     change = _RESIDUAL_CHANGE * np.sqrt(np.abs(visible))
     worst = np.max(np.abs(_CURVATURES) * change - _CURVATURES * slope, axis=0)
     sharp = worst > likelihood.precision[bent]
     if not sharp.any():
         return []
-    bent, own = bent[sharp], own[sharp]
+    bent = bent[sharp]
     covariance, response = covariance[:, sharp], response[:, sharp]
     estimate = _Estimate(
         minimum.parameters[bent],
         slope[sharp],
         curvature[sharp][:, sharp],
-        response[own],
-        np.linalg.pinv(covariance[own], hermitian=True),
+        response[bent],
+        np.linalg.pinv(covariance[bent], hermitian=True),
     )
 
     alphas = _starting_points(estimate.alpha)
@@ -132,12 +132,13 @@ def rival_starts(likelihood: Likelihood, minimum: Evaluation, free: Mask) -> lis
     heights = estimate(alphas)
     known = [estimate.alpha]
     starts: list[Floats] = []
-    same = _SAME * np.sqrt(covariance[own].diagonal())
+    same = _SAME * np.sqrt(covariance[bent].diagonal())
     for alpha in alphas[np.argsort(heights)[: np.sum(heights < _MARGIN)]]:
         if len(starts) < _MAX_STARTS and (np.abs(alpha - known) > same).any(axis=1).all():
             known.append(alpha)
             (turn, *_), offset = estimate.offsets(alpha)
-            start = minimum.parameters.copy()
-            start[free] += response @ turn + covariance @ estimate.precision @ offset
+            start = (
+                minimum.parameters + response @ turn + covariance @ (estimate.precision @ offset)
+            )
             starts.append(np.clip(start, likelihood.lower, likelihood.upper))
     return starts

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jsonpatch
-import numpy as np
-import pyhf
 
 from ...common.documents import MAX_DEPTH, is_too_deep, nearest
 from ..errors import StatsError
+
+if TYPE_CHECKING:
+    import pyhf
 
 Spec = dict[str, Any]
 
@@ -30,9 +32,7 @@ def pyhf_errors(context: str) -> Iterator[None]:
         with warnings.catch_warnings():
             # pyhf 0.7 validates through an interface that jsonschema has deprecated.
             warnings.filterwarnings("ignore", "jsonschema.RefResolver", DeprecationWarning)
-            # `likelihood_of` names the modifier behind a logarithm of zero.
-            with np.errstate(all="ignore"):
-                yield
+            yield
     # pyhf's exceptions share no base class, and some bad input trips an assert or a KeyError.
     except Exception as error:
         cause = " ".join(str(error).split())[:300] or "its modifiers are inconsistent"
@@ -85,6 +85,8 @@ def patchset_of(document: Any, original: Spec) -> pyhf.PatchSet:
     """Call it within `pyhf_errors`. The patchset must have been made for `original`."""
     if not isinstance(document, dict) or "patches" not in document:
         raise ValueError("it is no patchset, since it has no list of patches")
+    import pyhf  # slow, and nothing else in a limit needs it
+
     patchset = pyhf.PatchSet(document)
     for algorithm, digest in patchset.digests.items():
         if pyhf.utils.digest(original, algorithm) != digest:
@@ -113,7 +115,7 @@ def _chosen_patch(document: Any, original: Spec, point: str | None) -> tuple[str
 def apply_patches(
     spec: Spec, paths: Sequence[Path], *, original: Spec, name: str, point: str | None = None
 ) -> Spec:
-    """Change `spec` by each JSON patch in turn. A patchset gives its `point`, or its only patch.
+    """`spec` after each JSON patch in turn. A patchset gives its `point`, or its only patch.
 
     A patchset must have been made for `original`. `name` stands for `spec` in errors.
     """
@@ -131,14 +133,35 @@ def apply_patches(
     for path, operations in zip(paths, patches, strict=True):
         with pyhf_errors(f"cannot apply {path} to {name}"):
             spec, copied = apply_operations(spec, operations, copied)
+            _require_shallow(spec)
     return spec
 
 
+def _changed(spec: Spec, operation: Spec) -> Spec:
+    """Only the lists and objects on the operation's path are copied."""
+    step, path = jsonpatch.JsonPatch([operation]), jsonpatch.JsonPointer(operation["path"])
+    if operation["op"] == "move":
+        source = jsonpatch.JsonPointer(operation["from"])
+        if path != source and path.contains(source):
+            raise ValueError("it moves a value into itself")
+        adding = {"op": "add", "path": path.path, "value": source.resolve(spec)}
+        return _changed(_changed(spec, {"op": "remove", "path": source.path}), adding)
+    parent: Any = copy.copy(spec)
+    spec = parent
+    for part in path.parts[:-1]:
+        child = copy.copy(path.walk(parent, part))
+        parent[path.get_part(parent, part)] = child
+        parent = child
+    return step.apply(spec, in_place=True)
+
+
 def apply_operations(spec: Spec, operations: Sequence[Spec], copied: int = 0) -> tuple[Spec, int]:
-    """Change `spec` in place by one JSON patch. `copied` counts the characters copied so far."""
+    """`spec` after one JSON patch. Neither is changed, and the result shares parts with both.
+
+    `copied` counts the characters that `copy` operations have added so far.
+    """
     for operation in operations:
-        step = jsonpatch.JsonPatch([operation])
-        if operation["op"] == "copy":
+        if isinstance(operation, dict) and operation.get("op") == "copy":
             source = jsonpatch.JsonPointer(operation.get("from", "")).resolve(spec)
             _require_shallow(source)
             copied += len(json.dumps(source))
@@ -146,6 +169,5 @@ def apply_operations(spec: Spec, operations: Sequence[Spec], copied: int = 0) ->
             raise ValueError(
                 f"it copies more than the limit of {MAX_COPIED_CHARACTERS:,} characters"
             )
-        spec = step.apply(spec, in_place=True)
-    _require_shallow(spec)
+        spec = _changed(spec, operation)
     return spec, copied

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 from threadpoolctl import ThreadpoolController
 
 from ..arrays import Floats, Mask
 from ..errors import StatsError
+from .arrow import Solver
 from .bends import rival_starts
-from .likelihood import Data, Evaluation, Likelihood
+from .likelihood import Data, Derivatives, Evaluation, Likelihood
 
 MAX_ITERATIONS = 300
 _RETRIES = 4
@@ -118,9 +118,11 @@ def _minimise(
     if not free.any():
         return point, True
     for _ in range(MAX_ITERATIONS):
-        gradient, hessian = point.derivatives.gradient, point.derivatives.hessian
-        step = _feasible_step(likelihood, point.parameters, gradient, hessian, free)
-        gain = float(-gradient @ step) + max(float(-step @ hessian @ step), 0)
+        here = point.derivatives
+        step, solver = _feasible_step(likelihood, point.parameters, here, free)
+        gain = float(-here.gradient @ step)
+        if not solver.convex:
+            gain += max(float(-step @ (here.sparse_hessian @ step)), 0)
         if gain < _TOLERANCE:
             return point, True
         for trial in _trials(likelihood, point.parameters, step):
@@ -136,35 +138,23 @@ def _minimise(
 
 
 def _feasible_step(
-    likelihood: Likelihood, parameters: Floats, gradient: Floats, hessian: Floats, free: Mask
-) -> Floats:
+    likelihood: Likelihood, parameters: Floats, here: Derivatives, free: Mask
+) -> tuple[Floats, Solver]:
     """The Newton step of those parameters that it does not push against a bound."""
-    at_lower, at_upper = parameters <= likelihood.lower, parameters >= likelihood.upper
-    moving = free & ~(at_lower & (gradient > 0)) & ~(at_upper & (gradient < 0))
-    while moving.any():
-        step = np.zeros_like(parameters)
-        step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving])
-        blocked = (at_lower & (step < 0)) | (at_upper & (step > 0))
-        if not blocked.any():
-            return step
-        moving &= ~blocked
-    return np.zeros_like(parameters)
-
-
-def _newton_step(gradient: Floats, hessian: Floats) -> Floats:
+    gradient, hessian = here.gradient, here.sparse_hessian
     # The gradient sets the scale where an empty bin leaves no curvature.
     scale = np.sqrt(np.abs(hessian.diagonal()) + gradient**2)
     scale[scale == 0] = 1
-    gradient, hessian = gradient / scale, hessian / scale / scale[:, None]
-    _, step, not_positive = dposv(hessian, -gradient)
-    if not_positive:
-        # Go downhill along every axis, and leave a saddle even where it has no slope.
-        curvatures, axes = np.linalg.eigh(hessian)
-        slopes = gradient @ axes
-        lengths = np.abs(slopes) / np.maximum(np.abs(curvatures), 1e-12)
-        lengths = np.where(curvatures < -1e-3, np.maximum(lengths, 0.1), lengths)
-        step = axes @ np.copysign(lengths, -slopes)
-    return step / scale
+    # +1 at a lower bound and −1 at an upper one: the way that is open.
+    way = 1.0 * (parameters <= likelihood.lower) - (parameters >= likelihood.upper)
+    moving = free & (way * gradient <= 0) & (likelihood.lower < likelihood.upper)
+    while True:
+        solver = Solver(hessian, moving, scale)
+        step = solver(-gradient[:, None], leave_saddle=True)[:, 0]
+        blocked = way * step < 0
+        if not blocked.any():
+            return step, solver
+        moving &= ~blocked
 
 
 def _trials(likelihood: Likelihood, parameters: Floats, step: Floats) -> Iterator[Floats]:

@@ -17,7 +17,12 @@ _SMOOTH_ABS = _DERIVATIVES @ (np.array([0, 0, 15, 0, -10, 0, 3]) / 8)
 
 
 def _powers(alpha: Floats) -> Floats:
-    return np.vander(alpha, len(_POWERS), increasing=True)
+    powers = np.empty((len(_POWERS), len(alpha)))
+    powers[0], powers[1] = 1, alpha
+    np.multiply(alpha, alpha, out=powers[2])
+    np.multiply(powers[1:3], powers[2], out=powers[3:5])
+    np.multiply(powers[1:3], powers[4], out=powers[5:7])
+    return powers
 
 
 def _exponential(log_base: Floats, alpha: Floats | float) -> Floats:
@@ -29,8 +34,9 @@ class NormInterpolation:
     """Code 4, for normsys: exponential beyond ±1, and a matching sixth-order polynomial within."""
 
     def __init__(self, up: Floats, down: Floats) -> None:
+        self.sides = up, down
         self._log_up, self._log_down = np.log(up), -np.log(down)
-        at_zero, at_up, at_down = _powers(np.array([0.0, 1.0, -1.0]))
+        at_zero, at_up, at_down = _powers(np.array([0.0, 1.0, -1.0])).T
         conditions = np.vstack([at_zero, at_up @ _DERIVATIVES, at_down @ _DERIVATIVES])
         targets = np.vstack(
             [np.ones_like(up), _exponential(self._log_up, 1), _exponential(self._log_down, -1)]
@@ -38,9 +44,11 @@ class NormInterpolation:
         self._coefficients = _DERIVATIVES @ np.linalg.solve(conditions, targets)
 
     def __call__(self, alpha: Floats) -> Floats:
-        inside = np.einsum("dpn,np->dn", self._coefficients, _powers(alpha))
+        inside = np.einsum("dpn,pn->dn", self._coefficients, _powers(alpha))
+        if (within := np.abs(alpha) < 1).all():
+            return inside
         outside = _exponential(np.where(alpha > 0, self._log_up, self._log_down), alpha)
-        return np.where(np.abs(alpha) < 1, inside, outside)
+        return np.where(within, inside, outside)
 
 
 def smooth_abs(alpha: Floats) -> Floats:
@@ -48,5 +56,8 @@ def smooth_abs(alpha: Floats) -> Floats:
 
     Code 4p, for histosys, adds α (up − down)/2 + smooth_abs(α) (up + down − 2 nominal)/2.
     """
-    outside = np.array([np.abs(alpha), np.sign(alpha), np.zeros_like(alpha)])
-    return np.where(np.abs(alpha) < 1, _SMOOTH_ABS @ _powers(alpha).T, outside)
+    # At ±1 the polynomial has the slope and the curvature of |α|.
+    within = np.minimum(np.maximum(alpha, -1), 1)
+    values = _SMOOTH_ABS @ _powers(within)
+    values[0] += np.abs(alpha - within)
+    return values

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask
+from ..arrays import Floats
 from ..errors import NoLimitError, StatsError
 from ..result import Bound
+from .arrow import Arrow, Jacobian
 from .poisson import bin_terms, poisson_nll
-from .rates import Rates, rates_of
+from .rates import Rates
+from .workspace.cells import rates_of
+from .workspace.parameters import Parameters, parameters_of
+from .workspace.schema import Channels, Config, checked, read_channels
 
 if TYPE_CHECKING:
     import pyhf
@@ -30,26 +33,12 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class Likelihood(Parameters):
     rates: Rates
-    names: tuple[str, ...]
     #: Such as "bin 0 of channel 'sr'".
     bins: tuple[str, ...]
     #: The bins of each channel.
     channels: dict[str, slice]
-    poi: int
-    initial: Floats
-    lower: Floats
-    upper: Floats
-    fixed: Mask
-    #: The parameters whose bounds the measurement sets.
-    bounded_by_user: Mask
-    #: 1/σ² of each Gaussian constraint, and 0 for the other parameters.
-    precision: Floats
-    #: The parameters with Poisson constraints, whose means are parameter × `poisson_scale`.
-    poisson: Indices
-    poisson_scale: Floats
-    auxiliary: Floats
 
     def data(self, counts: Floats) -> Data:
         """Observed counts, with the model's own auxiliary measurements."""
@@ -78,6 +67,8 @@ class Likelihood:
     def constraint_nll(self, auxiliary: Floats, parameters: Floats) -> float:
         poisson, scale = self.poisson, self.poisson_scale
         gaussian = float(self.precision @ (parameters - auxiliary) ** 2) / 2
+        if not len(poisson):
+            return gaussian
         return gaussian + poisson_nll(scale * auxiliary[poisson], scale * parameters[poisson])
 
     def widths(self) -> Floats:
@@ -112,17 +103,30 @@ class Likelihood:
 
     def scaled(self, factor: float) -> Likelihood:
         """At `factor` times the luminosity, with the same relative uncertainties."""
-        return replace(self, rates=replace(self.rates, to_bins=self.rates.to_bins * factor))
+        return replace(self, rates=replace(self.rates, scale=self.rates.scale * factor))
 
 
 @dataclass(frozen=True)
 class Derivatives:
     gradient: Floats
-    hessian: Floats
+    sparse_hessian: Arrow
     #: What the Hessian would be if the expected counts were linear in the parameters.
-    information: Floats
-    #: Of the expected counts: (bins, parameters).
-    jacobian: Floats
+    sparse_information: Arrow
+    #: Of the expected counts.
+    sparse_jacobian: Jacobian
+
+    @cached_property
+    def hessian(self) -> Floats:
+        return self.sparse_hessian.dense()
+
+    @cached_property
+    def information(self) -> Floats:
+        return self.sparse_information.dense()
+
+    @cached_property
+    def jacobian(self) -> Floats:
+        """(bins, parameters)."""
+        return self.sparse_jacobian.dense()
 
 
 class Evaluation:
@@ -142,74 +146,39 @@ class Evaluation:
     def derivatives(self) -> Derivatives:
         likelihood, data = self._likelihood, self._data
         jacobian, second_order = self.expansion.derivatives(self.slopes)
-        gradient = self.slopes @ jacobian
-        hessian = (jacobian.T * self.curvatures) @ jacobian
-
+        gradient = jacobian.transposed_times(self.slopes)
         gradient += likelihood.precision * (self.parameters - data.auxiliary)
-        hessian[np.diag_indices_from(hessian)] += likelihood.precision
-        poisson, scale = likelihood.poisson, likelihood.poisson_scale
-        preferred = data.auxiliary[poisson]
-        gamma = np.where(preferred > 0, self.parameters[poisson], 1)
-        gradient[poisson] += scale * (1 - preferred / gamma)
-        hessian[poisson, poisson] += scale * preferred / gamma**2
-        return Derivatives(gradient, hessian + second_order, hessian, jacobian)
+        curvatures = likelihood.precision.copy()
+        if len(poisson := likelihood.poisson):
+            preferred, scale = data.auxiliary[poisson], likelihood.poisson_scale
+            gamma = np.where(preferred > 0, self.parameters[poisson], 1)
+            gradient[poisson] += scale * (1 - preferred / gamma)
+            curvatures[poisson] = scale * preferred / gamma**2
+        information = jacobian.squared(self.curvatures, curvatures)
+        return Derivatives(gradient, information + second_order, information, jacobian)
+
+
+def likelihood_of_channels(channels: Channels, config: Config) -> Likelihood:
+    parameters, places = parameters_of(channels, config)
+    slices, names = {}, list[str]()
+    for channel, samples in channels.items():
+        size = len(samples[0].nominal)
+        slices[channel] = slice(len(names), len(names) + size)
+        names += [f"bin {index} of channel {channel!r}" for index in range(size)]
+    rates = rates_of(channels, parameters, places)
+    return Likelihood(**vars(parameters), rates=rates, bins=tuple(names), channels=slices)
+
+
+def likelihood_of_spec(spec: dict[str, Any], poi: str) -> Likelihood:
+    """Of what `pyhf.Model` takes: `channels`, and maybe `parameters`."""
+    config = checked(Config, {"poi": poi, "parameters": spec.get("parameters", [])})
+    return likelihood_of_channels(read_channels(spec["channels"], {}), config)
 
 
 def likelihood_of(model: pyhf.Model) -> Likelihood:
-    """Read a model with pyhf's default interpolation codes.
-
-    The POI ranges over [0, ∞) whatever its bounds: q̃μ is defined so, and a limit may lie
-    beyond the upper bound. Other free factors have an upper bound only if the user sets one.
-    """
+    """Of a model with pyhf's default interpolation codes."""
     config = model.config
     codes = {kind: settings["interpcode"] for kind, settings in config.modifier_settings.items()}
     if codes != {"normsys": "code4", "histosys": "code4p"}:
         raise StatsError(f"only pyhf's default interpolation codes are supported, not {codes}")
-    if config.poi_index is None:
-        raise StatsError("the measurement names no parameter of interest")
-
-    precision, scale, auxiliary = np.zeros((3, config.npars))
-    for name in config.auxdata_order:
-        own, constraint = config.par_slice(name), config.param_set(name)
-        gaussian = constraint.pdf_type == "normal"
-        sizes = np.array(constraint.width() if gaussian else constraint.factors, dtype=float)
-        if not (sizes > 0).all():
-            raise StatsError(f"the constraint of {name!r} must have a positive width")
-        if gaussian:
-            precision[own], auxiliary[own] = sizes**-2, constraint.auxdata
-        else:
-            scale[own], auxiliary[own] = sizes, constraint.auxdata / sizes
-
-    poi = config.poi_index
-    initial = np.array(config.suggested_init(), dtype=float)
-    lower, upper = np.array(config.suggested_bounds(), dtype=float).T
-    fixed = np.array(config.suggested_fixed(), dtype=bool)
-    bounded = {entry["name"] for entry in model.spec.get("parameters", ()) if "bounds" in entry}
-    bounded_by_user = np.zeros_like(fixed)
-    for name in bounded.intersection(config.parameters):
-        bounded_by_user[config.par_slice(name)] = True
-    upper[(precision == 0) & (scale == 0) & ~bounded_by_user] = math.inf
-    initial[poi], lower[poi], upper[poi], fixed[poi] = 1, 0, math.inf, False
-    names = tuple(config.par_names)
-    for index in np.flatnonzero((initial < lower) | (initial > upper)):
-        raise StatsError(f"the initial value of {names[index]!r} is outside its bounds")
-    return Likelihood(
-        rates=rates_of(model),
-        names=names,
-        bins=tuple(
-            f"bin {index} of channel {channel!r}"
-            for channel in config.channels
-            for index in range(config.channel_nbins[channel])
-        ),
-        channels=dict(config.channel_slices),
-        poi=poi,
-        initial=initial,
-        lower=lower,
-        upper=upper,
-        fixed=fixed,
-        bounded_by_user=bounded_by_user,
-        precision=precision,
-        poisson=np.flatnonzero(scale),
-        poisson_scale=scale[scale > 0],
-        auxiliary=auxiliary,
-    )
+    return likelihood_of_spec(model.spec, config.poi_name or "")

@@ -2,94 +2,148 @@
 
 A cell is one sample in one bin. Its count is (nominal + histosys shifts) × factors, and each
 parameter gives it at most one factor: the parameter itself, or a normsys interpolation of it.
+A block is the cells whose shared factors are the same, which is usually a sample in a channel.
+No table has both cells and parameters: shifts are sparse, and shared factors are held by block.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.sparse import csc_array, csr_array
 
 from ..arrays import Floats, Indices, Mask
-from ..errors import StatsError
+from .arrow import Arrow, Jacobian, Layout
 from .interpolation import NormInterpolation, smooth_abs
-
-if TYPE_CHECKING:
-    import pyhf
 
 #: Stands in for a factor of zero, so that dividing by it leaves the product of the others.
 _ALMOST_ZERO = 1e-50
-#: The events that a bin without background gets. Its data can then be fitted at μ = 0, and they
-#: pull the background's nuisances as they would for any small yield.
-_TRACE_OF_BACKGROUND = 1e-9
 #: An even part of this size beside the odd one needs a 5σ residual to make a second minimum.
 _SYMMETRIC = 0.1
 
 
 @dataclass(frozen=True)
+class Shifts:
+    """The parts of each histosys that are odd and even in its α. The three share their numbers."""
+
+    #: (cells, 2 × histosys).
+    by_cell: csr_array
+    #: (bins or blocks × 2 × histosys, cells): to sum weighted cells.
+    by_bin: csc_array
+    by_block: csc_array
+
+
+@dataclass(frozen=True)
 class Bent:
-    """The nuisances whose up and down variations are not mirror images."""
+    """The nuisances whose up and down variations are not mirror images.
+
+    With the others held, such a one gives a cell (up + down)/2 − nominal = its count × `norm_even`
+    + its factors × (`constant` − `odd` α − `even` smooth_abs(α)), over its own present factor.
+    """
 
     parameters: Indices
-    #: (cells, these parameters): the odd and even parts of their shifts and factors at ±1.
-    shift_odd: Floats
-    shift_even: Floats
-    norm_odd: Floats
+    #: (blocks, these): where their factors are, and the even part of those at ±1.
+    factor_index: Indices
     norm_even: Floats
-
-    def even(self, unvaried: Floats) -> Floats:
-        """(up + down)/2 − nominal of each cell, from its count at α = 0."""
-        shift = self.shift_even * (1 + self.norm_even) + self.shift_odd * self.norm_odd
-        return unvaried * self.norm_even + shift
+    #: For each shift of a cell by one of these:
+    cell: Indices
+    column: Indices
+    constant: Floats
+    odd: Floats
+    even: Floats
 
 
 @dataclass(frozen=True)
 class Rates:
-    #: (bins, cells): sums cells into bins.
-    to_bins: Floats
+    #: Of its shared parameters, those with factors come first, and those with shifts last.
+    layout: Layout
+    bin_of_cell: Indices
+    block_of_cell: Indices
     nominal: Floats
-    #: (cells, histosys parameters): the parts of a shift that are odd and even in α.
-    shift_odd: Floats
-    shift_even: Floats
-    shift_parameters: Indices
+    shifts: Shifts
     norm: NormInterpolation
     norm_parameters: Indices
-    #: (cells, parameters): where each factor is among [parameters, normsys factors, 1].
+    #: (blocks, shared factors): where each is among [parameters, normsys factors, 1].
     factor_index: Indices
+    #: (slots, cells): the same for the local parameters.
+    local_index: Indices
     #: The bins whose only background is the trace.
     without_background: Mask
     #: The cells of each (channel, sample).
     samples: dict[tuple[str, str], slice]
+    #: A factor on all counts.
+    scale: float = 1.0
 
     def __call__(self, parameters: Floats) -> Floats:
         return self.expand(parameters).counts
 
     def by_sample(self, parameters: Floats) -> dict[tuple[str, str], Floats]:
         """The counts of each (channel, sample) in the bins of that channel."""
-        cells = self.expand(parameters)._cells * self.to_bins.sum(axis=0)
+        cells = self.expand(parameters).cells
         return {name: cells[own] for name, own in self.samples.items()}
 
     def expand(self, parameters: Floats) -> Expansion:
         return Expansion(self, parameters)
 
     @cached_property
+    def first_shift(self) -> int:
+        """Among the shared parameters."""
+        return len(self.layout.shared) - self.shifts.by_cell.shape[1] // 2
+
+    @cached_property
+    def shift_parameters(self) -> Indices:
+        return self.layout.shared[self.first_shift :]
+
+    def sum_blocks(self, weights: Floats, table: Floats) -> Floats:
+        """For each bin, the sum over its cells of their weight × their block's row of `table`."""
+        matrix = copy.copy(self._blocks_in_bins)
+        matrix.data = weights[matrix.data]
+        return matrix @ table
+
+    @cached_property
+    def _blocks_in_bins(self) -> csr_array:
+        """(bins, blocks): the number of the cell."""
+        order = np.argsort(self.bin_of_cell, kind="stable")
+        starts = np.append(0, np.cumsum(np.bincount(self.bin_of_cell)))
+        shape = len(starts) - 1, len(self.factor_index)
+        return csr_array((order, self.block_of_cell[order], starts), shape)
+
+    @cached_property
+    def local_pairs(self) -> list[tuple[int, int]]:
+        """The pairs of slots that multiply one cell."""
+        acts = (self.local_index >= 0).astype(float)
+        return [(one, other) for one, other in np.argwhere(np.triu(acts @ acts.T, 1)).tolist()]
+
+    @cached_property
     def bent(self) -> Bent:
-        size = self.factor_index.shape[1]
-        shifts = np.zeros((2, *self.factor_index.shape))
-        shifts[:, :, self.shift_parameters] = self.shift_odd, self.shift_even
-        ones = np.ones(len(self.norm_parameters))
+        shared, shifts = self.layout.shared, self.shifts.by_cell
+        index = np.full((len(self.factor_index), len(shared)), -1)
+        index[:, : self.factor_index.shape[1]] = self.factor_index
         up, down = (
-            np.pad(self.norm(side)[0] - 1, (size, 1))[self.factor_index] for side in (ones, -ones)
+            np.concatenate([np.zeros(self.layout.size), side - 1, [0]])[index]
+            for side in self.norm.sides
         )
-        parts = *shifts, (up - down) / 2, (up + down) / 2
-        every, nominal = Bent(np.arange(size), *parts), self.nominal[:, None]
-        odd = np.abs(every.shift_odd) + np.abs(nominal) * (np.abs(every.norm_odd) + 1e-9)
-        chosen = (np.abs(every.even(nominal)) > _SYMMETRIC * odd).any(axis=0)
-        return Bent(every.parameters[chosen], *(part[:, chosen] for part in parts))
+        norm_odd, norm_even = (up - down) / 2, (up + down) / 2
+        filled = np.bincount(self.block_of_cell, np.abs(self.nominal))[:, None] > 0
+        chosen = (filled & (np.abs(norm_even) > _SYMMETRIC * (np.abs(norm_odd) + 1e-9))).any(axis=0)
+
+        is_odd = shifts.indices < len(self.shift_parameters)
+        cell = np.repeat(np.arange(len(self.nominal)), np.diff(shifts.indptr) // 2)
+        column, nominal = shifts.indices[is_odd] + self.first_shift, self.nominal[cell]
+        odd, even = shifts.data[is_odd], shifts.data[~is_odd]
+        its_odd, its_even = (n[self.block_of_cell[cell], column] for n in (norm_odd, norm_even))
+        constant = even * (1 + its_even) + odd * its_odd
+        size = np.abs(odd) + np.abs(nominal) * (np.abs(its_odd) + 1e-9)
+        chosen[column[np.abs(nominal * its_even + constant) > _SYMMETRIC * size]] = True
+
+        kept, renumbered = chosen[column], np.cumsum(chosen) - 1
+        parts = cell, renumbered[column], constant, odd * its_even, even * its_even
+        return Bent(
+            shared[chosen], index[:, chosen], norm_even[:, chosen], *(p[kept] for p in parts)
+        )
 
 
 class Expansion:
@@ -101,114 +155,75 @@ class Expansion:
         table = np.zeros((3, size + len(rates.norm_parameters) + 1))
         table[0, :size], table[1, :size], table[0, -1] = parameters, 1, 1
         table[:, size:-1] = rates.norm(parameters[rates.norm_parameters])
-        table[0, np.abs(table[0]) < _ALMOST_ZERO] = _ALMOST_ZERO
-        self._table = table
+        self._table, self._factors = table, table[0]
+        self._factors[np.abs(self._factors) < _ALMOST_ZERO] = _ALMOST_ZERO
+        by_block = self._factors[rates.factor_index].prod(axis=1) * rates.scale
+        self._product = by_block[rates.block_of_cell]
+        for index in rates.local_index:
+            self._product *= self._factors[index]
         alpha = parameters[rates.shift_parameters]
         self._abs = smooth_abs(alpha)
-        self._product = table[0][rates.factor_index].prod(axis=1)
-        self._shifted = rates.nominal + rates.shift_odd @ alpha + rates.shift_even @ self._abs[0]
-        self._cells = self._shifted * self._product
-        self.counts: Floats = rates.to_bins @ self._cells
+        shifted = rates.nominal + rates.shifts.by_cell @ np.concatenate([alpha, self._abs[0]])
+        self.cells: Floats = shifted * self._product
+        self.counts: Floats = self._by_bin(self.cells)
+
+    def _by_bin(self, cells: Floats) -> Floats:
+        return np.bincount(self._rates.bin_of_cell, cells)  # type: ignore[return-value]
 
     def bends(self) -> Floats:
         """(bins, bent parameters): (up + down)/2 − nominal, with the others as they are here."""
         rates, bent = self._rates, self._rates.bent
-        alpha = self._table[0, bent.parameters]
-        own_shift = bent.shift_odd * alpha + bent.shift_even * smooth_abs(alpha)[0]
-        others = self._product[:, None] / self._table[0][rates.factor_index[:, bent.parameters]]
-        return rates.to_bins @ (bent.even(self._shifted[:, None] - own_shift) * others)
+        own, alpha = self._factors[bent.factor_index], self._factors[bent.parameters]
+        bends = rates.sum_blocks(self.cells, bent.norm_even / own)
+        shift = bent.constant - bent.odd * alpha[bent.column]
+        shift -= bent.even * smooth_abs(alpha)[0][bent.column]
+        shift *= self._product[bent.cell] / own[rates.block_of_cell[bent.cell], bent.column]
+        place = rates.bin_of_cell[bent.cell] * len(alpha) + bent.column
+        return bends + np.bincount(place, shift, bends.size).reshape(bends.shape)
 
-    def derivatives(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The Jacobian (bins, parameters), and the sum over bins of weight × Hessian."""
-        rates, shifts = self._rates, self._rates.shift_parameters
-        log_slope = (self._table[1] / self._table[0])[rates.factor_index]
-        log_curvature = (self._table[2] / self._table[0])[rates.factor_index]
-        factor_slope = log_slope * self._cells[:, None]
-        shift_slope = (rates.shift_odd + rates.shift_even * self._abs[1]) * self._product[:, None]
-        jacobian = rates.to_bins @ factor_slope
-        jacobian[:, shifts] += rates.to_bins @ shift_slope
+    def _shift_slopes(
+        self, summing: csc_array, rows: int, weights: Floats
+    ) -> tuple[Floats, Floats]:
+        """(rows, histosys): the slopes of the weighted shifts, and their even parts."""
+        sums = (summing @ weights).reshape(rows, 2, -1)
+        return sums[:, 0] + sums[:, 1] * self._abs[1], sums[:, 1]
 
-        cell_weights = weights @ rates.to_bins
-        weighted_slope = log_slope * cell_weights[:, None]
-        hessian = factor_slope.T @ weighted_slope
-        np.fill_diagonal(hessian, (cell_weights * self._cells) @ log_curvature)
-        mixed = shift_slope.T @ weighted_slope
-        hessian[shifts] += mixed
-        hessian[:, shifts] += mixed.T
-        hessian[shifts, shifts] += (cell_weights * self._product) @ rates.shift_even * self._abs[2]
-        return jacobian, hessian
+    def _slopes(self, cells: Floats, product: Floats, log_slope: Floats) -> Floats:
+        """(bins, shared): of the sum of these cells, whose factors multiply to `product`."""
+        rates, bins = self._rates, len(self.counts)
+        slopes = np.zeros((bins, len(rates.layout.shared)))
+        slopes[:, : log_slope.shape[1]] = rates.sum_blocks(cells, log_slope)
+        slopes[:, rates.first_shift :] += self._shift_slopes(rates.shifts.by_bin, bins, product)[0]
+        return slopes
 
+    def derivatives(self, weights: Floats) -> tuple[Jacobian, Arrow]:
+        """The Jacobian, and the sum over bins of weight × Hessian."""
+        rates, layout = self._rates, self._rates.layout
+        (blocks, factors), first = rates.factor_index.shape, rates.first_shift
+        log_slope, log_curvature = (self._table[1:] / self._factors).take(rates.factor_index, 1)
 
-def _is_signal(sample: dict[str, Any], model: pyhf.Model) -> bool:
-    return any(modifier["name"] == model.config.poi_name for modifier in sample["modifiers"])
+        in_cells = weights[rates.bin_of_cell]
+        in_blocks = np.bincount(rates.block_of_cell, in_cells * self.cells)
+        slopes, even = self._shift_slopes(rates.shifts.by_block, blocks, in_cells * self._product)
+        shared = np.zeros((len(layout.shared),) * 2)
+        shared[:factors, :factors] = (log_slope.T * in_blocks) @ log_slope
+        diagonal = shared.ravel()[:: len(shared) + 1]
+        diagonal[:factors] = in_blocks @ log_curvature
+        diagonal[first:] += even.sum(axis=0) * self._abs[2]
+        mixed = slopes.T @ log_slope
+        shared[first:, :factors] += mixed
+        shared[:factors, first:] += mixed.T
 
-
-def _samples(model: pyhf.Model) -> Iterator[tuple[slice, dict[str, Any]]]:
-    """Each sample with its bins, in pyhf's order of channels. Every channel has a background."""
-    channels = {channel["name"]: channel for channel in model.spec["channels"]}
-    for name in model.config.channels:
-        bins, samples = model.config.channel_slices[name], channels[name]["samples"]
-        yield from ((bins, sample) for sample in samples)
-        if all(_is_signal(sample, model) for sample in samples):
-            yield bins, {"name": "", "data": [0] * (bins.stop - bins.start), "modifiers": []}
-
-
-def rates_of(model: pyhf.Model) -> Rates:
-    config = model.config
-    samples = list(_samples(model))
-    bin_of_cell = np.concatenate([np.arange(bins.start, bins.stop) for bins, _ in samples])
-    nominal = np.concatenate([sample["data"] for _, sample in samples]).astype(float)
-    shift_names = [name for name, kind in config.modifiers if kind == "histosys"]
-    shift_column = {name: column for column, name in enumerate(shift_names)}
-    up = np.repeat(nominal[:, None], len(shift_names), axis=1)
-    down = up.copy()
-    factor_index = np.full((len(nominal), config.npars), -1)
-    norms: dict[tuple[int, float, float], int] = {}
-    bins_before: Counter[tuple[str, str]] = Counter()
-
-    cells, named = slice(0, 0), {}
-    channel_at = {bins.start: name for name, bins in config.channel_slices.items()}
-    for bins, sample in samples:
-        size = bins.stop - bins.start
-        cells = slice(cells.stop, cells.stop + size)
-        if sample["name"]:
-            named[channel_at[bins.start], sample["name"]] = cells
-        # As in pyhf, the last of two modifiers with one type and name counts.
-        modifiers = {(m["type"], m["name"]): m["data"] for m in sample["modifiers"]}
-        for (kind, name), data in modifiers.items():
-            own = config.par_slice(name)
-            if kind == "histosys":
-                up[cells, shift_column[name]] = data["hi_data"]
-                down[cells, shift_column[name]] = data["lo_data"]
-            elif kind == "normsys":
-                if min(data["hi"], data["lo"]) <= 0:
-                    raise StatsError(f"the factors of normsys {name!r} must be positive")
-                entry = norms.setdefault((own.start, data["hi"], data["lo"]), len(norms))
-                factor_index[cells, own.start] = config.npars + entry
-            elif kind in ("normfactor", "lumi"):
-                factor_index[cells, own.start] = own.start
-            else:
-                # Channels share the parameters of a shapefactor; a staterror runs on over them.
-                first = own.start + (kind == "staterror") * bins_before[name, sample["name"]]
-                bins_before[name, sample["name"]] += size
-                if first + size > own.stop:
-                    raise StatsError(f"{kind} {name!r} is shared by channels of different sizes")
-                per_bin = np.arange(first, first + size)
-                factor_index[np.arange(cells.start, cells.stop), per_bin] = per_bin
-
-    norm_parameters, norm_up, norm_down = np.array(list(norms), dtype=float).reshape(-1, 3).T
-    to_bins = (np.arange(config.nmaindata)[:, None] == bin_of_cell).astype(float)
-    is_background = factor_index[:, config.poi_index] != config.poi_index
-    without_background = to_bins @ (np.abs(nominal) * is_background) == 0
-    return Rates(
-        to_bins=to_bins,
-        nominal=nominal + _TRACE_OF_BACKGROUND * is_background * without_background[bin_of_cell],
-        shift_odd=(up - down) / 2,
-        shift_even=(up + down) / 2 - nominal[:, None],
-        shift_parameters=np.array([config.par_slice(n).start for n in shift_names], dtype=np.intp),
-        norm=NormInterpolation(norm_up, norm_down),
-        norm_parameters=norm_parameters.astype(np.intp),
-        factor_index=factor_index,
-        without_background=without_background,
-        samples=named,
-    )
+        # Dividing a cell by a local parameter gives its slope in it.
+        shares = [(index >= 0) / self._factors[index] for index in rates.local_index]
+        own, cross = np.empty(layout.local.shape), np.empty((*layout.local.shape, len(shared)))
+        for slot, share in enumerate(shares):
+            own[slot] = self._by_bin(self.cells * share)
+            weighted = share * in_cells
+            cross[slot] = self._slopes(self.cells * weighted, self._product * weighted, log_slope)
+        local = np.zeros((len(shares), *own.shape))
+        for one, other in rates.local_pairs:
+            both = weights * self._by_bin(self.cells * shares[one] * shares[other])
+            local[one, other] = local[other, one] = both
+        jacobian = Jacobian(layout, self._slopes(self.cells, self._product, log_slope), own)
+        return jacobian, Arrow(layout, shared, cross, local)

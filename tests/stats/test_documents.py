@@ -44,7 +44,16 @@ def test_a_patch_cannot_grow_a_workspace_without_end(tmp_path, patch, cause):
 
 
 def test_a_small_file_cannot_describe_a_huge_model():
-    ones = [1] * 8000
+    ones = [1] * 12_000
     spec = counting(ones, ones, ones, modifier("free", "shapefactor"))
-    with pytest.raises(StatsError, match=r"8000 bins.*larger than the limit"):
+    for part in "channels", "observations":
+        spec[part].append(spec[part][0] | {"name": "cr"})
+    with pytest.raises(StatsError, match=r"24000 bins.*larger than the limit"):
+        upper_limit(spec, cl=0.95)
+
+
+def test_a_small_file_cannot_describe_countless_parameters():
+    ones = [1] * 1500
+    spec = counting(ones, ones, ones, *(modifier(f"f{n}", "shapefactor") for n in range(1500)))
+    with pytest.raises(StatsError, match=r"2,250,000 factors .* more than the limit"):
         upper_limit(spec, cl=0.95)
