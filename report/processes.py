@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,18 +57,22 @@ def signal_decays(histograms: Mapping[str, Histogram]) -> list[Component]:
     return [component(*_SIGNALS[n], [histograms[n]]) for n in known] if len(known) > 1 else []
 
 
-def background_components(
-    inference: Inference, histograms: Mapping[str, Histogram]
-) -> list[Component]:
-    """Largest first. Where the safe colours run out, the smallest are drawn as one."""
-    ranked = list(inference.distribution.backgrounds)
+def styles(ranked: Sequence[str]) -> Iterator[tuple[str, str, Sequence[str]]]:
+    """Label, colour and processes. Where the safe colours run out, the last are drawn as one."""
     named = ranked if len(ranked) <= len(_COLOURS) else ranked[: len(_COLOURS) - 1]
     taken = {_KNOWN[process][1] for process in named if process in _KNOWN}
     free = (colour for colour in _COLOURS if colour not in taken)
-    components = []
     for process in named:
-        label, colour = _KNOWN.get(process) or (literal(process), next(free))
-        components.append(component(label, colour, [histograms[process]]))
-    if rest := [histograms[process] for process in ranked[len(named) :]]:
-        components.append(component(f"{len(rest)} others", next(free), rest))
-    return components
+        yield *(_KNOWN.get(process) or (literal(process), next(free))), [process]
+    if rest := ranked[len(named) :]:
+        yield f"{len(rest)} others", next(free), rest
+
+
+def background_components(
+    inference: Inference, histograms: Mapping[str, Histogram]
+) -> list[Component]:
+    """Largest first."""
+    return [
+        component(label, colour, [histograms[process] for process in processes])
+        for label, colour, processes in styles(list(inference.distribution.backgrounds))
+    ]

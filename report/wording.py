@@ -9,7 +9,7 @@ from ..stats.result import AllowedKappa, BestFit, Interval
 
 #: By `Inference.observations`. Asimov data has no such result, and so no entry.
 RESULT_LABELS = {"data": "Observed", "injected": "Pseudo-data"}
-FITTED_TO = {"data": "data", "injected": "pseudo-data", "asimov": "SM Asimov data"}
+FITTED_TO = {"data": "data", "injected": "pseudo-data", "asimov": "Asimov data with signal"}
 METHODS = {
     "stat_only": "Statistics only",
     "with_systematics": "Full model",

@@ -231,6 +231,40 @@ class Interval:
 
 
 @dataclass(frozen=True)
+class LikelihoodCurve:
+    """−2 Δln L against one parameter, with the nuisances fitted at each of its values."""
+
+    values: tuple[float, ...]
+    rise: tuple[float, ...]
+    best: float
+    #: Where the rise is below 1 and below 3.84, in rising pieces.
+    interval_68: tuple[Interval, ...]
+    interval_95: tuple[Interval, ...]
+
+
+@dataclass(frozen=True)
+class LikelihoodCurves:
+    #: Of the data or pseudo-data, or else of the Asimov data with the signal.
+    fitted: LikelihoodCurve
+    #: The same, with the constrained nuisances held at their fitted values.
+    stat_only: LikelihoodCurve
+    #: Of the Asimov data with the signal, unless `fitted` is that.
+    expected: LikelihoodCurve | None
+
+
+@dataclass(frozen=True)
+class CouplingPlane:
+    """−2 Δln L against κλ and κt, which here change the signal alone."""
+
+    kappa_lambda: tuple[float, ...]
+    kappa_t: tuple[float, ...]
+    #: One row for each κt.
+    rise: tuple[tuple[float, ...], ...]
+    #: (κλ, κt).
+    best: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class AllowedKappa:
     """The κλ that are not excluded, in rising pieces: usually one, maybe two, or none.
 
@@ -263,20 +297,26 @@ class KappaScan:
     #: The background does not depend on κλ, so this holds for all points or none.
     sparse: bool
     allowed: AllowedKappa
+    #: Both are None only in results of versions up to 0.4.0.
+    likelihood: LikelihoodCurves | None = None
+    plane: CouplingPlane | None = None
 
 
 @dataclass(frozen=True)
 class Nuisance:
     name: str
     #: Distance from nominal and error after the fit, in units of the error before it.
-    pull: float
-    constraint: float
+    #: None for a free factor, as are its impacts before the fit.
+    pull: float | None
+    constraint: float | None
     #: Change of the fitted μ with this nuisance moved by its error after the fit.
     impact_up: float
     impact_down: float
     #: The same with its error before the fit.
-    prefit_impact_up: float
-    prefit_impact_down: float
+    prefit_impact_up: float | None
+    prefit_impact_down: float | None
+    #: In words. None only in results of versions up to 0.4.0.
+    label: str | None = None
 
 
 @dataclass(frozen=True)

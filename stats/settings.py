@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from .errors import StatsError
 
@@ -116,6 +117,32 @@ class Uncertainties:
 
 
 @dataclass(frozen=True)
+class ScanGrids:
+    """The values at which the scans make fits."""
+
+    #: From Run 2 to beyond the HL-LHC. The run's own luminosity is added.
+    luminosity_fb: tuple[float, ...] = tuple(
+        map(float, (139, 200, 300, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000))
+    )
+    kappa_lambda: tuple[float, ...] = tuple(map(float, range(-10, 21)))
+    #: Only the sign of κλ κt matters, so negative values would add nothing.
+    kappa_t: tuple[float, ...] = tuple(eighths / 8 for eighths in range(2, 17))
+
+    def __post_init__(self) -> None:
+        for name, grid in vars(self).items():
+            _require(2 <= len(grid) <= 200, name, f"{len(grid)}", "a list of 2 to 200 values")
+            rising = all(low < high for low, high in pairwise(grid))
+            _require(rising, name, list(grid), "in rising order, with no value twice")
+        for name, low, high in (
+            ("luminosity_fb", 0.001, 1e7),
+            ("kappa_lambda", -1000, 1000),
+            ("kappa_t", 0.01, 10),
+        ):
+            for value in getattr(self, name):
+                _require(low <= value <= high, name, value, f"between {low:g} and {high:g}")
+
+
+@dataclass(frozen=True)
 class StatsSettings:
     luminosity_fb: float = 3000.0
     #: Relative uncertainty of the background, as in the paper's Eq. 11.
@@ -136,6 +163,7 @@ class StatsSettings:
     seed: int = 0
     #: In place of `signal_efficiency`: the signal events kept at `REFERENCE_LUMINOSITY_FB`.
     signal_events: float | None = None
+    scans: ScanGrids = field(default_factory=ScanGrids)
 
     def __post_init__(self) -> None:
         _require_positive("luminosity_fb", self.luminosity_fb)

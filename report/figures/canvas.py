@@ -42,6 +42,13 @@ SPARSE: Style = {
     "linestyle": "",
     "zorder": 3,
 }
+STANDARD_MODEL: Style = {
+    "marker": "*",
+    "markersize": 12,
+    "color": RED,
+    "linestyle": "",
+    "zorder": 5,
+}
 
 _FONTS = ("TeX Gyre Heros", "DejaVu Sans")
 _LEGEND_POINTS = 11
@@ -122,9 +129,11 @@ def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, figure.add_subplot(xlabel=x_label, ylabel=y_label)
 
 
-def two_panels(x_label: str, y_label: str, *, left: float = 0.135) -> tuple[Figure, Axes, Axes]:
-    figure = Figure(figsize=(6.4, 6.2))
-    grid = {"hspace": 0.06, "left": left, "bottom": 0.1, "top": 0.94}
+def two_panels(
+    x_label: str, y_label: str, *, left: float = 0.135, right: float = 0.96, width: float = 6.4
+) -> tuple[Figure, Axes, Axes]:
+    figure = Figure(figsize=(width, 6.2))
+    grid = {"hspace": 0.06, "left": left, "right": right, "bottom": 0.1, "top": 0.94}
     upper, lower = figure.subplots(2, sharex=True, height_ratios=(3.2, 1), gridspec_kw=grid)
     upper.set_ylabel(y_label)
     lower.set_xlabel(x_label)

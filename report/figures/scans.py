@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
+from scipy.interpolate import CubicSpline
 
 from ...stats.result import (
     ClsScan,
@@ -29,6 +30,7 @@ from .canvas import (
     PURPLE,
     RED,
     SPARSE,
+    STANDARD_MODEL,
     Entry,
     Style,
     heading,
@@ -36,7 +38,9 @@ from .canvas import (
     legend_above,
     origin,
 )
+from .likelihood import coupling_plane, likelihood_curves
 from .ranking import nuisance_ranking
+from .stack import Floats
 
 _RATIO = r"$\sigma_{hh}/\sigma_{SM}$"
 _LUMINOSITY = "Integrated luminosity [fb$^{-1}$]"
@@ -48,6 +52,8 @@ _PAPER: Style = {
     "zorder": 4,
 }
 _LOWEST_CLS = 1e-3
+_SMOOTH_POINTS = 301
+_STANDARD_FB = paper.SIGNAL_FB[0]
 
 
 def _mark_sparse(axes: Axes, x: ArrayLike, y: ArrayLike, sparse: ArrayLike, colour: str) -> None:
@@ -70,21 +76,28 @@ def _run_heading(axes: Axes, inference: Inference) -> None:
     heading(axes, source, canvas.luminosity_label(inference.luminosity_fb, inference.beta))
 
 
-def cls_against_mu(scan: ClsScan, inference: Inference, *, sparse: bool) -> Figure:
-    figure, axes = canvas.new_axes(f"μ = {_RATIO}", "$CL_s$")
+def cls_figure(
+    scan: ClsScan, cl: float, x_label: str, observations: str, *, sparse: bool
+) -> Figure:
+    figure, axes = canvas.new_axes(x_label, "$CL_s$")
     bands = np.array(scan.expected)
     entries = canvas.draw_expected(axes, scan.mu, bands)
     _mark_sparse(axes, scan.mu, bands[:, 2], sparse, "black")
     if scan.observed is not None:
         (line,) = axes.plot(scan.mu, scan.observed, color="black")
-        entries.append((line, RESULT_LABELS[inference.observations]))
-    cl = inference.limit.cl
+        entries.append((line, RESULT_LABELS[observations]))
     entries.append((axes.axhline(1 - cl, color=RED, linewidth=1.2), f"{percent(cl)} CL"))
     axes.set_xlim(scan.mu[0], scan.mu[-1])
     lowest = min(_LOWEST_CLS, (1 - cl) / 10)
     legend_above(axes, entries + _sparse_entry(sparse), lowest, 1, log=True)
     canvas.log_ticks(axes.yaxis, lowest, 1)
-    _run_heading(axes, inference)
+    return figure
+
+
+def cls_against_mu(scan: ClsScan, inference: Inference, *, sparse: bool) -> Figure:
+    cl, observations = inference.limit.cl, inference.observations
+    figure = cls_figure(scan, cl, f"μ = {_RATIO}", observations, sparse=sparse)
+    _run_heading(figure.axes[0], inference)
     return figure
 
 
@@ -131,15 +144,41 @@ def _draw_intervals(axes: Axes, allowed: Mapping[str, Sequence[Interval]]) -> No
     axes.tick_params("y", length=0, pad=6)
 
 
+def _smooth(scan: KappaScan, fine: Floats, limits: Sequence[float | None]) -> Floats:
+    """At the values `fine` of κλ. Theory over limit is all but a parabola, unlike the limit."""
+    x, strength = np.array(scan.kappa_lambda), np.divide(scan.theory, np.array(limits, float))
+    smooth = np.full(len(fine), np.nan)
+    for run in np.ma.clump_unmasked(np.ma.masked_invalid(strength)):
+        within = (fine >= x[run][0]) & (fine <= x[run][-1])
+        smooth[within] = (
+            CubicSpline(x[run], strength[run])(fine[within]) if x[run].size > 1 else strength[run]
+        )
+    return CubicSpline(x, scan.theory)(fine) / np.where(smooth > 0, smooth, np.nan)
+
+
+def _axis_in_fb(axes: Axes) -> None:
+    low, high = (end * _STANDARD_FB for end in axes.get_ylim())
+    right = axes.twinx()
+    right.set(yscale="log", ylim=(low, high))
+    canvas.log_ticks(right.yaxis, low, high)
+    right.set_ylabel(r"$\sigma(gg \to hh)$ [fb]")
+    axes.tick_params("y", which="both", right=False)
+
+
 def limit_against_kappa(scan: KappaScan, inference: Inference) -> Figure:
     figure, axes, strip = canvas.two_panels(
         r"$\kappa_\lambda$ (bars: allowed values)",
         f"{percent(inference.limit.cl)} CL upper limit on {_RATIO}",
-        left=0.18,
+        left=0.16,
+        right=0.87,
+        width=7.4,
     )
     x = scan.kappa_lambda
+    fine = np.union1d(x, np.linspace(x[0], x[-1], _SMOOTH_POINTS))
     bands = np.array([band or [np.nan] * 5 for band in scan.expected])
-    entries = canvas.draw_expected(axes, x, bands)
+    entries = canvas.draw_expected(
+        axes, fine, np.array([_smooth(scan, fine, b) for b in bands.T]).T
+    )
     _mark_sparse(axes, x, bands[:, 2], scan.sparse, "black")
     curves = [
         (scan.theory, RED, "-", "Theory (LO, 14 TeV)"),
@@ -149,11 +188,13 @@ def limit_against_kappa(scan: KappaScan, inference: Inference) -> Figure:
     if scan.observed is not None:
         curves.append((scan.observed, "black", "-", RESULT_LABELS[inference.observations]))
     for values, colour, dashes, label in curves:
-        (line,) = axes.plot(x, np.array(values, float), color=colour, linestyle=dashes)
+        (line,) = axes.plot(fine, _smooth(scan, fine, values), color=colour, linestyle=dashes)
         entries.append((line, label))
+    entries.append((axes.plot(1, 1, **STANDARD_MODEL)[0], "SM"))
     axes.set_xlim(x[0], x[-1])
     limits = canvas.positive_range(axes.dataLim.intervaly)
     legend_above(axes, entries + _sparse_entry(scan.sparse), *limits, log=True)
+    _axis_in_fb(axes)
     _draw_intervals(strip, allowed_by_method(scan.allowed, inference.observations))
     _run_heading(axes, inference)
     return figure
@@ -190,10 +231,23 @@ def scan_figures(scans: Scans, inference: Inference) -> Iterator[tuple[str, Figu
     sparse = by_luminosity.sparse[by_luminosity.luminosity_fb.index(inference.luminosity_fb)]
     yield "cls", cls_against_mu(scans.cls, inference, sparse=sparse)
     yield "limit_vs_luminosity", limit_against_luminosity(by_luminosity, inference)
-    if scans.kappa is not None:
-        yield "limit_vs_kappa", limit_against_kappa(scans.kappa, inference)
+    if kappa := scans.kappa:
+        yield "limit_vs_kappa", limit_against_kappa(kappa, inference)
+        if kappa.likelihood and kappa.plane:
+            for name, figure in (
+                (
+                    "likelihood_kappa",
+                    likelihood_curves(
+                        kappa.likelihood, r"$\kappa_\lambda$", inference.observations, "SM"
+                    ),
+                ),
+                ("kappa_plane", coupling_plane(kappa.plane, inference.observations)),
+            ):
+                _run_heading(figure.axes[0], inference)
+                yield name, figure
     yield "discovery", discovery_significance(scans.discovery, inference)
-    yield "ranking", nuisance_ranking(scans.ranking, inference)
+    conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
+    yield "ranking", nuisance_ranking(scans.ranking, conditions)
 
 
 def write_scan_figures(scans: Scans, inference: Inference, figures_folder: Path) -> None:

@@ -13,6 +13,7 @@ from ...stats.result import (
     Histogram,
     Inference,
     KappaScan,
+    Limit,
     LuminosityScan,
     Ranking,
     ToyLimit,
@@ -76,8 +77,8 @@ def paper_limits(scan: LuminosityScan, cl: float) -> Table:
     )
 
 
-def limit_band(inference: Inference) -> Table:
-    limit, label = inference.limit, RESULT_LABELS.get(inference.observations)
+def limit_band(limit: Limit, observations: str) -> Table:
+    label = RESULT_LABELS.get(observations)
     caption = f"The {percent(limit.cl)} CL limit on μ in the full model, and its expected spread."
     cells: dict[str, Cell] = dict(
         zip(("−2σ", "−1σ", "Median", "+1σ", "+2σ"), limit.expected, strict=True)
@@ -85,7 +86,7 @@ def limit_band(inference: Inference) -> Table:
     if label:
         cells[label] = limit.observed
         caption += (
-            f" Here the nuisances are fitted to the {FITTED_TO[inference.observations]} at μ = 0,"
+            f" Here the nuisances are fitted to the {FITTED_TO[observations]} at μ = 0,"
             " so the median differs from the one at their nominal values."
         )
     return Table("limit", caption, list(cells), [list(cells.values())])
@@ -154,11 +155,20 @@ def nuisance_ranking(ranking: Ranking) -> Table:
         "ranking",
         f"Nuisances in the fit to {FITTED_TO[ranking.fitted_to]}. Pull and constraint are in units "
         "of the error before the fit. Δμ is the change of μ with the nuisance moved by one error.",
-        ("Nuisance", "Pull", "Constraint", "Δμ up", "Δμ down", "Pre-fit Δμ up", "Pre-fit Δμ down"),
+        (
+            "Nuisance",
+            "Pull",
+            "Constraint",
+            "Δμ up",
+            "Δμ down",
+            "Pre-fit Δμ up",
+            "Pre-fit Δμ down",
+            "Meaning",
+        ),
         [
             [
                 *(each.name, each.pull, each.constraint, each.impact_up, each.impact_down),
-                *(each.prefit_impact_up, each.prefit_impact_down),
+                *(each.prefit_impact_up, each.prefit_impact_down, each.label or ""),
             ]
             for each in ranking.nuisances
         ],
@@ -184,7 +194,7 @@ def result_tables(results: Results) -> Iterator[Table]:
     inference, scans = results.inference, results.scans
     yield headline(inference)
     yield paper_limits(scans.luminosity, inference.limit.cl)
-    yield limit_band(inference)
+    yield limit_band(inference.limit, inference.observations)
     yield from (yields(category, inference) for category in inference.categories)
     yield luminosity_needed(scans.discovery, inference.beta)
     yield nuisance_ranking(scans.ranking)

@@ -14,12 +14,12 @@ from ..model.morphing import kappa_signal
 from ..model.samples import samples_of
 from ..model.templates import binned_and_single
 from ..model.workspace import build_likelihood
-from ..result import ClsScan, Inference, Limit, Ranking, Scans
+from ..result import Inference, Ranking, Scans
 from ..settings import StatsSettings
+from .curves import cls_curve
 from .kappa import KappaModel
+from .labels import meanings_of
 from .luminosity import discovery_scan, is_sparse, luminosity_scan
-
-_CLS_POINTS = 41
 
 
 def _binning_of(inference: Inference) -> Binning:
@@ -32,13 +32,6 @@ def _binning_of(inference: Inference) -> Binning:
             regions.append(Region(category.name, False, lower_edges[: split + 1]))
         regions.append(Region(category.name, True, (*lower_edges[split:], math.inf)))
     return Binning(cut, tuple(regions))
-
-
-def _cls_scan(test: Cls, limit: Limit) -> ClsScan:
-    highest = 1.2 * max(limit.expected[-1], limit.observed or 0)
-    grid = tuple(np.linspace(0, highest, _CLS_POINTS).tolist())
-    observed = tuple(math.exp(test.log_observed(mu)) for mu in grid) if test.profile else None
-    return ClsScan(grid, tuple(map(test.expected, grid)), observed)
 
 
 def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans:
@@ -57,11 +50,13 @@ def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans
         sparse = is_sparse(binned, settings.luminosity_fb, settings)
         kappa = KappaModel(signal, binned, single, settings, counts).scan(sparse=sparse)
     profile = signed_profile(likelihood, data or likelihood.asimov(likelihood.with_poi(1)))
+    meanings = meanings_of(inference.workspace, likelihood.names, likelihood.names[likelihood.poi])
+    nuisances = rank_nuisances(profile, [meaning.label for meaning in meanings])
     return Scans(
-        cls=_cls_scan(Cls(likelihood, data), inference.limit),
+        cls=cls_curve(Cls(likelihood, data), inference.limit),
         luminosity=luminosity_scan(binned, single, settings),
         discovery=discovery_scan(binned, single, settings),
         kappa=kappa,
         why_no_kappa=signal if isinstance(signal, str) else None,
-        ranking=Ranking(inference.observations, best_fit(profile), rank_nuisances(profile)),
+        ranking=Ranking(inference.observations, best_fit(profile), nuisances),
     )

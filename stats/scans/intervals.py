@@ -10,6 +10,7 @@ from scipy.optimize import brentq, minimize_scalar
 
 from ..result import Interval
 
+#: It shrinks with the grid, where no step of that is as wide as 1.
 _TOLERANCE = 1e-3
 
 
@@ -18,6 +19,7 @@ def negative_intervals(
 ) -> tuple[Interval, ...]:
     function = cache(function)
     points = list(grid)
+    tolerance = _TOLERANCE * min(max(right - left for left, right in pairwise(grid)), 1)
     # A piece or a gap narrower than the grid shows only as a turn towards zero.
     for left, middle, right in zip(grid, grid[1:], grid[2:], strict=False):
         sign = 1 if function(middle) >= 0 else -1
@@ -25,12 +27,12 @@ def negative_intervals(
             turn = minimize_scalar(
                 lambda x, sign=sign: sign * function(x),
                 bounds=(left, right),
-                options={"xatol": 10 * _TOLERANCE},
+                options={"xatol": 10 * tolerance},
             )
             points.append(float(turn.x))
 
     ends = [
-        float(brentq(function, left, right, xtol=_TOLERANCE))
+        float(brentq(function, left, right, xtol=tolerance))
         for left, right in pairwise(sorted(points))
         if (function(left) < 0) != (function(right) < 0)
     ]

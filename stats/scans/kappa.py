@@ -15,9 +15,8 @@ from ..model.templates import Templates
 from ..model.workspace import build_likelihood
 from ..result import AllowedKappa, Band, Estimate, Interval, KappaScan
 from ..settings import StatsSettings
+from .couplings import Couplings
 from .intervals import negative_intervals
-
-GRID = tuple(float(kappa) for kappa in range(-10, 21))
 
 
 def theory_ratio(kappa_lambda: float) -> float:
@@ -37,6 +36,7 @@ class KappaModel:
         counts: Floats | None = None,
     ) -> None:
         self._method, self._settings, self._counts = signal.method, settings, counts
+        self._grid = settings.scans.kappa_lambda
         templates = KappaTemplates(signal, binned)
         self._single = KappaTemplates(signal, single)
         self._likelihood = cache(lambda kappa: build_likelihood(templates.at(kappa), settings))
@@ -53,7 +53,7 @@ class KappaModel:
                 # Nearly linear in the signal, so that roots take few fits.
                 return math.sqrt(-math.log(min(max(cls, 1e-300), 1))) - math.sqrt(-math.log(1 - cl))
 
-            return negative_intervals(margin, GRID)
+            return negative_intervals(margin, self._grid)
 
         def counting_margin(kappa: float) -> float:
             return counting_significance(*self._totals(kappa), beta) - EXCLUSION_SIGMA
@@ -64,7 +64,7 @@ class KappaModel:
         return AllowedKappa(
             stat_only=not_excluded(lambda k: self._stat_only(k).expected(1)[2]),
             with_systematics=not_excluded(lambda k: Cls(self._likelihood(k)).expected(1)[2]),
-            counting=negative_intervals(counting_margin, GRID),
+            counting=negative_intervals(counting_margin, self._grid),
             observed=observed,
         )
 
@@ -72,22 +72,25 @@ class KappaModel:
         cl = self._settings.cl
 
         def curve(limit_on_mu: Callable[[float], float | None]) -> tuple[float | None, ...]:
-            return tuple(_on_cross_section(limit_on_mu, kappa) for kappa in GRID)
+            return tuple(_on_cross_section(limit_on_mu, kappa) for kappa in self._grid)
 
         observed = None
         if self._counts is not None:
             observed = curve(lambda kappa: self._with_data(kappa).observed_limit(cl))
+        couplings = Couplings(self._likelihood, self._counts, self._settings.scans)
         return KappaScan(
             method=self._method,
-            kappa_lambda=GRID,
-            theory=tuple(map(theory_ratio, GRID)),
-            expected=tuple(map(self._band, GRID)),
+            kappa_lambda=self._grid,
+            theory=tuple(map(theory_ratio, self._grid)),
+            expected=tuple(map(self._band, self._grid)),
             observed=observed,
             stat_only=curve(lambda kappa: self._stat_only(kappa).expected_limit(cl)),
             counting=curve(self._counting_limit),
-            signal_events=tuple(map(self._signal_events, GRID)),
+            signal_events=tuple(map(self._signal_events, self._grid)),
             sparse=sparse,
             allowed=self.allowed(),
+            likelihood=couplings.curves(),
+            plane=couplings.plane(),
         )
 
     def _stat_only(self, kappa: float) -> Cls:

@@ -15,20 +15,6 @@ from ..settings import StatsSettings
 
 #: Those of the paper's Fig. 5.
 _BETAS = (0.0, 0.1, 0.2, 0.3)
-#: From Run 2 to beyond the HL-LHC.
-_LUMINOSITIES_FB = (
-    139.0,
-    200.0,
-    300.0,
-    500.0,
-    750.0,
-    1000.0,
-    1500.0,
-    2000.0,
-    3000.0,
-    4000.0,
-    6000.0,
-)
 _SIGMAS = (2.0, 3.0, 5.0)
 #: What is not reached by here, at over 3,000 times the HL-LHC, is never reached.
 _MAX_LUMINOSITY_FB = 1e7
@@ -40,7 +26,7 @@ def is_sparse(binned: Templates, luminosity_fb: float, settings: StatsSettings) 
 
 
 def _grid(binned: Templates, settings: StatsSettings) -> tuple[tuple[float, ...], tuple[bool, ...]]:
-    grid = tuple(sorted({*_LUMINOSITIES_FB, float(settings.luminosity_fb)}))
+    grid = tuple(sorted({*settings.scans.luminosity_fb, float(settings.luminosity_fb)}))
     return grid, tuple(is_sparse(binned, luminosity_fb, settings) for luminosity_fb in grid)
 
 

@@ -1,10 +1,14 @@
-"""What a scan over points hands on: the patches of a patchset, hypotheses or a setting's values."""
+"""What the scans over points hand on, and the checks of one fit.
+
+Points are the patches of a patchset, signal hypotheses, or the values of a setting.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
-from ..result import Band
+from ..result import Band, BestFit, ClsScan, LikelihoodCurves, Limit, Ranking
 
 #: None where a point has no value for a label, as the SM has no resonance mass.
 Value = int | float | str | None
@@ -82,3 +86,92 @@ class Layout:
     placed: tuple[tuple[tuple[float, ...], Point], ...]
     #: Only with two axes.
     contours: Contours | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    label: str
+    group: str
+    #: After the fit. The error is from the Hessian, and None at a bound.
+    value: float
+    error: float | None
+    #: In units of the error before the fit, and so None for a free factor.
+    pull: float | None
+    constraint: float | None
+
+
+@dataclass(frozen=True)
+class Correlations:
+    names: tuple[str, ...]
+    matrix: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class GroupError:
+    """What a group adds in quadrature to the error of μ."""
+
+    group: str
+    parameters: int
+    #: None where the total has no lower error.
+    down: float | None
+    up: float
+
+
+@dataclass(frozen=True)
+class ChannelYields:
+    name: str
+    #: After the fit, by sample.
+    backgrounds: dict[str, tuple[float, ...]]
+    signals: dict[str, tuple[float, ...]]
+    total: tuple[float, ...]
+    #: From the covariance matrix, to first order.
+    total_error: tuple[float, ...]
+    #: Before the fit, with μ = 1.
+    prefit_background: tuple[float, ...]
+    prefit_signal: tuple[float, ...]
+    #: None for Asimov data.
+    data: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class GoodnessOfFit:
+    #: −2 ln of the likelihood over that of a model which fits every bin exactly.
+    statistic: float
+    #: Bins less free factors, μ among them.
+    degrees_of_freedom: int
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Of the fit in which μ is free."""
+
+    #: "asimov" is the background plus the signal at μ = 1.
+    fitted_to: Literal["asimov", "injected", "data"]
+    best_fit: BestFit
+    curves: LikelihoodCurves
+    #: All that are not fixed, μ first.
+    parameters: tuple[Parameter, ...]
+    #: Of μ and the parameters with the strongest correlations, strongest first.
+    correlations: Correlations
+    #: Largest first.
+    groups: tuple[GroupError, ...]
+    #: All constrained nuisances together, and the error that is left without them.
+    systematic: GroupError
+    statistical: GroupError
+    channels: tuple[ChannelYields, ...]
+    #: None without recorded data, or without a degree of freedom.
+    goodness_of_fit: GoodnessOfFit | None
+    notes: tuple[str, ...]
+    format: int = 1
+
+
+@dataclass(frozen=True)
+class WorkspaceScan:
+    """All that `scan --workspace` finds for one signal."""
+
+    limit: Limit
+    cls: ClsScan
+    ranking: Ranking
+    diagnostics: Diagnostics

@@ -16,7 +16,7 @@ from hh_analysis.stats.result import Scans
 from hh_analysis.stats.scans import scan
 from hh_analysis.stats.scans.intervals import negative_intervals
 from hh_analysis.stats.sensitivity import sensitivity
-from hh_analysis.stats.settings import StatsSettings
+from hh_analysis.stats.settings import ScanGrids, StatsSettings
 from tests.stats.synthetic import dataset, events
 from tests.stats.workspaces import stock_model
 
@@ -132,11 +132,12 @@ def test_two_couplings_give_a_reason_instead_of_a_scan(scores, inference):
 
 
 @pytest.mark.usefixtures("short_bootstrap")
-def test_an_injected_signal_stays_allowed_and_pulls_nothing(scores, monkeypatch):
-    monkeypatch.setattr("hh_analysis.stats.scans.kappa.GRID", (-10.0, 1.0, 20.0))
-    settings = replace(DEFAULT, inject=4.0)
+def test_an_injected_signal_stays_allowed_and_pulls_nothing(scores):
+    grids = ScanGrids((100.0, 200.0), kappa_lambda=(-10.0, 1.0, 20.0), kappa_t=(1.0, 1.5))
+    settings = replace(DEFAULT, inject=4.0, scans=grids)
     inference = infer(scores, settings)
     result = scan(scores, inference, settings)
+    assert result.luminosity.luminosity_fb == (100, 200, 3000)
     assert result.ranking.best_fit.mu == pytest.approx(4, abs=1e-3)
     assert max(abs(nuisance.pull) for nuisance in result.ranking.nuisances) < 1e-3
     assert result.kappa.observed[1] == pytest.approx(inference.limit.observed, rel=0.002)

@@ -15,6 +15,7 @@ from ..errors import WorkflowError
 from .options import FILE, given, take, take_executor, together
 
 if TYPE_CHECKING:
+    from ...stats.result import Limit
     from ...stats.scans.result import PointScan
     from ...stats.settings import StatsSettings
     from ..executors import Executor
@@ -107,10 +108,18 @@ def _publishing(request: _Request, *names: str) -> Iterator[Path]:
         say(f"This replaces an analysis' results in {folder.path}. Its command restores them.")
 
 
-def _limit(request: _Request, executor: Executor) -> None:
-    from ...stats.limits import workspace_limit
+def _show_and_write(limit: Limit, folder: Path) -> None:
     from .. import terminal
     from ..publishing.outputs import write_limit
+
+    terminal.say(f"Measurement: {limit.measurement}")
+    terminal.show_notes(asdict(limit))
+    terminal.show_limit(asdict(limit))
+    write_limit(folder, limit)
+
+
+def _limit(request: _Request, executor: Executor) -> None:
+    from ...stats.limits import workspace_limit
 
     with _publishing(request, "limit.json") as made:
         limit = workspace_limit(
@@ -123,14 +132,50 @@ def _limit(request: _Request, executor: Executor) -> None:
             map_jobs=executor.map,
             point=request.point,
         )
-        terminal.say(f"Measurement: {limit.measurement}")
-        terminal.show_notes(asdict(limit))
-        terminal.show_limit(asdict(limit))
-        write_limit(made, limit)
+        _show_and_write(limit, made)
 
 
 def _scan_one(request: _Request, executor: Executor) -> None:
-    raise click.UsageError("scan --workspace needs --patchset.")
+    from ...report.wording import FITTED_TO, fitted_mu
+    from ...report.workspace_page import write_workspace_page
+    from ...stats.engine.loading import read_workspace
+    from ...stats.errors import StatsError
+    from ...stats.scans.workspace import scan_workspace
+    from ..publishing.outputs import write_json
+    from ..terminal import announce, say, show_notes
+
+    files, settings = [*request.workspace, *request.patches], request.settings
+    with _publishing(
+        request, "limit.json", "scans.json", "diagnostics.json", "report.html"
+    ) as made:
+        spec = read_workspace(
+            request.workspace, request.patches, request.measurement, request.point
+        )
+        announce("scan")
+        try:
+            scan = scan_workspace(
+                spec,
+                cl=settings.cl,
+                measurement=request.measurement,
+                toys=settings.toys,
+                seed=settings.seed,
+                map_jobs=executor.map,
+            )
+        except StatsError as error:
+            raise StatsError(f"{' + '.join(map(str, files))}: {error}") from error
+        _show_and_write(scan.limit, made)
+        checks = scan.diagnostics
+        say(f"Fit to {FITTED_TO[checks.fitted_to]}: {fitted_mu(checks.best_fit)}")
+        if checks.goodness_of_fit:
+            say(f"Goodness of fit: p = {checks.goodness_of_fit.p_value:.3g}")
+        show_notes(vars(checks))
+        write_json(made / "scans.json", {"cls": scan.cls, "ranking": scan.ranking, "format": 1})
+        write_json(made / "diagnostics.json", checks)
+        source = " + ".join(path.name for path in files) + (
+            f": {request.point}" if request.point else ""
+        )
+        write_workspace_page(scan, source, made)
+    say(f"Results: {request.output / 'report.html'}")
 
 
 def _scan_points(request: _Request, executor: Executor) -> None:

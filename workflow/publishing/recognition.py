@@ -18,19 +18,34 @@ _JSON_KEYS = {
     "results.json": "preset auc significance limit working_point",
     "inference.json": "luminosity_fb beta signal_process observations workspace",
     "scans.json": "cls luminosity discovery kappa why_no_kappa ranking",
+    "points.json": "labels points cl injected format",
+    "contours.json": "labels observed expected cl format",
+    "diagnostics.json": "fitted_to best_fit curves parameters correlations",
 }
+#: `scan --workspace` has only these scans.
+_WORKSPACE_SCANS = ["cls", "ranking", "format"]
 _YIELDS = "yields_(all|different_flavour|same_flavour)"
-_SCAN_FIGURES = r"figures/(cls|limit_vs_luminosity|limit_vs_kappa|discovery|ranking)\.(pdf|png)"
+_SCAN_FIGURES = (
+    "figures/(cls|limit_vs_luminosity|limit_vs_kappa|discovery|ranking|likelihood_(mu|kappa)"
+    r"|kappa_plane|pulls|correlations|postfit_\d+)\.(pdf|png)"
+)
+#: By the file that they are written with.
+_POINT_FILES = {
+    "points.json": ("points.csv", "figures/points.pdf", "figures/points.png"),
+    "contours.json": ("contours.csv",),
+}
 _REPORT_FILES = (
     "figures/(event_graph|n_minus_1_(b_jet_pt|second_lepton_pt|met|dr_ll|dr_bb|m_ll|m_bb)"
     "|training_loss|overtraining|score_fractions|roc|significance_vs_score|score_distribution"
     rf"|{_YIELDS})\.(pdf|png)"
     "|tables/(headline|paper_limits|limit|luminosity_needed|ranking|kappa_intervals|toys|cutflow"
-    rf"|table_1|config|versions|inputs|event_nodes|event_edges|{_YIELDS})\.(csv|tex)"
+    "|(mu|kappa_likelihood)_intervals|uncertainty_groups|parameters|correlations|postfit_yields"
+    rf"|points|table_1|config|versions|inputs|event_nodes|event_edges|{_YIELDS})\.(csv|tex)"
 )
 #: What every such file of ours shows: a PDF has no date, and a PNG has 130 dots per inch.
 _MARKS = {
-    ".html": rb"<!DOCTYPE html>\n.*<title>Higgs pairs in bbWW\*</title>.*<h1>Higgs pairs in",
+    ".html": rb"<!DOCTYPE html>\n.*<title>(Higgs pairs in bbWW\*|Fit of a pyhf workspace)"
+    rb"</title>.*<h1>(Higgs pairs in|Fit of)",
     ".pdf": rb"%PDF(?!.*/CreationDate).*/Producer \(Matplotlib",
     ".png": rb"\x89PNG.{,60}Matplotlib.{,80}pHYs\x00\x00\x13\xfe",
     ".tex": rb"% [^\n]*\n\\begin\{tabular\}.*\\end\{tabular\}\n\Z",
@@ -76,6 +91,8 @@ def recognised_outputs(folder: Path) -> Iterator[str]:
         document = _document(folder / name)
         if list(document)[: len(keys.split())] == keys.split():
             found[name] = document
+    if "diagnostics.json" in found and list(_document(folder / "scans.json")) == _WORKSPACE_SCANS:
+        found["scans.json"] = {}
     yield from found
 
     def cached(name: str) -> list[bytes]:
@@ -93,6 +110,8 @@ def recognised_outputs(folder: Path) -> Iterator[str]:
         yield "histograms.root"
     if "training.json" in found and is_marked("model.safetensors"):
         yield "model.safetensors"
+    for document_name in found.keys() & _POINT_FILES.keys():
+        yield from filter(is_marked, _POINT_FILES[document_name])
     workspace = folder / "workspace.json"
     if "inference.json" in found and (
         _document(workspace) == found["inference.json"]["workspace"]

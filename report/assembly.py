@@ -1,0 +1,48 @@
+"""What all pages share: their figures and tables as files, and filling in a template."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from . import wording
+from .figures import canvas
+from .tables.latex import to_latex
+from .tables.table import Table, cell_text, to_csv
+
+
+def write_figures(figures: Iterable[tuple[str, Figure]], folder: Path) -> None:
+    """Pass a generator, so that each figure is made in the shared style."""
+    with canvas.hep_style():
+        for name, figure in figures:
+            canvas.save(figure, folder, name)
+
+
+def write_tables(tables: Iterable[Table], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for table in tables:
+        (folder / f"{table.name}.csv").write_bytes(to_csv(table).encode())
+        (folder / f"{table.name}.tex").write_bytes(to_latex(table).encode())
+
+
+def pictures_in(folder: Path) -> dict[str, bytes]:
+    return {path.stem: path.read_bytes() for path in folder.glob("*.png")}
+
+
+def fill_template(name: str, pictures: Mapping[str, bytes], **values: Any) -> str:
+    """`pictures` holds each figure's PNG, by name."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["cell"] = cell_text
+    encoded = {name: base64.b64encode(png).decode() for name, png in pictures.items()}
+    return environment.get_template(name).render(pictures=encoded, words=wording, **values)

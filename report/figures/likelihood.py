@@ -1,0 +1,80 @@
+"""−2 Δln L against one parameter, and its contours in the plane of κλ and κt."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from scipy.interpolate import PchipInterpolator, RectBivariateSpline
+from scipy.special import chdtri, erfc
+
+from ...stats.result import CouplingPlane, LikelihoodCurves
+from ..wording import RESULT_LABELS
+from . import canvas
+from .canvas import BLUE, GREY, ONE_SIGMA, STANDARD_MODEL, TWO_SIGMA, Entry, Style, key
+
+_RISE = r"$-2\,\Delta\ln L$"
+#: The probability outside each interval.
+_OUTSIDE = {"68%": erfc(0.5**0.5), "95%": 0.05}
+_HIGHEST = 8.5
+_SMOOTH_POINTS = 301
+
+
+def likelihood_curves(
+    curves: LikelihoodCurves, x_label: str, fitted_to: str, nominal: str
+) -> Figure:
+    """`nominal` names the mark at 1."""
+    figure, axes = canvas.new_axes(x_label, _RISE)
+    entries: list[Entry] = []
+    visible = []
+    for curve, colour, dashes, label in (
+        (curves.fitted, "black", "-", RESULT_LABELS.get(fitted_to, "Expected")),
+        (curves.stat_only, GREY, ":", "Statistics only"),
+        (curves.expected, BLUE, "--", "Expected"),
+    ):
+        if curve is not None:
+            x = np.union1d(
+                curve.values, np.linspace(curve.values[0], curve.values[-1], _SMOOTH_POINTS)
+            )
+            rise = PchipInterpolator(curve.values, curve.rise)(x)
+            shown = np.where(rise < _HIGHEST, rise, np.nan)
+            entries.append((axes.plot(x, shown, color=colour, linestyle=dashes)[0], label))
+            visible += x[rise < _HIGHEST].tolist()
+    for name, outside in _OUTSIDE.items():
+        level = chdtri(1, outside)
+        axes.axhline(level, color=GREY, linewidth=0.7)
+        place: Style = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "bottom"}
+        axes.text(0.975, level, name, size=11, color=GREY, **place)
+    low, high = min(visible), max(visible)
+    low, high = low - 0.03 * (high - low), high + 0.08 * (high - low)
+    if low < 1 < high:
+        entries.append((axes.plot(1, 0, clip_on=False, **STANDARD_MODEL)[0], nominal))
+    axes.set_xlim(low, high)
+    canvas.legend_above(axes, entries, 0, _HIGHEST)
+    return figure
+
+
+def coupling_plane(plane: CouplingPlane, fitted_to: str) -> Figure:
+    figure, axes = canvas.new_axes(r"$\kappa_\lambda$", r"$\kappa_t$")
+    columns, rows = plane.kappa_lambda, plane.kappa_t
+    x, y = (np.linspace(grid[0], grid[-1], _SMOOTH_POINTS) for grid in (columns, rows))
+    # The rise goes with the square of the signal, and a spline follows its root better.
+    degrees = {"kx": min(3, len(rows) - 1), "ky": min(3, len(columns) - 1)}
+    height = RectBivariateSpline(rows, columns, np.sqrt(np.add(plane.rise, 1)), **degrees)(y, x)
+    levels = [np.sqrt(chdtri(2, outside) + 1) for outside in _OUTSIDE.values()]
+    colours = ONE_SIGMA, TWO_SIGMA
+    axes.contourf(x, y, height, [min(height.min(), 0) - 1, *levels], colors=colours)
+    kind = RESULT_LABELS.get(fitted_to, "Expected")
+    entries: list[Entry] = [
+        (Patch(color=colour), f"{kind}, {name}")
+        for colour, name in zip(colours, _OUTSIDE, strict=True)
+    ]
+    entries.append((axes.plot(1, 1, **STANDARD_MODEL)[0], "SM"))
+    if fitted_to != "asimov":
+        axes.plot(*plane.best, "+", color="black", markersize=10, zorder=6)
+        entries.append((key(marker="+", markersize=10, linestyle=""), "Best fit"))
+    axes.set_xlim(x[0], x[-1])
+    canvas.legend_above(axes, entries, y[0], y[-1])
+    axes.axhline(y[-1], color="black", linewidth=0.8)
+    axes.set_yticks([tick for tick in axes.get_yticks() if y[0] <= tick <= y[-1]])
+    return figure

@@ -1,0 +1,100 @@
+"""A label in words and a group for each parameter of a workspace."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ..engine.documents import Spec
+
+MC, FREE, OTHER = "MC statistics", "Free factors", "Other"
+_BETA, _DETECTOR, _THEORY = "Background uncertainty β", "Detector", "Cross sections"
+_MAX_PREFIX_GROUPS = 8
+#: The names that our own model gives, with their label and group.
+_KNOWN = (
+    ("beta_normalisation", "β, all background", _BETA),
+    ("beta_extrapolation", "β, above the working point", _BETA),
+    (r"beta_(.+)_(\d+)", r"β, \1 bin \2", _BETA),
+    ("xsec_(.+)", r"Cross section of \1", _THEORY),
+    ("signal_theory", "Signal cross section", _THEORY),
+    ("lumi(nosity)?", "Luminosity", "Luminosity"),
+    ("jes", "Jet energy scale", _DETECTOR),
+    ("btag", "b tagging", _DETECTOR),
+)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    label: str
+    group: str
+
+
+@dataclass(frozen=True)
+class _Use:
+    """Of a modifier, by one sample in one channel."""
+
+    kind: str
+    channel: str
+    sample: str
+    bins: int
+    is_signal: bool
+
+
+def is_signal(sample: Spec, poi: str) -> bool:
+    return any(modifier["name"] == poi for modifier in sample["modifiers"])
+
+
+def _of_one_bin(name: str, index: int, uses: Sequence[_Use]) -> Meaning:
+    kind, sizes = uses[0].kind, {use.channel: use.bins for use in uses}
+    if kind == "shapefactor":
+        return Meaning(f"Free factor {name}, bin {index}", FREE)
+    place = f"{uses[0].channel} bin {index}" if len(sizes) == 1 else f"{name}[{index}]"
+    if kind == "shapesys" and not name.startswith("mc_"):
+        return Meaning(f"Bin error of {uses[0].sample}, {place}", "Bin-by-bin errors")
+    signal = {use.is_signal for use in uses}
+    what = (
+        "MC error" if len(signal) > 1 else f"{'Signal' if signal.pop() else 'Background'} MC error"
+    )
+    return Meaning(f"{what}, {place}", MC)
+
+
+def _of_all_bins(name: str, kinds: Collection[str]) -> Meaning | None:
+    if "normfactor" in kinds:
+        return Meaning(f"Free factor {name}", FREE)
+    for pattern, label, group in _KNOWN:
+        if match := re.fullmatch(pattern, name):
+            return Meaning(match.expand(label), group)
+    return None
+
+
+def meanings_of(spec: Spec, names: Sequence[str], poi: str) -> list[Meaning]:
+    """One for each name. Unknown names are grouped by their first word, as in `JET_JER`."""
+    uses = defaultdict(list)
+    for channel in spec["channels"]:
+        for sample in channel["samples"]:
+            where = channel["name"], sample["name"], len(sample["data"]), is_signal(sample, poi)
+            for modifier in sample["modifiers"]:
+                uses[modifier["name"]].append(_Use(modifier["type"], *where))
+
+    meanings: dict[str, Meaning] = {}
+    unknown = {}
+    for name in names:
+        if name == poi:
+            meanings[name] = Meaning("μ", FREE)
+        elif name not in uses:
+            stem, _, index = name.removesuffix("]").rpartition("[")
+            meanings[name] = _of_one_bin(stem, int(index), uses[stem])
+        elif meaning := _of_all_bins(name, {use.kind for use in uses[name]}):
+            meanings[name] = meaning
+        else:
+            label = name.removeprefix("alpha_") or name
+            unknown[name] = Meaning(label, re.split(r"[_\s-]", label)[0])
+    counted = Counter(meaning.group for meaning in unknown.values() if meaning.group)
+    shared = {word for word, count in counted.most_common(_MAX_PREFIX_GROUPS) if count > 1}
+    for name, meaning in unknown.items():
+        meanings[name] = replace(
+            meaning, group=f"{meaning.group}…" if meaning.group in shared else OTHER
+        )
+    return [meanings[name] for name in names]
