@@ -143,10 +143,12 @@ def test_kappa_scan_with_gaps_and_an_open_interval(blind):
     )
     figure = scan_figures.limit_against_kappa(scan, blind.inference)
     figure.draw_without_rendering()
-    limits, strip = figure.axes
-    ((_, median),) = curves(limits, linestyle="--")
-    assert np.isnan(median[0])
-    assert median[1:] == [band[2] for band in scan.expected[1:]]
+    limits, strip, in_fb = figure.axes
+    ((x, median),) = curves(limits, linestyle="--")
+    assert np.isnan(median).tolist() == [each < scan.kappa_lambda[1] for each in x]
+    at_fits = [median[x.index(each)] for each in scan.kappa_lambda[1:]]
+    assert at_fits == pytest.approx([band[2] for band in scan.expected[1:]])
+    assert np.divide(in_fb.get_ylim(), limits.get_ylim()) == pytest.approx([40.7, 40.7])
     assert curves(strip, marker=">") == [[[20], [0]]]
     assert [[-3, 11.5], [3, 3]] in curves(strip, marker="None")
 
