@@ -19,7 +19,7 @@ _KNOWN = (
     (r"beta_(.+)_(\d+)", r"β, \1 bin \2", _BETA),
     ("xsec_(.+)", r"Cross section of \1", _THEORY),
     ("signal_theory", "Signal cross section", _THEORY),
-    ("lumi(nosity)?", "Luminosity", "Luminosity"),
+    ("[Ll]umi(nosity)?", "Luminosity", "Luminosity"),
     ("jes", "Jet energy scale", _DETECTOR),
     ("btag", "b tagging", _DETECTOR),
 )
@@ -90,7 +90,7 @@ def meanings_of(spec: Spec, names: Sequence[str], poi: str) -> list[Meaning]:
             meanings[name] = meaning
         else:
             label = name.removeprefix("alpha_") or name
-            unknown[name] = Meaning(label, re.split(r"[_\s-]", label)[0])
+            unknown[name] = Meaning(label, re.split(r"[_\s]", label)[0])
     counted = Counter(meaning.group for meaning in unknown.values() if meaning.group)
     shared = {word for word, count in counted.most_common(_MAX_PREFIX_GROUPS) if count > 1}
     for name, meaning in unknown.items():
