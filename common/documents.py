@@ -26,11 +26,11 @@ _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_DEPTH}}}")
 
 
 def is_too_deep(document: Any) -> bool:
-    level = [document]
+    level, nested = [document], (dict, list)
     for _ in range(MAX_DEPTH):
-        tables = (each for each in level if isinstance(each, dict | list))
+        tables = (each for each in level if isinstance(each, nested))
         level = [item for t in tables for item in (t.values() if isinstance(t, dict) else t)]
-    return any(isinstance(each, dict | list) for each in level)
+    return any(isinstance(each, nested) for each in level)
 
 
 def read_document(path: Path, parse: Callable[[str], Any], max_megabytes: int) -> Any:

@@ -62,7 +62,7 @@ class Arrow:
     def __matmul__(self, vector: Floats) -> Floats:
         shared, local = vector[self.layout.shared], self.layout.take_local(vector)
         return self.layout.join(
-            self.shared @ shared + np.tensordot(local, self.cross, 2),
+            self.shared @ shared + local.ravel() @ self.cross.reshape(-1, len(shared)),
             self.cross @ shared + (self.local * local).sum(axis=1),
         )
 

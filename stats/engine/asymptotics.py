@@ -7,11 +7,12 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
+from ..arrays import Floats
 from ..errors import NoLimitError, StatsError
 from ..result import Band, Limit
-from .fit import Fit, fit
+from .fit import Fit, fit, within_bounds
 from .likelihood import Data, Likelihood
 from .roots import solve_rising
 
@@ -19,6 +20,10 @@ from .roots import solve_rising
 _SEARCH_RANGE = 1e6
 #: As a fraction of the way from the best fit: two μ this close have the same low minima.
 _NEAR = 0.1
+#: And this close, the parabola through one fit gives −ln L to about a part in 10⁷.
+_EXTRAPOLATED = 0.005
+#: A smaller difference in −ln L is rounding.
+_LOWER = 1e-6
 
 
 def band(at_sigma: Callable[[float], float]) -> Band:
@@ -33,9 +38,19 @@ class Profile:
         if best is None:
             null = fit(likelihood, data, [likelihood.with_poi(0)], hold=likelihood.poi)
             start = likelihood.with_poi(likelihood.poi_scale(), null.parameters)
-            best = min(null, fit(likelihood, data, [start]), key=lambda found: found.nll)
-        self.best = best
+            best = fit(likelihood, data, [start])
+            if null.nll < best.nll - _LOWER:
+                best = fit(likelihood, data, [null.parameters, best.parameters])
+            self._restart(best, best.rivals)
+        else:
+            self._restart(best, None)
+
+    def _restart(self, best: Fit, rivals: tuple[Floats, ...] | None) -> None:
+        """`rivals` are the other minima of the free fit, if they have been searched for."""
+        self.best, self._rivals = best, rivals
         self._fits = {self.best_mu: best}
+        #: Those that were fitted and not extrapolated, and those of them with a search.
+        self._made = dict(self._fits)
         self._searched: dict[float, Fit] = {}
 
     @property
@@ -48,16 +63,44 @@ class Profile:
         return self._fits[mu]
 
     def _fit(self, mu: float) -> Fit:
-        likelihood = self.likelihood
-        for known, found in self._searched.items():
-            if abs(mu - known) < _NEAR * abs(known - self.best_mu):
-                starts = [likelihood.with_poi(mu, at) for at in (found.parameters, *found.rivals)]
-                return fit(likelihood, self.data, starts, hold=likelihood.poi, search=False)
-        # Two starts, where they differ, guard against local minima of any kind.
-        nominal, fitted = likelihood.with_poi(mu), likelihood.with_poi(mu, self.best.parameters)
-        starts = [nominal] if np.array_equal(nominal, fitted) else [nominal, fitted]
-        self._searched[mu] = fit(likelihood, self.data, starts, hold=likelihood.poi)
-        return self._searched[mu]
+        likelihood, best_mu = self.likelihood, self.best_mu
+        closest = min(self._made, key=lambda known: abs(mu - known))
+        found, shift = self._made[closest], mu - closest
+        start = likelihood.with_poi(mu, found.parameters)
+        near = [
+            searched
+            for known, searched in self._searched.items()
+            if abs(mu - known) < _NEAR * abs(known - best_mu)
+        ]
+        if trend := found.trend:
+            target = likelihood.with_poi(mu, found.parameters + shift * trend.drift)
+            start = likelihood.with_poi(mu, within_bounds(likelihood, found.parameters, target))
+            close = abs(shift) < _EXTRAPOLATED * abs(closest - best_mu)
+            if near and close and not found.rivals and np.array_equal(start, target):
+                return Fit(start, found.nll + shift * (trend.slope + shift * trend.curvature / 2))
+        if near:
+            others = near[0].rivals
+            if others and found is not near[0]:
+                others += (near[0].parameters,)
+            starts = [start, *(likelihood.with_poi(mu, other) for other in others)]
+        else:
+            # Two starts, where they differ, guard against local minima of any kind.
+            nominal = likelihood.with_poi(mu)
+            starts = [start] if np.array_equal(start, nominal) else [start, nominal]
+        self._made[mu] = fit(likelihood, self.data, starts, hold=likelihood.poi, search=not near)
+        if not near:
+            self._searched[mu] = self._made[mu]
+        return self._made[mu]
+
+    def guess(self, distance: float) -> float | None:
+        """The μ at this distance above the best fit, by a power law from the closest fit."""
+        above = [mu for mu in self._made if mu > self.best_mu and self.distance(mu) > 0]
+        if not above:
+            return None
+        mu = min(above, key=lambda known: abs(self.distance(known) - distance))
+        reached, trend, way = self.distance(mu), self._made[mu].trend, mu - self.best_mu
+        power = trend.slope * way / reached**2 if trend else 1
+        return self.best_mu + way * (distance / reached) ** (1 / min(max(power, 0.5), 2))
 
     def distance(self, mu: float) -> float:
         """√(−2 Δln L) between μ and the best fit."""
@@ -67,20 +110,20 @@ class Profile:
         """√q̃μ: an excess does not count against μ."""
         return self.distance(mu) if mu > self.best_mu else 0.0
 
-    @cached_property
+    @property
     def rival_mus(self) -> list[float]:
         """Where −ln L has other low minima, rising. Such a μ may be allowed above excluded ones."""
-        rivals = fit(self.likelihood, self.data, [self.best.parameters]).rivals
-        return sorted(float(parameters[self.likelihood.poi]) for parameters in rivals)
+        if self._rivals is None:
+            self._rivals = fit(self.likelihood, self.data, [self.best.parameters]).rivals
+        return sorted(float(parameters[self.likelihood.poi]) for parameters in self._rivals)
 
     def improve(self) -> bool:
         """Refit from any point that has turned out lower than the best fit; say if one has."""
         lowest = min(self._fits.values(), key=lambda found: found.nll)
-        if lowest.nll > self.best.nll - 1e-6:
+        if lowest.nll > self.best.nll - _LOWER:
             return False
-        self.best = fit(self.likelihood, self.data, [lowest.parameters])
-        self._fits, self._searched = {self.best_mu: self.best}, {}
-        vars(self).pop("rival_mus", None)
+        best = fit(self.likelihood, self.data, [lowest.parameters])
+        self._restart(best, best.rivals)
         return True
 
 
@@ -124,19 +167,36 @@ class Cls:
     def expected_limit(self, cl: float, sigma: float = 0) -> float:
         # Every band is a level of the same Asimov curve.
         level = sigma - float(ndtri((1 - cl) * ndtr(sigma)))
-        return self._highest(self.asimov, self.asimov.sqrt_q, level, guess=level * self._scale)
+        guess = self.asimov.guess(level) or level * self._scale
+        return self._highest(self.asimov, self.asimov.sqrt_q, level, guess=guess)
 
     def observed_limit(self, cl: float) -> float | None:
         if self.profile is None:
             return None
-        guess = self.profile.best_mu + 2 * self._scale
+        guess = self.profile.best_mu + (self.asimov.guess(2) or 2 * self._scale)
+
+        def significance(log_cls: float) -> float:
+            """Nearly proportional to μ, which is what the search assumes at first."""
+            return -float(ndtri_exp(log_cls - math.log(2)))
+
+        level = significance(math.log(1 - cl))
         return self._highest(
-            self.profile, lambda mu: -self.log_observed(mu), -math.log(1 - cl), guess=guess
+            self.profile, lambda mu: significance(self.log_observed(mu)), level, guess=guess
         )
 
-    def limit(self, cl: float, *, observed: bool = True) -> Limit:
-        expected = band(lambda sigma: self.expected_limit(cl, sigma))
-        return Limit(cl, expected, self.observed_limit(cl) if observed else None)
+    def limit(
+        self, cl: float, *, observed: bool = True, after_each: Callable[[], None] = lambda: None
+    ) -> Limit:
+        """`after_each` is called six times, also without an observed limit."""
+
+        def expected_limit(sigma: float) -> float:
+            found = self.expected_limit(cl, sigma)
+            after_each()
+            return found
+
+        limit = Limit(cl, band(expected_limit), self.observed_limit(cl) if observed else None)
+        after_each()
+        return limit
 
     def deciding_fits(self, limit: Limit) -> list[Fit]:
         fits = [self.asimov.best, *map(self.asimov.at, limit.expected)]

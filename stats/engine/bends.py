@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -25,7 +26,11 @@ _OVERSHOOT = 0.8
 _RESIDUAL_CHANGE = 2.0
 #: Up to this many corners, every choice of sides is tried.
 _EXHAUSTIVE = 6
+#: More corners than this are searched in groups, since the work grows with the fourth power.
+_GROUP = 24
 _ITERATIONS = 8
+#: A descent that gains less in a step has ended.
+_SETTLED = 1e-3
 _STEP_LENGTHS = np.array([1, 0.4, 0.1, 0])
 #: The estimate is rough, so a minimum that seems this much higher is still fitted.
 _MARGIN = 3.0
@@ -46,10 +51,14 @@ class _Estimate:
     pull: Floats
     precision: Floats
 
+    @cached_property
+    def _tangent(self) -> Floats:
+        return smooth_abs(self.alpha)[:2]
+
     def _turns(self, alphas: Floats) -> Floats:
         """What `smooth_abs` adds to its tangent at `alpha`, with two derivatives."""
         turns = smooth_abs(alphas.ravel()).reshape(3, *alphas.shape)
-        value, slope, _ = smooth_abs(self.alpha)
+        value, slope = self._tangent
         turns[0] -= value + slope * (alphas - self.alpha)
         turns[1] -= slope
         return turns
@@ -66,8 +75,8 @@ class _Estimate:
         )
         return terms.sum(axis=-1)
 
-    def descend(self, alphas: Floats, lower: Floats, upper: Floats) -> Floats:
-        """One Gauss–Newton step from each row."""
+    def descend(self, alphas: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """One Gauss–Newton step from each row, and the heights after it."""
         (turn, rate, bend), offset = self.offsets(alphas)
         force, identity = offset @ self.precision, np.eye(len(self.alpha))
         by_turn = self.slope + turn @ self.curvature - force @ self.pull
@@ -77,7 +86,33 @@ class _Estimate:
         hessian += identity * (np.maximum(by_turn * bend, 0) + 1e-6)[:, None]
         step = np.linalg.solve(hessian, -(force + by_turn * rate)[..., None])[..., 0]
         trials = np.clip(alphas + _STEP_LENGTHS[:, None, None] * step, lower, upper)
-        return trials[self(trials).argmin(axis=0), np.arange(len(alphas))]
+        heights = self(trials)
+        return trials[heights.argmin(axis=0), np.arange(len(alphas))], heights.min(axis=0)
+
+    def other_minima(self, lower: Floats, upper: Floats, same: Floats) -> list[Floats]:
+        """The low ones, lowest first. They differ from each other by `same` in some α."""
+        alphas = _starting_points(self.alpha)
+        heights, active = np.full(len(alphas), np.inf), np.arange(len(alphas))
+        for _ in range(_ITERATIONS):
+            before = heights[active]
+            alphas[active], heights[active] = self.descend(alphas[active], lower, upper)
+            away = (np.abs(alphas[active] - self.alpha) > same).any(axis=1)
+            if not len(active := active[away & (heights[active] < before - _SETTLED)]):
+                break
+        left = alphas[np.argsort(heights)[: np.sum(heights < _MARGIN)]]
+        found = [self.alpha]
+        while len(found) <= _MAX_STARTS:
+            if not len(left := left[(np.abs(left - found[-1]) > same).any(axis=1)]):
+                break
+            found.append(left[0])
+        return found[1:]
+
+
+@cache
+def _sides(size: int) -> Floats:
+    if size <= _EXHAUSTIVE:
+        return np.array(list(itertools.product((-1.0, 1.0), repeat=size)))
+    return np.random.default_rng(0).choice([-1.0, 1.0], (2**_EXHAUSTIVE, size))
 
 
 def _starting_points(alpha: Floats) -> Floats:
@@ -86,15 +121,11 @@ def _starting_points(alpha: Floats) -> Floats:
     # `smooth_abs` overshoots before it straightens, which can part two minima on one side.
     same_side = side * np.where(np.abs(alpha) < _OVERSHOOT, 2 * _OVERSHOOT, _OVERSHOOT / 2)
     alone = [np.where(np.eye(size, dtype=bool), moved, alpha) for moved in (-side, same_side)]
-    if size <= _EXHAUSTIVE:
-        sides = np.array(list(itertools.product((-1.0, 1.0), repeat=size)))
-    else:
-        sides = np.random.default_rng(0).choice([-1.0, 1.0], (2**_EXHAUSTIVE, size))
-    return np.vstack([*alone, sides])
+    return np.vstack([*alone, _sides(size)])
 
 
 def rival_starts(likelihood: Likelihood, minimum: Evaluation, free: Mask) -> list[Floats]:
-    """Points near the other minima that may be lower than this one, the likeliest first."""
+    """Points near the other minima that may be lower than this one."""
     bent: Indices = likelihood.rates.bent.parameters
     if not free[bent].any():
         return []
@@ -113,32 +144,21 @@ def rival_starts(likelihood: Likelihood, minimum: Evaluation, free: Mask) -> lis
     visible = curvature.diagonal() + response[bent].diagonal() ** 2 / covariance[bent].diagonal()
     change = _RESIDUAL_CHANGE * np.sqrt(np.abs(visible))
     worst = np.max(np.abs(_CURVATURES) * change - _CURVATURES * slope, axis=0)
-    sharp = worst > likelihood.precision[bent]
-    if not sharp.any():
-        return []
-    bent = bent[sharp]
-    covariance, response = covariance[:, sharp], response[:, sharp]
-    estimate = _Estimate(
-        minimum.parameters[bent],
-        slope[sharp],
-        curvature[sharp][:, sharp],
-        response[bent],
-        np.linalg.pinv(covariance[bent], hermitian=True),
-    )
+    sharp = np.flatnonzero(worst > likelihood.precision[bent])
+    if len(sharp) > _GROUP:
+        sharp = sharp[np.argsort(-worst[sharp])]
 
-    alphas = _starting_points(estimate.alpha)
-    for _ in range(_ITERATIONS):
-        alphas = estimate.descend(alphas, likelihood.lower[bent], likelihood.upper[bent])
-    heights = estimate(alphas)
-    known = [estimate.alpha]
-    starts: list[Floats] = []
-    same = _SAME * np.sqrt(covariance[bent].diagonal())
-    for alpha in alphas[np.argsort(heights)[: np.sum(heights < _MARGIN)]]:
-        if len(starts) < _MAX_STARTS and (np.abs(alpha - known) > same).any(axis=1).all():
-            known.append(alpha)
+    starts = []
+    for first in range(0, len(sharp), _GROUP):
+        group = sharp[first : first + _GROUP]
+        own, follow, turned = bent[group], covariance[:, group], response[:, group]
+        precision = np.linalg.pinv(follow[own], hermitian=True)
+        estimate = _Estimate(
+            minimum.parameters[own], slope[group], curvature[group][:, group], turned[own], precision
+        )
+        same = _SAME * np.sqrt(follow[own].diagonal())
+        for alpha in estimate.other_minima(likelihood.lower[own], likelihood.upper[own], same):
             (turn, *_), offset = estimate.offsets(alpha)
-            start = (
-                minimum.parameters + response @ turn + covariance @ (estimate.precision @ offset)
-            )
+            start = minimum.parameters + turned @ turn + follow @ (precision @ offset)
             starts.append(np.clip(start, likelihood.lower, likelihood.upper))
     return starts

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -20,10 +21,26 @@ _RETRIES = 4
 _HALVINGS = 50
 #: A fit has converged when a full step would lower −ln L by less than about this.
 _TOLERANCE = 1e-10
-#: With large counts, rounding can hide a gain of this size from the line search.
+#: With large counts, rounding can hide a gain of this size from the line search. Where −ln L is
+#: smooth, such a step also lands on the minimum, and needs no check.
 _ROUNDING = 1e-6
+#: Within this gain of a minimum, a Newton step shows where it lies.
+_NEARLY_QUADRATIC = 1.0
+#: If that is a known one to within this, in −ln L and in squared standard deviations, it is that.
+_SAME_MINIMUM = 0.02
 #: The matrices are small, and on a busy machine BLAS threads spend their time waiting.
 _THREADS = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Trend:
+    """How a minimum moves with the parameter that was held."""
+
+    #: Of the profiled −ln L.
+    slope: float
+    curvature: float
+    #: The slopes of all parameters.
+    drift: Floats
 
 
 @dataclass(frozen=True)
@@ -32,6 +49,21 @@ class Fit:
     nll: float
     #: The parameters at the other minima that were found.
     rivals: tuple[Floats, ...] = ()
+    #: None unless a parameter was held, and −ln L is smooth and convex in the others.
+    trend: Trend | None = None
+
+
+@dataclass(frozen=True)
+class _End:
+    """Of a descent."""
+
+    #: The last point that was evaluated. `parameters` may be one tiny step further.
+    point: Evaluation
+    parameters: Floats
+    nll: float
+    converged: bool
+    #: Of the Hessian, if −ln L is smooth and convex here.
+    solver: Solver | None = None
 
 
 def fit(
@@ -47,42 +79,50 @@ def fit(
     Without `search`, `starts` must already lie near every minimum that may be the lowest.
     If none converges, the fit is retried from scattered points, and then raises StatsError.
     """
-    free = ~likelihood.fixed
+    free = ~likelihood.fixed & (likelihood.lower < likelihood.upper)
     if hold is not None:
         free[hold] = False
+    ends: list[_End] = []
+
+    def descend(points: Iterable[Floats]) -> list[_End]:
+        for start in points:
+            ends.append(_minimise(likelihood, data, start, free, ends))
+        return _distinct_minima(ends)
+
     with _THREADS.limit(limits=1, user_api="blas"):
-        ends = [_minimise(likelihood, data, start, free) for start in starts]
-        retries = _scattered(likelihood, starts[0], free)
-        while not (minima := [point for point, converged in ends if converged]):
+        minima, retries = descend(starts), _scattered(likelihood, starts[-1], free)
+        while not minima:
             if (start := next(retries, None)) is None:
-                raise _failure(likelihood, data, [point for point, _ in ends], hold)
-            ends.append(_minimise(likelihood, data, start, free))
-        minima = _distinct(minima)
-        if search:
-            minima = _with_rivals(likelihood, data, minima, free)
-    best, *rivals = minima
-    return Fit(best.parameters, best.nll, tuple(point.parameters for point in rivals))
+                raise _failure(likelihood, data, [end.point for end in ends], hold)
+            minima = descend([start])
+        # Search around the lowest minimum, for as long as that finds a lower one.
+        while search and (others := rival_starts(likelihood, (last := minima[0]).point, free)):
+            minima = descend(others)
+            search = minima[0].nll < last.nll - _ROUNDING
+        best, *rivals = minima
+        trend = None if hold is None else _trend(best, hold)
+    return Fit(best.parameters, best.nll, tuple(end.parameters for end in rivals), trend)
 
 
-def _distinct(minima: Sequence[Evaluation]) -> list[Evaluation]:
+def _distinct_minima(ends: Sequence[_End]) -> list[_End]:
     """Lowest first."""
-    kept: list[Evaluation] = []
-    for point in sorted(minima, key=lambda point: point.nll):
-        if not any(np.allclose(point.parameters, k.parameters, 1e-3, 1e-3) for k in kept):
-            kept.append(point)
+    kept: list[_End] = []
+    for end in sorted((end for end in ends if end.converged), key=lambda end: end.nll):
+        margin = 1e-3 * (1 + np.abs(end.parameters))
+        if all((np.abs(end.parameters - other.parameters) > margin).any() for other in kept):
+            kept.append(end)
     return kept
 
 
-def _with_rivals(
-    likelihood: Likelihood, data: Data, minima: list[Evaluation], free: Mask
-) -> list[Evaluation]:
-    """Search around the lowest minimum, for as long as that finds a lower one."""
-    while starts := rival_starts(likelihood, best := minima[0], free):
-        ends = [_minimise(likelihood, data, start, free) for start in starts]
-        minima = _distinct(minima + [point for point, converged in ends if converged])
-        if minima[0].nll > best.nll - _ROUNDING:
-            break
-    return minima
+def _trend(end: _End, hold: int) -> Trend | None:
+    if end.solver is None:
+        return None
+    here, unit = end.point.derivatives, np.zeros_like(end.parameters)
+    unit[hold] = 1
+    coupling = here.sparse_hessian @ unit
+    drift = unit - end.solver(coupling[:, None])[:, 0]
+    slope = here.gradient[hold] + coupling @ (end.parameters - end.point.parameters)
+    return Trend(float(slope), float(coupling @ drift), drift)
 
 
 def _failure(
@@ -109,32 +149,37 @@ def _scattered(likelihood: Likelihood, start: Floats, free: Mask) -> Iterator[Fl
 
 
 def _minimise(
-    likelihood: Likelihood, data: Data, start: Floats, free: Mask
-) -> tuple[Evaluation, bool]:
-    """Where the descent ends, and whether that is a minimum."""
-    point = Evaluation(likelihood, start, data)
-    if not math.isfinite(point.nll):
-        return point, False
-    if not free.any():
-        return point, True
+    likelihood: Likelihood, data: Data, start: Floats, free: Mask, known: Sequence[_End]
+) -> _End:
+    """Where the descent ends. One that is bound for a `known` minimum stops early, with that."""
+    point, converged = Evaluation(likelihood, start, data), False
+    if not math.isfinite(point.nll) or not free.any():
+        return _End(point, start, point.nll, math.isfinite(point.nll))
     for _ in range(MAX_ITERATIONS):
         here = point.derivatives
         step, solver = _feasible_step(likelihood, point.parameters, here, free)
-        gain = float(-here.gradient @ step)
+        gain, target = float(-here.gradient @ step), point.parameters + step
         if not solver.convex:
             gain += max(float(-step @ (here.sparse_hessian @ step)), 0)
-        if gain < _TOLERANCE:
-            return point, True
-        for trial in _trials(likelihood, point.parameters, step):
-            candidate = Evaluation(likelihood, trial, data)
-            if candidate.nll < point.nll:
-                point = candidate
-                break
-            if gain < _ROUNDING:
-                return point, True
-        else:
-            return point, False
-    return point, False
+        elif point.plain and gain < _NEARLY_QUADRATIC:
+            nll = point.nll - gain / 2
+            for end in known:
+                if end.converged and abs(nll - end.nll) < _SAME_MINIMUM:
+                    miss = target - end.parameters
+                    if abs(miss @ (here.sparse_hessian @ miss)) < _SAME_MINIMUM:
+                        return end
+            if gain < _ROUNDING and (within_bounds(likelihood, point.parameters, target) == target).all():
+                return _End(point, target, nll, True, solver)
+        if converged := gain < _TOLERANCE:
+            break
+        # Where the gain is lost in rounding, shorter steps cannot show it either.
+        trials = islice(_trials(likelihood, point.parameters, step), 1 if gain < _ROUNDING else None)
+        candidates = (Evaluation(likelihood, trial, data) for trial in trials)
+        if (lower := next((each for each in candidates if each.nll < point.nll), None)) is None:
+            converged = gain < _ROUNDING
+            break
+        point = lower
+    return _End(point, point.parameters, point.nll, converged)
 
 
 def _feasible_step(
@@ -147,7 +192,7 @@ def _feasible_step(
     scale[scale == 0] = 1
     # +1 at a lower bound and −1 at an upper one: the way that is open.
     way = 1.0 * (parameters <= likelihood.lower) - (parameters >= likelihood.upper)
-    moving = free & (way * gradient <= 0) & (likelihood.lower < likelihood.upper)
+    moving = free & (way * gradient <= 0)
     while True:
         solver = Solver(hessian, moving, scale)
         step = solver(-gradient[:, None], leave_saddle=True)[:, 0]
@@ -157,19 +202,24 @@ def _feasible_step(
         moving &= ~blocked
 
 
+def within_bounds(likelihood: Likelihood, parameters: Floats, target: Floats) -> Floats:
+    """As far from `parameters` towards `target` as each may go in one step."""
+    # A positive factor that fell to its tiny bound could only double its way back.
+    lower = np.maximum(likelihood.lower, np.where(likelihood.lower > 0, parameters / 5, -math.inf))
+    return np.minimum(np.maximum(target, lower), likelihood.upper)
+
+
 def _trials(likelihood: Likelihood, parameters: Floats, step: Floats) -> Iterator[Floats]:
     """The whole step cut off at the bounds, then up to the first bound, then ever shorter."""
-    lower, upper = likelihood.lower, likelihood.upper
-    # A positive factor that fell to its tiny bound could only double its way back.
-    lower = np.where(lower > 0, np.maximum(lower, parameters / 5), lower)
     target = parameters + step
-    clipped = np.clip(target, lower, upper)
+    clipped = within_bounds(likelihood, parameters, target)
     yield clipped
     crossing = clipped != target
     if crossing.any():
         room = np.divide(clipped - parameters, step, out=np.ones_like(step), where=crossing)
         step = step * room.min()
         # Land on the bound exactly, so that the next step sees it.
-        yield np.where(room == room.min(), clipped, np.clip(parameters + step, lower, upper))
+        shorter = within_bounds(likelihood, parameters, parameters + step)
+        yield np.where(room == room.min(), clipped, shorter)
     for halvings in range(1, _HALVINGS):
         yield parameters + step / 2**halvings

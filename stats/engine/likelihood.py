@@ -12,7 +12,7 @@ from ..arrays import Floats
 from ..errors import NoLimitError, StatsError
 from ..result import Bound
 from .arrow import Arrow, Jacobian
-from .poisson import bin_terms, poisson_nll
+from .poisson import bin_terms, is_plain, plain_terms, poisson_nll
 from .rates import Rates
 from .workspace.cells import rates_of
 from .workspace.parameters import Parameters, parameters_of
@@ -137,8 +137,11 @@ class Evaluation:
         self._likelihood, self._data = likelihood, data
         self.expansion = likelihood.rates.expand(parameters)
         self.counts = self.expansion.counts
-        in_bins, self.slopes, self.curvatures = bin_terms(
-            data.counts, self.counts, likelihood.background
+        self.plain = is_plain(data.counts, self.counts)
+        in_bins, self.slopes, self.curvatures = (
+            plain_terms(data.counts, self.counts)
+            if self.plain
+            else bin_terms(data.counts, self.counts, likelihood.background)
         )
         self.nll = in_bins + likelihood.constraint_nll(data.auxiliary, parameters)
 

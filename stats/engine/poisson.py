@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.special import xlogy
 
 from ..arrays import Floats
 
@@ -31,6 +32,19 @@ def poisson_nll(counts: Floats, means: Floats) -> float:
     if (ratio <= 0).any():
         return math.inf
     return float(counts[seen] @ (ratio - 1 - np.log(ratio)) + means[~seen].sum())
+
+
+def is_plain(counts: Floats, means: Floats) -> bool:
+    """Whether every bin is clear of the softened wall, so that its −ln L is the usual one."""
+    return bool((means > np.where(counts < 1, counts + _CORNER, 0)).all())
+
+
+def plain_terms(counts: Floats, means: Floats) -> tuple[float, Floats, Floats]:
+    """`bin_terms` where `is_plain` holds, in a third of the time."""
+    counts = counts * (counts >= _NO_EVENTS)
+    ratio = counts / means
+    slopes = 1 - ratio
+    return float(means @ slopes + xlogy(counts, ratio).sum()), slopes, ratio / means
 
 
 def bin_terms(counts: Floats, means: Floats, background: Floats) -> tuple[float, Floats, Floats]:
