@@ -66,6 +66,13 @@ class Arrow:
             self.cross @ shared + (self.local * local).sum(axis=1),
         )
 
+    def plus_diagonal(self, diagonal: Floats) -> Arrow:
+        shared, local = self.shared.copy(), self.local.copy()
+        shared.ravel()[:: len(shared) + 1] += diagonal[self.layout.shared]
+        for slot, own in enumerate(self.layout.local):
+            local[slot, slot] += diagonal[own] * (own >= 0)
+        return Arrow(self.layout, shared, self.cross, local)
+
     def diagonal(self) -> Floats:
         return self.layout.join(self.shared.diagonal(), self.local.diagonal().T)
 
@@ -93,15 +100,11 @@ class Jacobian:
         local = self.local if weights.ndim == 1 else self.local[..., None]
         return self.layout.join(self.shared.T @ weights, local * weights)
 
-    def squared(self, weights: Floats, diagonal: Floats) -> Arrow:
-        """Jᵀ diag(weights) J + diag(diagonal), for weights that are not negative."""
-        root = self.shared * np.sqrt(weights)[:, None]
-        shared, weighted = root.T @ root, self.local * weights
-        shared.ravel()[:: len(shared) + 1] += diagonal[self.layout.shared]
-        local = weighted[:, None] * self.local
-        for slot, own in enumerate(self.layout.local):
-            local[slot, slot] += diagonal[own] * (own >= 0)
-        return Arrow(self.layout, shared, weighted[..., None] * self.shared, local)
+    def squared(self, weights: Floats) -> Arrow:
+        """Jᵀ diag(weights) J, for weights that are not negative."""
+        root, weighted = self.shared * np.sqrt(weights)[:, None], self.local * weights
+        cross, local = weighted[..., None] * self.shared, weighted[:, None] * self.local
+        return Arrow(self.layout, root.T @ root, cross, local)
 
     def dense(self) -> Floats:
         bins = len(self.shared)
@@ -115,14 +118,14 @@ class Jacobian:
 class _Locals:
     """Gaussian elimination of the local parameters, one slot at a time in all bins at once."""
 
-    def __init__(self, matrix: Arrow, moving: Mask, scale: Floats, ridge: float) -> None:
+    def __init__(self, matrix: Arrow, moving: Mask, scale: Floats) -> None:
         take = matrix.layout.take_local
         self._cross, local = matrix.cross.copy(), matrix.local.copy()
         #: One over each pivot, and the same but 0 for a pivot that is not positive.
         self._inverse, self._coupling = take(moving), take(moving)
         self._ratios: list[Floats] = []
         for slot, square in enumerate(scale[matrix.layout.local] ** 2):
-            pivot, later = local[slot, slot] + ridge * square, slice(slot + 1, None)
+            pivot, later = local[slot, slot], slice(slot + 1, None)
             self._inverse[slot] /= np.maximum(np.abs(pivot), _FLAT * square)
             # Such a parameter goes downhill on its own, as far as the line search lets it.
             self._coupling[slot] = self._inverse[slot] * (pivot > _FLAT * square)
@@ -155,20 +158,20 @@ class Solver:
     """Inverts a matrix in the parameters that are `moving`; the others stay at 0.
 
     Negative curvatures count as positive, so that minus the solution for a gradient goes downhill.
-    `ridge` is added to the diagonal, in units of the positive `scale` squared.
+    `scale` is positive, and about the square root of the diagonal.
     """
 
-    def __init__(self, matrix: Arrow, moving: Mask, scale: Floats, ridge: float = 0) -> None:
+    def __init__(self, matrix: Arrow, moving: Mask, scale: Floats) -> None:
         self._layout = layout = matrix.layout
-        self._locals = _Locals(matrix, moving, scale, ridge) if len(layout.local) else None
+        self._locals = _Locals(matrix, moving, scale) if len(layout.local) else None
         reduced = self._locals.reduced if self._locals else matrix.shared
         # A unit of 0 and a diagonal of 1 hold a parameter, which is quicker than leaving it out.
         self._unit = (moving / scale)[layout.shared, None]
         scaled = reduced * self._unit * self._unit.T
-        scaled.ravel()[:: len(scaled) + 1] += ridge + ~moving[layout.shared]
+        scaled.ravel()[:: len(scaled) + 1] += ~moving[layout.shared]
         self._factor, not_positive = dpotrf(scaled.T, lower=True, clean=False)
-        self._eigen = np.linalg.eigh(scaled) if not_positive else None
-        self.convex = not not_positive and (self._locals is None or self._locals.convex)
+        self._scaled, self._positive = scaled, not not_positive
+        self.convex = self._positive and (self._locals is None or self._locals.convex)
 
     def __call__(self, sides: Floats, *, leave_saddle: bool = False) -> Floats:
         """For (parameters, any) right-hand sides."""
@@ -183,10 +186,10 @@ class Solver:
 
     def _solve(self, sides: Floats, leave_saddle: bool) -> Floats:
         sides = sides * self._unit
-        if self._eigen is None:
+        if self._positive:
             return dpotrs(self._factor, sides, lower=True)[0] * self._unit
-        curvatures, axes = self._eigen[0][:, None], self._eigen[1]
-        slopes = axes.T @ sides
+        curvatures, axes = np.linalg.eigh(self._scaled)
+        curvatures, slopes = curvatures[:, None], axes.T @ sides
         lengths = np.abs(slopes) / np.maximum(np.abs(curvatures), _FLAT)
         if leave_saddle:  # even where it has no slope
             lengths = np.where(curvatures < -1e-3, np.maximum(lengths, 0.1), lengths)

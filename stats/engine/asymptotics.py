@@ -73,9 +73,12 @@ class Profile:
             if abs(mu - known) < _NEAR * abs(known - best_mu)
         ]
         if trend := found.trend:
-            target = likelihood.with_poi(mu, found.parameters + shift * trend.drift)
+            # Far beyond the known fits, a straight line would end in negative counts.
+            trusted = abs(closest - best_mu)
+            moved = found.parameters + min(max(shift, -trusted), trusted) * trend.drift
+            target = likelihood.with_poi(mu, moved)
             start = likelihood.with_poi(mu, within_bounds(likelihood, found.parameters, target))
-            close = abs(shift) < _EXTRAPOLATED * abs(closest - best_mu)
+            close = abs(shift) < _EXTRAPOLATED * trusted
             if near and close and not found.rivals and np.array_equal(start, target):
                 return Fit(start, found.nll + shift * (trend.slope + shift * trend.curvature / 2))
         if near:

@@ -135,7 +135,8 @@ def rival_starts(likelihood: Likelihood, minimum: Evaluation, free: Mask) -> lis
     overlap = minimum.derivatives.sparse_jacobian.transposed_times(weighted)
     forces = np.zeros_like(overlap)
     forces[bent, np.arange(len(bent))] = 1
-    solver = Solver(information, free, np.sqrt(information.diagonal() + 1e-12), ridge=1e-9)
+    diagonal = information.diagonal() + 1e-12
+    solver = Solver(information.plus_diagonal(1e-9 * diagonal), free, np.sqrt(diagonal))
     # How all parameters follow a force on each α, and each turn.
     covariance, response = np.hsplit(solver(np.hstack([forces, -overlap])), 2)
     slope, curvature = minimum.slopes @ bends, bends.T @ weighted + overlap.T @ response

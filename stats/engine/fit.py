@@ -195,11 +195,25 @@ def _feasible_step(
     moving = free & (way * gradient <= 0)
     while True:
         solver = Solver(hessian, moving, scale)
-        step = solver(-gradient[:, None], leave_saddle=True)[:, 0]
+        step = None if solver.convex else _gauss_newton_step(here, moving, scale)
+        if step is None:
+            step = solver(-gradient[:, None], leave_saddle=True)[:, 0]
         blocked = way * step < 0
         if not blocked.any():
             return step, solver
         moving &= ~blocked
+
+
+def _gauss_newton_step(here: Derivatives, moving: Mask, scale: Floats) -> Floats | None:
+    """Far from a minimum it is the cheaper and the safer step. None near a saddle or a plain."""
+    information = here.sparse_information
+    # Without the curvature of its own corner, a bent nuisance would zigzag.
+    corners = np.maximum(here.sparse_hessian.diagonal() - information.diagonal(), 0)
+    solver = Solver(information.plus_diagonal(corners), moving, scale)
+    if not solver.convex:
+        return None
+    step = solver(-here.gradient[:, None])[:, 0]
+    return step if -here.gradient @ step > _NEARLY_QUADRATIC else None
 
 
 def within_bounds(likelihood: Likelihood, parameters: Floats, target: Floats) -> Floats:

@@ -157,7 +157,7 @@ class Evaluation:
             gamma = np.where(preferred > 0, self.parameters[poisson], 1)
             gradient[poisson] += scale * (1 - preferred / gamma)
             curvatures[poisson] = scale * preferred / gamma**2
-        information = jacobian.squared(self.curvatures, curvatures)
+        information = jacobian.squared(self.curvatures).plus_diagonal(curvatures)
         return Derivatives(gradient, information + second_order, information, jacobian)
 
 
