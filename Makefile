@@ -22,8 +22,8 @@ lint: .venv/installed-dev
 generators: .venv/installed
 	$(BIN)/python -m hh_analysis.simulation.install
 
-bench: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.limits $(LIMITS)
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks.limits $(LIMITS)
 	$(BIN)/python -m benchmarks.selection
 	$(BIN)/python -m benchmarks.network
 
@@ -44,4 +44,8 @@ weights: .venv/installed
 
 .venv/installed-dev: .venv/installed
 	$(PIP) --editable '.[dev]'
+	touch $@
+
+.venv/installed-bench: .venv/installed-dev
+	$(PIP) --editable '.[bench]'
 	touch $@

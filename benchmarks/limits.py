@@ -1,113 +1,112 @@
-"""Our CLs limits against stock pyhf's, in CPU time.
-
-Run it with OMP_NUM_THREADS=1, which stock pyhf needs for a fair time.
-"""
+"""The observed and five expected limits from a file: our CPU time on one core, and our peers'."""
 
 from __future__ import annotations
 
 import argparse
 import json
+import os
+import signal
 import subprocess
 import sys
 import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyhf
-from pyhf.infer.intervals.upper_limits import toms748_scan
 
-from hh_analysis.stats.engine.asymptotics import Cls
-from hh_analysis.stats.engine.likelihood import likelihood_of
-from hh_analysis.stats.engine.loading import read_workspace
+from .workspaces import CASES
 
-BINS = {"small": 10, "large": 100}
-SAMPLES = 8
+PEERS = {"nextstat": "nextstat", "jax": "pyhf with JAX"}
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
 
-#: Everything after importing pyhf, in a fresh process: our imports, reading, checking and fitting.
-FROM_FILE = """
-import sys, time, pyhf
-start = time.process_time()
-from hh_analysis.stats.limits import workspace_limit
-workspace_limit(sys.argv[1], cl=0.95)
-print(time.process_time() - start)
-"""
+Findings = dict[str, Any]
 
 
-def synthetic_workspace(bins: int) -> dict[str, Any]:
-    """A rising signal on falling backgrounds, with normalisation, shape and MC uncertainties."""
-    rng = np.random.default_rng(0)
-    x = np.linspace(0, 1, bins)
-    signal = (1 + 7 * x**2) * (10 / bins) ** 0.5
-    poi = {"name": "mu", "type": "normfactor", "data": None}
-    samples: list[dict[str, Any]] = [
-        {"name": "signal", "data": signal.tolist(), "modifiers": [poi]}
-    ]
-    for number in range(1, SAMPLES):
-        events = 300 / number**2 * np.exp(-rng.uniform(2, 4) * x)
-        tilt = events * rng.uniform(0.02, 0.1) * (x - 0.3)
-        shape = {"hi_data": (events + tilt).tolist(), "lo_data": (events - 0.8 * tilt).tolist()}
-        modifiers = [
-            {"name": "beta", "type": "normsys", "data": {"hi": 1.1, "lo": 0.9}},
-            {"name": f"xsec_{number}", "type": "normsys", "data": {"hi": 1.2, "lo": 0.8}},
-            {"name": "jes", "type": "histosys", "data": shape},
-            {"name": "mc", "type": "staterror", "data": (0.1 * events).tolist()},
-        ]
-        samples.append({"name": f"bkg_{number}", "data": events.tolist(), "modifiers": modifiers})
-    observed = rng.poisson(np.sum([sample["data"] for sample in samples[1:]], axis=0))
-    return {
-        "channels": [{"name": "score", "samples": samples}],
-        "observations": [{"name": "score", "data": observed.tolist()}],
-        "measurements": [{"name": "benchmark", "config": {"poi": "mu", "parameters": []}}],
-        "version": "1.0.0",
-    }
+def timed(program: str, time_limit: int, *paths: Path) -> Findings:
+    command = [sys.executable, "-m", "benchmarks.limit_timing", program, str(time_limit), *paths]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD)
+    found: Findings = {}
+    for line in done.stdout.splitlines():
+        found |= json.loads(line)
+    if done.returncode == -signal.SIGXCPU:
+        found["problem"] = f"not done in {time_limit} s"
+    elif done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2][:100] or f"exit {done.returncode}"
+        found["problem"] = f"fails: {cause}"
+    return found
 
 
-def compare(name: str, spec: dict[str, Any]) -> str:
-    """One row of the table. Both sides start from the same pyhf model."""
-    workspace = pyhf.Workspace(spec)
-    model = workspace.model()
+def write_case(case: str | list[Path], path: Path) -> None:
+    from hh_analysis.stats.engine.loading import read_workspace
 
-    start = time.process_time()
-    likelihood = likelihood_of(model)
-    counts = np.array(workspace.data(model, include_auxdata=False), dtype=float)
-    limit = Cls(likelihood, likelihood.data(counts)).limit(0.95)
-    ours = time.process_time() - start
+    spec = CASES[case]() if isinstance(case, str) else read_workspace(case[0], case[1:])
+    path.write_text(json.dumps(spec))
 
+
+def row(case: str, program: str, found: Findings, ours: Findings) -> str:
+    def shown(key: str, unit: str = "s") -> str:
+        return f"{float(f'{found[key]:.3g}'):g} {unit}" if key in found else ""
+
+    ratio = difference = ""
+    if "limits" in found and "limits" in ours and found is not ours:
+        ratio = f"{found['seconds'] / ours['seconds']:.1f}×"
+        pairs = [(a, b) for a, b in zip(found["limits"], ours["limits"], strict=True) if b]
+        difference = f"{max(abs(theirs / own - 1) for theirs, own in pairs):.3%}"
+    others = map(shown, ["reading", "compilation", "one_cls", "imports"])
+    limits = found.get("problem") or shown("seconds")
+    cells = [case, program, limits, ratio, *others, shown("megabytes", "MB"), difference]
+    return f"| {' | '.join(cells)} |"
+
+
+def compare_limits(cases: list[str | list[Path]], peers: list[str], time_limit: int) -> None:
+    columns = "Case|Program|Limits|Ratio|Reading|Compilation|One CLs|Imports|Memory|Difference"
+    print(f"| {columns.replace('|', ' | ')} |\n{'|---' * 10}|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "workspace.json")
-        path.write_text(json.dumps(spec))
-        from_file = float(subprocess.check_output([sys.executable, "-c", FROM_FILE, path]))
+        for case in cases:
+            # Elsewhere, since a child's peak memory starts at that of this process.
+            with ProcessPoolExecutor(1) as pool:
+                pool.submit(write_case, case, path).result()
+            ours = timed("ours", time_limit, path)
+            name = "invented" if isinstance(case, str) else case[-1].name
+            name += f": {ours.get('bins')} bins, {ours.get('parameters')} parameters"
+            print(row(name, "ours", ours, ours), flush=True)
+            for peer in peers:
+                print(row("", PEERS[peer], timed(peer, time_limit, path), ours), flush=True)
 
-    # This is what `upper_limit` runs, but from a small positive μ: at 0 it can fail on a NaN.
-    highest = model.config.suggested_bounds()[model.config.poi_index][1]
-    start = time.process_time()
-    observed, expected = toms748_scan(workspace.data(model), model, 0.01, highest, rtol=1e-4)
-    stock = time.process_time() - start
 
-    difference = np.array([limit.observed, *limit.expected]) / [observed, *expected] - 1
-    return (
-        f"| {name} | {model.config.nmaindata} | {model.config.npars} | {stock:.1f} s "
-        f"| {ours:.3f} s | {stock / ours:.0f}× | {from_file:.3f} s | {stock / from_file:.0f}× "
-        f"| {np.abs(difference).max():.4%} |"
+def compare_points(workspace: Path, patchset: Path, time_limit: int) -> None:
+    ours, stock = (
+        timed(p, time_limit, workspace, patchset) for p in ("our_points", "stock_points")
+    )
+    for name, found in ("Ours", ours), ("Stock pyhf", stock):
+        if "cls" not in found:
+            raise SystemExit(f"{name}: {found['problem']}")
+    points, sampled = len(ours["cls"]), len(stock["cls"])
+    whole, testing = (stock[key] * points / sampled for key in ("seconds", "testing"))
+    difference = np.abs([ours["cls"][name] - cls for name, cls in stock["cls"].items()]).max()
+    print(
+        f"\n{points} points with CLs and all limits take {ours['seconds']:.1f} s. Scaled up from "
+        f"{sampled} points, stock pyhf takes {whole:.0f} s for one CLs each "
+        f"({whole / ours['seconds']:.0f}×), of which {testing:.0f} s are in hypotest "
+        f"({testing / ours['seconds']:.0f}×). The CLs differ by at most {difference:.1g}."
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="*", choices=list(BINS), default=list(BINS))
-    parser.add_argument("--workspace", type=Path, help="also time this pyhf workspace")
-    parser.add_argument("--patch", type=Path, help="a patch for --workspace")
+    add = parser.add_argument
+    add("--bins", nargs="*", choices=list(CASES), default=list(CASES), help="the invented cases")
+    add("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
+    add("--workspace", type=Path, nargs="+", action="append", default=[], help="with any patches")
+    add("--patchset", type=Path, nargs=2, metavar=("WORKSPACE", "PATCHSET"))
+    add("--time-limit", type=int, default=120, help="CPU seconds for each program and case")
     options = parser.parse_args()
-    cases = {name: synthetic_workspace(BINS[name]) for name in options.cases}
-    if options.workspace:
-        cases[options.workspace.name] = read_workspace(options.workspace, options.patch)
-
-    print("| Case | Bins | Parameters | Stock | Ours | Ratio | From file | Ratio | Difference |")
-    print("|---" * 9 + "|")
-    for name, spec in cases.items():
-        print(compare(name, spec), flush=True)
+    if cases := [*options.bins, *options.workspace]:
+        compare_limits(cases, options.peers, options.time_limit)
+    if options.patchset:
+        compare_points(*options.patchset, options.time_limit)
 
 
 if __name__ == "__main__":

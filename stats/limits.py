@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from .engine.asymptotics import Cls
 from .engine.documents import Spec
@@ -19,6 +21,35 @@ _FEW_EVENTS = 2.7
 #: They give a limit to about 2%.
 _UNASKED_TOYS = 500
 
+#: Is told the steps that are done, and their total so far.
+Progress = Callable[[int, int], None]
+
+
+def _unwatched(done: int, total: int) -> None:
+    pass
+
+
+class _Steps:
+    """The best fit, six limits, and then any batches of toys."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._done, self._total = progress, 0, 7
+        progress(self._done, self._total)
+
+    def advance(self) -> None:
+        self._done += 1
+        self._progress(self._done, self._total)
+
+    def counting(self, map_jobs: MapJobs) -> MapJobs:
+        def counted(function: Callable[[Any], Any], jobs: Sequence[Any]) -> Iterator[Any]:
+            self._total += len(jobs)
+            self._progress(self._done, self._total)
+            for result in map_jobs(function, jobs):
+                self.advance()
+                yield result
+
+        return counted
+
 
 @dataclass(frozen=True)
 class Exclusion:
@@ -32,8 +63,10 @@ class Exclusion:
     few_events: bool
 
 
-def _asymptotic_limit(measurement: Measurement, test: Cls, cl: float) -> Limit:
-    limit = test.limit(cl, observed=not measurement.asimov_channels)
+def _asymptotic_limit(measurement: Measurement, cl: float, steps: _Steps) -> tuple[Cls, Limit]:
+    test = Cls(measurement.likelihood, measurement.data)
+    steps.advance()
+    limit = test.limit(cl, observed=not measurement.asimov_channels, after_each=steps.advance)
     fitted = [each.parameters for each in test.deciding_fits(limit)]
     bounds = tuple(dict.fromkeys(b for at in fitted for b in test.likelihood.bounds_at(at)))
     notes = []
@@ -50,27 +83,35 @@ def _asymptotic_limit(measurement: Measurement, test: Cls, cl: float) -> Limit:
             "There is no observed limit, since these channels hold the expected background in "
             f"place of data: {', '.join(map(repr, measurement.asimov_channels))}."
         )
-    return replace(limit, measurement=measurement.name, bounds_reached=bounds, notes=tuple(notes))
+    limit = replace(limit, measurement=measurement.name, bounds_reached=bounds, notes=tuple(notes))
+    return test, limit
 
 
-def exclusion_of(measurement: Measurement, *, cl: float) -> Exclusion:
+def exclusion_of(
+    measurement: Measurement, *, cl: float, progress: Progress = _unwatched
+) -> Exclusion:
     """CLs at μ = 1 and the limits. It never runs toys."""
     require_confidence_level(cl)
-    test = Cls(measurement.likelihood, measurement.data)
-    limit = _asymptotic_limit(measurement, test, cl)
+    test, limit = _asymptotic_limit(measurement, cl, _Steps(progress))
     observed = None if limit.observed is None else math.exp(test.log_observed(1))
     few = deciding_background(test, limit) < _FEW_EVENTS
     return Exclusion(observed, test.expected(1), limit, few)
 
 
 def limit_of(
-    measurement: Measurement, *, cl: float, toys: int, seed: int, map_jobs: MapJobs
+    measurement: Measurement,
+    *,
+    cl: float,
+    toys: int,
+    seed: int,
+    map_jobs: MapJobs,
+    progress: Progress = _unwatched,
 ) -> Limit:
     require_confidence_level(cl)
     if toys:
         require_enough_toys(toys, cl)
-    test = Cls(measurement.likelihood, measurement.data)
-    limit = _asymptotic_limit(measurement, test, cl)
+    steps = _Steps(progress)
+    test, limit = _asymptotic_limit(measurement, cl, steps)
     notes = limit.notes
     background = deciding_background(test, limit)
     few = background < _FEW_EVENTS
@@ -81,6 +122,7 @@ def limit_of(
         )
         toys = toys or _UNASKED_TOYS
     bare = Limit(cl, limit.expected, limit.observed)
+    map_jobs = steps.counting(map_jobs)
     return replace(
         limit,
         toys=run_toys(test, bare, toys=toys, seed=seed, map_jobs=map_jobs) if toys else None,
@@ -97,12 +139,20 @@ def upper_limit(
     toys: int = 0,
     seed: int = 0,
     map_jobs: MapJobs = map,
+    progress: Progress = _unwatched,
 ) -> Limit:
     """Of a workspace in memory, for the measurement of that name, or else the first.
 
     Toys run if `toys` asks for them or the limit needs them. `map_jobs` works like `map`.
     """
-    return limit_of(load(workspace, measurement), cl=cl, toys=toys, seed=seed, map_jobs=map_jobs)
+    return limit_of(
+        load(workspace, measurement),
+        cl=cl,
+        toys=toys,
+        seed=seed,
+        map_jobs=map_jobs,
+        progress=progress,
+    )
 
 
 def workspace_limit(
@@ -115,6 +165,7 @@ def workspace_limit(
     seed: int = 0,
     map_jobs: MapJobs = map,
     point: str | None = None,
+    progress: Progress = _unwatched,
 ) -> Limit:
     """`upper_limit` of workspace files, combined, and then changed by each patch in turn.
 
@@ -123,7 +174,13 @@ def workspace_limit(
     workspace = read_workspace(workspace_path, patch_path, measurement, point)
     try:
         return upper_limit(
-            workspace, cl=cl, measurement=measurement, toys=toys, seed=seed, map_jobs=map_jobs
+            workspace,
+            cl=cl,
+            measurement=measurement,
+            toys=toys,
+            seed=seed,
+            map_jobs=map_jobs,
+            progress=progress,
         )
     except StatsError as error:
         parts = (" + ".join(map(str, as_paths(paths))) for paths in (workspace_path, patch_path))

@@ -34,7 +34,7 @@ _SETTLED = 1e-3
 _STEP_LENGTHS = np.array([1, 0.4, 0.1, 0])
 #: The estimate is rough, so a minimum that seems this much higher is still fitted.
 _MARGIN = 3.0
-_MAX_STARTS = 6
+_MAX_STARTS = 10
 #: In standard deviations: two minima that are closer are the same.
 _SAME = 0.3
 
@@ -153,9 +153,13 @@ def rival_starts(likelihood: Likelihood, minimum: Evaluation, free: Mask) -> lis
     for first in range(0, len(sharp), _GROUP):
         group = sharp[first : first + _GROUP]
         own, follow, turned = bent[group], covariance[:, group], response[:, group]
-        precision = np.linalg.pinv(follow[own], hermitian=True)
+        precision = np.linalg.pinv(follow[own], hermitian=True).astype(float)
         estimate = _Estimate(
-            minimum.parameters[own], slope[group], curvature[group][:, group], turned[own], precision
+            minimum.parameters[own],
+            slope[group],
+            curvature[group][:, group],
+            turned[own],
+            precision,
         )
         same = _SAME * np.sqrt(follow[own].diagonal())
         for alpha in estimate.other_minima(likelihood.lower[own], likelihood.upper[own], same):

@@ -168,12 +168,17 @@ def _minimise(
                     miss = target - end.parameters
                     if abs(miss @ (here.sparse_hessian @ miss)) < _SAME_MINIMUM:
                         return end
-            if gain < _ROUNDING and (within_bounds(likelihood, point.parameters, target) == target).all():
+            if (
+                gain < _ROUNDING
+                and (within_bounds(likelihood, point.parameters, target) == target).all()
+            ):
                 return _End(point, target, nll, True, solver)
         if converged := gain < _TOLERANCE:
             break
         # Where the gain is lost in rounding, shorter steps cannot show it either.
-        trials = islice(_trials(likelihood, point.parameters, step), 1 if gain < _ROUNDING else None)
+        trials = islice(
+            _trials(likelihood, point.parameters, step), 1 if gain < _ROUNDING else None
+        )
         candidates = (Evaluation(likelihood, trial, data) for trial in trials)
         if (lower := next((each for each in candidates if each.nll < point.nll), None)) is None:
             converged = gain < _ROUNDING

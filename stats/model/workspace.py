@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-import pyhf
 
 from ..arrays import Floats
 from ..engine.documents import Spec
-from ..engine.likelihood import Likelihood, likelihood_of
+from ..engine.likelihood import Likelihood, likelihood_of_spec
 from ..settings import StatsSettings
 from .binning import Region
 from .samples import SOURCES
@@ -98,7 +97,7 @@ def _model_spec(templates: Templates, settings: StatsSettings) -> Spec:
 
 def build_likelihood(templates: Templates, settings: StatsSettings) -> Likelihood:
     spec = _model_spec(templates, settings)
-    return likelihood_of(pyhf.Model(spec, poi_name=POI, validate=False))
+    return likelihood_of_spec(spec, POI)
 
 
 def build_workspace(

@@ -83,10 +83,11 @@ def test_no_point_of_a_grid_is_lower_than_the_fit(seed, size, mu):
     assert found.nll <= model.nll(mu, model.observed).min() + 1e-6
 
 
-def test_many_one_sided_nuisances_each_find_their_side():
+@pytest.mark.parametrize("repeats", [3, 10])
+def test_many_one_sided_nuisances_each_find_their_side(repeats):
     """Each has two bins of its own, so the minimum is the sum of those of a grid over one."""
     up, down = np.array([130.0, 100]), np.array([112.0, 125])
-    observed = [[131, 122], [128, 125], [135, 118]] * 3
+    observed = [[131, 122], [128, 125], [135, 118]] * repeats
     blocks = np.eye(len(observed))
     shapes = [
         modifier(
@@ -100,7 +101,7 @@ def test_many_one_sided_nuisances_each_find_their_side():
         for i, block in enumerate(blocks)
     ]
     likelihood, data = likelihood_and_data(
-        counting([1] * 18, [100] * 18, np.ravel(observed).tolist(), *shapes)
+        counting([1] * 6 * repeats, [100] * 6 * repeats, np.ravel(observed).tolist(), *shapes)
     )
     singles = [GridModel([1, 1], [100, 100], n, [(up, down)], 3001) for n in observed]
     lowest = sum(single.nll(0, single.observed).min() for single in singles)

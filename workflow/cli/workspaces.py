@@ -120,18 +120,21 @@ def _show_and_write(limit: Limit, folder: Path) -> None:
 
 def _limit(request: _Request, executor: Executor) -> None:
     from ...stats.limits import workspace_limit
+    from ..terminal import progress_bar
 
     with _publishing(request, "limit.json") as made:
-        limit = workspace_limit(
-            request.workspace,
-            request.patches,
-            cl=request.settings.cl,
-            measurement=request.measurement,
-            toys=request.settings.toys,
-            seed=request.settings.seed,
-            map_jobs=executor.map,
-            point=request.point,
-        )
+        with progress_bar("Fitting") as progress:
+            limit = workspace_limit(
+                request.workspace,
+                request.patches,
+                cl=request.settings.cl,
+                measurement=request.measurement,
+                toys=request.settings.toys,
+                seed=request.settings.seed,
+                map_jobs=executor.map,
+                point=request.point,
+                progress=progress,
+            )
         _show_and_write(limit, made)
 
 

@@ -48,11 +48,15 @@ def _place(channels: Channels, places: Places, poi: int) -> list[_Placed]:
     return placed
 
 
-def _local_parameters(placed: list[_Placed], parameters: Parameters) -> Indices:
-    """(slots, bins): parameters that act on that bin alone, or −1.
+def _slots_worth_having(bins: int, shared: Floats) -> int:
+    """Those that make a step of the fit cheapest, given what stays shared with 0, 1, 2… slots."""
+    slots = np.arange(len(shared))
+    cost = (bins * (1 + slots) + shared) * shared**2 + 10 * bins * slots**2 * (shared + slots)
+    return int(np.argmin(cost + _COST_OF_LOCALS * (slots > 0)))
 
-    There are as many slots as make a step of the fit cheapest; a small model has none.
-    """
+
+def _local_parameters(placed: list[_Placed], parameters: Parameters) -> Indices:
+    """(slots, bins): parameters that act on that bin alone, or −1."""
     size, bins = len(parameters.names), int(placed[-1].bins[-1]) + 1
     uses = np.unique(np.concatenate([(each.per_bin * bins + each.bins).ravel() for each in placed]))
     own, their_bins = np.divmod(uses, bins)
@@ -62,9 +66,7 @@ def _local_parameters(placed: list[_Placed], parameters: Parameters) -> Indices:
     slot = np.arange(len(own)) - np.searchsorted(their_bins, their_bins)
 
     shared = size - np.append(0.0, np.cumsum(np.bincount(slot)))
-    slots = np.arange(len(shared))
-    cost = (bins * (1 + slots) + shared) * shared**2 + 10 * bins * slots**2 * (shared + slots)
-    chosen = int(np.argmin(cost + _COST_OF_LOCALS * (slots > 0)))
+    chosen = _slots_worth_having(bins, shared)
     _require_tractable(bins * (1 + chosen), int(shared[chosen]) + chosen, bins, size)
     local, kept = np.full((chosen, bins), -1), slot < chosen
     local[slot[kept], their_bins[kept]] = own[kept]

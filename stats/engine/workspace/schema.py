@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -126,7 +127,8 @@ def checked(kind: type[_Part], document: Any, place: str = "") -> _Part:
     try:
         return kind.model_validate(document)
     except ValidationError as error:
-        raise StatsError(f"not a valid pyhf workspace: {explain(error, place)[:300]}") from error
+        faults = re.sub(r" or instance of \w+", "", explain(error, place)[:300])
+        raise StatsError(f"not a valid pyhf workspace: {faults}") from error
 
 
 def require_unique(names: Iterable[str], what: str) -> None:
