@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import math
-import re
 import shutil
 from pathlib import Path
 from string import Template
@@ -83,34 +82,6 @@ def run_card(process: Process, piece: Slice) -> str:
         # The amplitude is y·κλ·triangle + y²·box, so y → y/κλ gives that of κλ, over κλ².
         settings["ymt"] = TOP_MASS_GEV / process.kappa_lambda
     return "\n".join(f"set {name} {value}" for name, value in settings.items())
-
-
-def remaining_cuts(process: Process, piece: Slice) -> dict[str, float]:
-    """The matrix element's cuts, in the names of the `[selection]` config.
-
-    They act only on leptons and partons that come from no decay.
-    """
-    settings = {"ptj": 20.0, "ptl": 10.0, "etal": 2.5} | process.run_settings(piece)
-    made = {
-        label
-        for line in process.matrix_element(piece)
-        for label in re.split(r"[,/$\[]", line)[0].rpartition(">")[2].split()
-    }
-    cuts: dict[str, float] = {}
-    if any(re.fullmatch(r"[gudscbjp]~?|lj|bq", label) for label in made):
-        cuts |= {"b_jet_pt": settings["ptj"], "jet_eta": settings.get("etaj", 0)}
-    if any(re.fullmatch(r"(l|e|mu|ta|emu)[+-]", label) for label in made):
-        cuts |= {"lepton_pt": settings["ptl"], "lepton_eta": settings["etal"]}
-        # Another slice may go on where this one stops.
-        ranges = sorted(
-            (own.get("mmll", 0), own["mmllmax"] if own.get("mmllmax", 0) > 0 else math.inf)
-            for own in map(process.run_settings, process.slices)
-        )
-        end = ranges[0][1]
-        for low, high in ranges:
-            end = max(end, high) if low <= end else end
-        cuts["m_ll"] = end
-    return {name: cut for name, cut in cuts.items() if 0 < cut < math.inf}
 
 
 def gridpack(generators: Generators, process: Process, piece: Slice) -> Path:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -82,15 +83,16 @@ def simulate(
     events: int | None = None,
 ) -> Production:
     """Bring each process in `output` to `events` hard events; by default, one shard per slice."""
+    read_once = cache(read_record)  # a shard never changes
 
     def list_shards(_: Path | None = None) -> Path:
         with FileLock(output / ".fileset.lock"):
-            records = records_in(output)
+            records = records_in(output, read_once)
             _require_same_recipe(records, recipe)  # another run may have started meanwhile
             return write_fileset(output, records)
 
     require_no_other_fileset(output)
-    _require_same_recipe(records_in(output), recipe)
+    _require_same_recipe(records_in(output, read_once), recipe)
     with ExitStack() as stack:
         for process in processes:
             (output / process.name).mkdir(parents=True, exist_ok=True)

@@ -20,6 +20,7 @@ from .errors import SimulationError
 from .generators import Generators
 from .importance import Importance, load_importance
 from .pilots import append_stages
+from .reach import remaining_cuts
 from .shards import write_shard
 from .skim import in_skim
 
@@ -90,7 +91,7 @@ class ShardJob:
         events, counters = read_detector_output(output)
         if counters["failed"] > 1 + _MAX_FAILED_SHARE * counters["showered"]:
             raise SimulationError(f"Pythia failed on {counters['failed']:.0f} events")
-        reach = {**recipe.detector.reach, **madgraph.remaining_cuts(process, piece)}
+        reach = {**recipe.detector.reach, **remaining_cuts(process, piece)}
         if "jet_eta" in recipe.detector.reach:
             reach["jet_eta"] = min(reach["jet_eta"], recipe.detector.reach["jet_eta"])
         record = {

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import uproot
 
+from ..common.files import write_whole
 from .errors import SimulationError
 
 FORMAT_VERSION = 2
@@ -43,8 +44,10 @@ def read_record(path: Path) -> dict[str, Any]:
     return {"detector": "paper", "pilot": False} | record
 
 
-def records_in(folder: Path) -> dict[Path, dict[str, Any]]:
-    return {path: read_record(path) for path in sorted(folder.glob("*/*.root"))}
+def records_in(
+    folder: Path, read: Callable[[Path], dict[str, Any]] = read_record
+) -> dict[Path, dict[str, Any]]:
+    return {path: read(path) for path in sorted(folder.glob("*/*.root"))}
 
 
 def _process_datasets(shards: Mapping[Path, Mapping[str, Any]]) -> dict[str, Any]:
@@ -107,6 +110,5 @@ def write_fileset(folder: Path, records: Mapping[Path, dict[str, Any]]) -> Path:
         for shards in by_process.values()
         for name, dataset in _process_datasets(shards).items()
     }
-    unfinished = folder / "fileset.unfinished"
-    unfinished.write_text(json.dumps(fileset, indent=1) + "\n")
-    return unfinished.replace(folder / "fileset.json")
+    write_whole(folder / "fileset.json", json.dumps(fileset, indent=1).encode() + b"\n")
+    return folder / "fileset.json"

@@ -45,10 +45,16 @@ def _past_reach(reach: Mapping[str, float], cuts: Cuts, shift: float) -> Iterato
                 yield from _too_low(name, cuts.jet_pt, bound * (1 + shift))
             case "b_jet_pt":
                 yield from _too_low(name, max(cuts.b_jet_pt, cuts.jet_pt), bound)
-            case "photon_pt" | "lepton_pt":
+            case "photon_pt" | "lepton_pt" | "met" | "second_lepton_pt":
                 yield from _too_low(name, getattr(cuts, name), bound)
-            case "jet_eta" | "lepton_eta" | "m_ll":
+            case "leading_lepton_pt":
+                yield from _too_low(name, max(cuts.leading_lepton_pt, cuts.second_lepton_pt), bound)
+            case "jet_eta" | "lepton_eta" | "m_ll" | "dr_ll" | "dr_bb":
                 yield from _too_high(name, getattr(cuts, name), bound)
+            case "m_bb_low":
+                yield from _too_low("m_bb", cuts.m_bb[0], bound)
+            case "m_bb_high":
+                yield from _too_high("m_bb", cuts.m_bb[1], bound)
             case "b_tag_bit":
                 yield from _different(name, cuts.b_tag_bit, bound)
             case _:
@@ -90,12 +96,14 @@ def whole_ranges(shards: Collection[Shard], cuts: Cuts) -> Iterator[Ranges]:
         made: Mapping[str, Any] = shard.coverage if skim and shard.coverage else shard.reach
         if made.get("b_jet_pt", 0) > cuts.jet_pt:
             yield {"two_b_jets": (made["b_jet_pt"], math.inf)}
-        if "m_ll" in made:
-            yield {"m_ll": (-math.inf, made["m_ll"])}
+        yield {name: (-math.inf, made[name]) for name in ("m_ll", "dr_ll", "dr_bb") if name in made}
+        # This histogram lets go of the leading lepton's threshold too.
+        if leptons := max(made.get("leading_lepton_pt", 0), made.get("second_lepton_pt", 0)):
+            yield {"two_leptons": (leptons, math.inf)}
         if skim:
+            yield {"m_bb": tuple(made["m_bb"])}
+        else:
             yield {
-                # This histogram lets go of the leading lepton's threshold too.
-                "two_leptons": (max(made["leading_lepton_pt"], made["second_lepton_pt"]), math.inf),
-                **{name: (-math.inf, made[name]) for name in ("dr_ll", "dr_bb")},
-                "m_bb": tuple(made["m_bb"]),
+                "m_bb": (made.get("m_bb_low", -math.inf), made.get("m_bb_high", math.inf)),
+                "met": (made.get("met", -math.inf), math.inf),
             }

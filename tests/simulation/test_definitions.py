@@ -1,8 +1,8 @@
 import pytest
 
-from hh_analysis.simulation import madgraph
-from hh_analysis.simulation.definitions import ALL_PROCESSES, built_in_names, load_process
-from hh_analysis.simulation.errors import SimulationError
+from hh_analysis.common.errors import AnalysisError
+from hh_analysis.simulation.definitions import ALL_PROCESSES, Slice, built_in_names, load_process
+from hh_analysis.simulation.reach import remaining_cuts, unchecked_cuts
 from hh_analysis.simulation.shard_job import MAX_SHARDS, Recipe, ShardJob
 
 MINIMAL = 'generate = ["p p > z h"]\nk_factor = 1.2\n[[slices]]\nname = "all"\nevents = 10\n'
@@ -50,15 +50,48 @@ def test_a_slice_leaves_out_only_earlier_slices_of_its_own_matrix_element():
 )
 def test_the_matrix_elements_remaining_cuts_are_recorded(name, cuts):
     process = load_process(name)
-    assert madgraph.remaining_cuts(process, process.slices[0]) == cuts
+    assert remaining_cuts(process, process.slices[0]) == cuts
 
 
 def test_a_users_cuts_on_jets_and_on_the_lepton_pair_are_recorded():
     process = load_process("llbj")
     cuts = {**process.run_card, "etaj": 2.4}
     low_mass = process.model_copy(update={"slices": process.slices[:4], "run_card": cuts})
-    recorded = madgraph.remaining_cuts(low_mass, process.slices[0])
+    recorded = remaining_cuts(low_mass, process.slices[0])
     assert (recorded["m_ll"], recorded["jet_eta"]) == (75, 2.4)
+
+
+def with_run_cards(*cards, **changes):
+    slices = tuple(Slice(name=f"s{at}", events=1, run_card=card) for at, card in enumerate(cards))
+    return load_process("tt").model_copy(update={"slices": slices, **changes})
+
+
+@pytest.mark.parametrize(
+    ("cards", "reach", "unchecked"),
+    [
+        ([{"mmjj": 70, "mmjjmax": 160}], {"m_bb_low": 70, "m_bb_high": 160}, []),
+        ([{"mmjj": 70, "mmjjmax": 160}, {"mmjj": 160}], {"m_bb_low": 70}, []),
+        ([{"mmjjmax": 100}, {"mmjj": 160}], {"m_bb_high": 100}, []),
+        ([{"drllmax": 1.2, "drjjmax": 2, "misset": 30}], {"dr_ll": 1.2, "dr_bb": 2, "met": 30}, []),
+        ([{"ptl1min": 30, "ptl1max": 99}], {"leading_lepton_pt": 30}, ["ptl1max"]),
+        ([{"ptllmin": 100, "mmll": 50, "drjl": 0, "scalefact": 2}], {}, ["mmll", "ptllmin"]),
+    ],
+)
+def test_every_cut_of_a_run_card_limits_the_selection_or_is_named(cards, reach, unchecked):
+    process = with_run_cards(*cards, run_card={"cut_decays": 1})
+    thresholds = {"b_jet_pt": 20, "lepton_pt": 10, "lepton_eta": 2.5}
+    assert remaining_cuts(process, process.slices[0]) == thresholds | reach
+    assert unchecked_cuts(process) == unchecked
+
+
+def test_cuts_on_pairs_spare_the_products_of_decays():
+    process = with_run_cards({"mmjj": 70, "drllmax": 1})
+    assert remaining_cuts(process, process.slices[0]) == {}
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_no_built_in_process_has_an_unchecked_cut(name):
+    assert unchecked_cuts(load_process(name)) == []
 
 
 def test_a_process_can_be_like_a_built_in_one(tmp_path):
@@ -82,5 +115,5 @@ def test_a_process_can_be_like_a_built_in_one(tmp_path):
 )
 def test_faults_name_the_file_and_the_cause(tmp_path, text, cause):
     (tmp_path / "zh.toml").write_text(text)
-    with pytest.raises(SimulationError, match=f"zh.toml: .*{cause}"):
+    with pytest.raises(AnalysisError, match=f"zh.toml: .*{cause}"):
         load_process(str(tmp_path / "zh.toml"))

@@ -80,6 +80,13 @@ def test_events_are_added_without_repeating_a_seed_or_rewriting_a_shard(tmp_path
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
+def test_listing_the_shards_reads_each_record_once(tmp_path, broken, monkeypatch):
+    read = []
+    monkeypatch.setattr(production, "read_record", lambda p: read.append(p) or read_record(p))
+    simulate([PROCESS], tmp_path, events=200)
+    assert sorted(read) == sorted(tmp_path.glob("p/*.root"))
+
+
 def test_a_failed_shard_keeps_its_log_is_not_counted_and_is_made_next_time(tmp_path, broken):
     broken.add("p/rest_000")
     production = simulate([PROCESS], tmp_path)

@@ -156,6 +156,24 @@ def test_cuts_past_the_reach_are_refused(tmp_path, cuts, at_fault):
         select(tmp_path, files, selection=cuts)
 
 
+@pytest.mark.parametrize(
+    ("reach", "cut"),
+    [
+        ({"dr_ll": 0.9}, "dr_ll"),
+        ({"dr_bb": 1.2}, "dr_bb"),
+        ({"met": 21}, "met"),
+        ({"m_bb_low": 96}, "m_bb"),
+        ({"m_bb_high": 139}, "m_bb"),
+        ({"leading_lepton_pt": 26}, "leading_lepton_pt"),
+        ({"second_lepton_pt": 26}, "second_lepton_pt"),
+    ],
+    ids=str,
+)
+def test_a_users_cuts_in_the_matrix_element_are_a_reach_too(tmp_path, reach, cut):
+    with pytest.raises(WorkflowError, match=f"new.root was made .*\n  {cut} goes"):
+        select(tmp_path, [complete(tmp_path, reach=reach)])
+
+
 def test_cuts_up_to_the_reach_are_answered(tmp_path):
     changes = {"b_jet_pt": 22, "lepton_pt": 8, "jet_eta": 2.2, "lepton_eta": 2.7, "dr_ll": 9}
     files = [complete(tmp_path, reach=REACH), skimmed(tmp_path)]

@@ -13,6 +13,7 @@ from ...simulation.detectors import PAPER, load_detector
 from ...simulation.generators import Generators
 from ...simulation.importance import BUNDLED, load_importance
 from ...simulation.production import simulate
+from ...simulation.reach import unchecked_cuts
 from ...simulation.shard_job import Recipe
 from .. import terminal
 from ..errors import WorkflowError
@@ -35,6 +36,13 @@ def run_simulation(
     """Returns the fileset."""
     names = process or (PAPER_PROCESSES if detector == PAPER.name else ALL_PROCESSES)
     processes = [load_process(name) for name in dict.fromkeys(names)]
+    for definition in processes:
+        if keys := unchecked_cuts(definition):
+            terminal.say(
+                f"{definition.name}: no selection is checked against {', '.join(keys)} of its "
+                "run_card. Yields lack what these cuts remove.",
+                stderr=True,
+            )
     recipe = Recipe(
         load_detector(detector, pile_up_met), load_importance(importance.expanduser()), pilot
     )

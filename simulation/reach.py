@@ -1,0 +1,77 @@
+"""The cuts that remain in a matrix element, and so limit what a selection may ask of its shards."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from .definitions import Process, Slice
+
+#: MadGraph's lower and upper cut on one variable, and the selection's cut that each one limits.
+_WINDOWS = {
+    ("mmll", "mmllmax"): (None, "m_ll"),
+    ("drll", "drllmax"): (None, "dr_ll"),
+    ("drjj", "drjjmax"): (None, "dr_bb"),
+    ("mmjj", "mmjjmax"): ("m_bb_low", "m_bb_high"),
+    ("misset", "missetmax"): ("met", None),
+    ("ptl1min", "ptl1max"): ("leading_lepton_pt", None),
+    ("ptl2min", "ptl2max"): ("second_lepton_pt", None),
+}
+_THRESHOLDS = ("ptj", "etaj", "ptl", "etal")
+#: The detectors reconstruct nothing below these: see cards/common.tcl, and the jets' radius.
+_UNSEEN_BELOW = {"mmll": 5.0, "drjj": 0.4}
+_IS_A_CUT = re.compile(r"pt|eta|dr|mm|i?ht|x[pe]t|xqcut|misset|deltaeta|dsqrt|e[jbal](max)?$")
+
+
+def _window(process: Process, low: str, high: str) -> tuple[float, float]:
+    """What the slices cover together without a gap: one may go on where another stops."""
+    ranges = sorted(
+        (own.get(low, 0), own[high] if own.get(high, 0) > 0 else math.inf)
+        for own in map(process.run_settings, process.slices)
+    )
+    start, end = ranges[0]
+    for lower, upper in ranges:
+        end = max(end, upper) if lower <= end else end
+    return start, end
+
+
+def remaining_cuts(process: Process, piece: Slice) -> dict[str, float]:
+    """By the names of the `[selection]` config."""
+    settings = {"ptj": 20.0, "ptl": 10.0, "etal": 2.5} | process.run_settings(piece)
+    # MadGraph spares what comes from a decay, unless it is told otherwise.
+    steps = None if settings.get("cut_decays") else 1
+    made = {
+        label
+        for line in process.matrix_element(piece)
+        for step in line.split(",")[:steps]
+        for label in re.split(r"[/$\[)]", step)[0].rpartition(">")[2].split()
+    }
+    cuts: dict[str, float] = {}
+    for keys, names in _WINDOWS.items():
+        edges = zip(names, _window(process, *keys), strict=True)
+        cuts |= {name: edge for name, edge in edges if name}
+    if any(re.fullmatch(r"[gudscbjp]~?|lj|bq", label) for label in made):
+        cuts |= {"b_jet_pt": settings["ptj"], "jet_eta": settings.get("etaj", 0)}
+    else:
+        cuts = {name: cut for name, cut in cuts.items() if "_bb" not in name}
+    if any(re.fullmatch(r"(l|e|mu|ta|emu)[+-]", label) for label in made):
+        cuts |= {"lepton_pt": settings["ptl"], "lepton_eta": settings["etal"]}
+    else:
+        cuts = {name: cut for name, cut in cuts.items() if "_ll" not in name}
+    return {name: cut for name, cut in cuts.items() if 0 < cut < math.inf}
+
+
+def unchecked_cuts(process: Process) -> list[str]:
+    """The keys of its `run_card` that remove events, and that no cut of a selection mirrors."""
+    known = {*_THRESHOLDS, *(key for keys in _WINDOWS for key in keys)}
+    found = {
+        key
+        for piece in process.slices
+        for key, value in process.run_settings(piece).items()
+        if value > 0 and key not in known and _IS_A_CUT.match(key)
+    }
+    for keys, names in _WINDOWS.items():
+        for key, name, edge in zip(keys, names, _window(process, *keys), strict=True):
+            if not name and _UNSEEN_BELOW.get(key, 0) < edge < math.inf:
+                found.add(key)
+    return sorted(found)
