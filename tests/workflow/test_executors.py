@@ -18,7 +18,9 @@ import trustme
 from hh_analysis.workflow.errors import WorkflowError
 from hh_analysis.workflow.executors import Executor
 from hh_analysis.workflow.parallel.cluster import OLDEST_ON_WORKERS, version_faults
+from hh_analysis.workflow.patchsets import scan_patchset
 from hh_analysis.workflow.pipeline import Analysis
+from tests.workflow.workspaces import adding, write_patchset
 
 # distributed leaves sockets for the garbage collector to close.
 pytestmark = pytest.mark.filterwarnings(
@@ -119,6 +121,16 @@ def test_a_tls_cluster_that_loses_its_worker_and_gains_another(
     with distributed.Client(cluster.address, set_as_default=False) as client:
         (origin,) = client.run(lambda: sys.modules["hh_analysis"].__file__).values()
     assert Path(origin).is_relative_to(cluster.folder)
+
+
+@pytest.mark.slow
+def test_the_points_of_a_patchset_are_fitted_on_the_cluster(tmp_path, cluster):
+    files = write_patchset(tmp_path, {1: adding(30, 0), 2: adding(0, 0)})
+    here = scan_patchset(*files, cache=tmp_path / "a", executor=Executor("iterative"))
+    cluster.add_worker()
+    with Executor("casa", scheduler=cluster.address) as executor:
+        assert scan_patchset(*files, cache=tmp_path / "b", executor=executor) == here
+        assert "_pool" not in vars(executor)
 
 
 def test_missing_credentials_are_named(tmp_path, config, fileset):

@@ -8,41 +8,17 @@ import sys
 import time
 
 import jsonpatch
-import pyhf
 import pytest
 
 from hh_analysis.workflow.executors import Executor
 from hh_analysis.workflow.parallel.point_job import PointJob
 from hh_analysis.workflow.patchsets import scan_patchset
-from tests.stats.workspaces import modifier, stock_cls, workspace, write
+from tests.stats.workspaces import stock_cls, workspace, write
 from tests.workflow.command import SCRIPT
+from tests.workflow.workspaces import BACKGROUND, SPREAD, adding, write_patchset
 
-SPREAD = modifier("spread", "normsys", {"hi": 1.1, "lo": 0.9})
-BACKGROUND = workspace(
-    {"sr": [{"name": "b", "data": [50.0, 0.5], "modifiers": [SPREAD]}]}, {"sr": [55, 1]}
-)
 SCAN = ("scan", "--workspace", "w.json", "--patchset", "p.json")
 HERE = ("--executor", "iterative")
-
-
-def adding(*events):
-    sample = {"name": "s", "data": list(events), "modifiers": [modifier("mu", "normfactor")]}
-    return [{"op": "add", "path": "/channels/0/samples/0", "value": sample}]
-
-
-def write_patchset(folder, patches, background=BACKGROUND):
-    """`patches` are by their value of one label."""
-    metadata = {
-        "references": {"hepdata": "ins1234567"},
-        "description": "for a test",
-        "digests": {"sha256": pyhf.utils.digest(background)},
-        "labels": ["mass"],
-    }
-    entries = [
-        {"metadata": {"name": f"m{m}", "values": [m]}, "patch": p} for m, p in patches.items()
-    ]
-    patchset = {"metadata": metadata, "patches": entries, "version": "1.0.0"}
-    return write(folder / "w.json", background), write(folder / "p.json", patchset)
 
 
 def points_in(folder):
@@ -161,12 +137,8 @@ def test_a_killed_scan_carries_on(main, tmp_path, fitted):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
-@pytest.mark.parametrize("name", ["futures", "dask"])
-def test_workers_give_the_same_points(tmp_path, name):
+def test_workers_give_the_same_points(tmp_path):
     files = write_patchset(tmp_path, {1: adding(30, 0), 2: adding(0, 0)})
     here = scan_patchset(*files, cache=tmp_path / "a", executor=Executor("iterative"))
-    with Executor(name, workers=1) as executor:
+    with Executor("futures", workers=1) as executor:
         assert scan_patchset(*files, cache=tmp_path / "b", executor=executor) == here

@@ -2,6 +2,15 @@
 
 import json
 
+import pyhf
+
+from tests.stats.workspaces import modifier, workspace, write
+
+SPREAD = modifier("spread", "normsys", {"hi": 1.1, "lo": 0.9})
+BACKGROUND = workspace(
+    {"sr": [{"name": "b", "data": [50.0, 0.5], "modifiers": [SPREAD]}]}, {"sr": [55, 1]}
+)
+
 
 def write_workspace(path, *, channel="sr", signal=5.0, observed=52.0):
     """One bin. Its second measurement fixes the background, and so gives a tighter limit."""
@@ -23,3 +32,23 @@ def write_workspace(path, *, channel="sr", signal=5.0, observed=52.0):
     }
     path.write_text(json.dumps(document))
     return document
+
+
+def adding(*events):
+    sample = {"name": "s", "data": list(events), "modifiers": [modifier("mu", "normfactor")]}
+    return [{"op": "add", "path": "/channels/0/samples/0", "value": sample}]
+
+
+def write_patchset(folder, patches, background=BACKGROUND):
+    """`patches` are by their value of one label."""
+    metadata = {
+        "references": {"hepdata": "ins1234567"},
+        "description": "for a test",
+        "digests": {"sha256": pyhf.utils.digest(background)},
+        "labels": ["mass"],
+    }
+    entries = [
+        {"metadata": {"name": f"m{m}", "values": [m]}, "patch": p} for m, p in patches.items()
+    ]
+    patchset = {"metadata": metadata, "patches": entries, "version": "1.0.0"}
+    return write(folder / "w.json", background), write(folder / "p.json", patchset)

@@ -1,4 +1,4 @@
-"""The limit of one point of a patchset, as a job. Unpickling it needs no pyhf."""
+"""The limit of one point of a patchset, as a job. Unpickling it needs no library of the fit."""
 
 from __future__ import annotations
 
@@ -48,9 +48,9 @@ class PointJob:
     def can_run_here(self) -> bool:
         try:
             import_module("...stats.scans.points", __package__)
-            return import_module("pyhf").__version__.startswith("0.7.")
         except ImportError:
             return False
+        return True
 
     def run(self) -> bytes | str:
         from ...stats.limits import exclusion_of
