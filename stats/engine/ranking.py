@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,7 +83,11 @@ def covariance_of(profile: Profile) -> Covariance:
     return Covariance(free, matrix, np.where(free, np.sqrt(matrix.diagonal()), likelihood.widths()))
 
 
-def rank_nuisances(profile: Profile, labels: Sequence[str]) -> tuple[Nuisance, ...]:
+def rank_nuisances(
+    profile: Profile,
+    labels: Sequence[str],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> tuple[Nuisance, ...]:
     """Of more than `MAX_RANKED`, those that are most correlated with μ."""
     likelihood, best = profile.likelihood, profile.best.parameters
     widths, covariance = likelihood.widths(), covariance_of(profile)
@@ -113,5 +117,8 @@ def rank_nuisances(profile: Profile, labels: Sequence[str]) -> tuple[Nuisance, .
 
     indices = [index for index in np.flatnonzero(errors).tolist() if index != likelihood.poi]
     indices.sort(key=lambda index: -abs(covariance.matrix[likelihood.poi, index]) / errors[index])
-    nuisances = map(nuisance, sorted(indices[:MAX_RANKED]))
+    chosen, nuisances = sorted(indices[:MAX_RANKED]), []
+    for index in chosen:
+        nuisances.append(nuisance(index))
+        progress(len(nuisances), len(chosen))
     return tuple(sorted(nuisances, key=lambda n: -max(abs(n.impact_up), abs(n.impact_down))))

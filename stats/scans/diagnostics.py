@@ -23,6 +23,7 @@ from ..engine.ranking import (
     rank_nuisances,
     signed_profile,
 )
+from ..limits import Progress
 from ..result import BestFit, Ranking
 from .curves import mu_curves
 from .labels import is_signal, meanings_of
@@ -61,9 +62,11 @@ class FitChecks:
     def _best_fit(self) -> BestFit:
         return best_fit(self._profile)
 
-    def ranking(self) -> Ranking:
+    def ranking(self, progress: Progress = lambda done, total: None) -> Ranking:
         labels = [meaning.label for meaning in self._meanings]
-        return Ranking(self._fitted_to, self._best_fit, rank_nuisances(self._profile, labels))
+        return Ranking(
+            self._fitted_to, self._best_fit, rank_nuisances(self._profile, labels, progress)
+        )
 
     def diagnostics(self) -> Diagnostics:
         # First, since the curve may find a lower minimum.

@@ -145,7 +145,7 @@ def _scan_one(request: _Request, executor: Executor) -> None:
     from ...stats.errors import StatsError
     from ...stats.scans.workspace import scan_workspace
     from ..publishing.outputs import write_json
-    from ..terminal import announce, say, show_notes
+    from ..terminal import progress_bar, say, show_notes
 
     files, settings = [*request.workspace, *request.patches], request.settings
     with _publishing(
@@ -154,16 +154,17 @@ def _scan_one(request: _Request, executor: Executor) -> None:
         spec = read_workspace(
             request.workspace, request.patches, request.measurement, request.point
         )
-        announce("scan")
         try:
-            scan = scan_workspace(
-                spec,
-                cl=settings.cl,
-                measurement=request.measurement,
-                toys=settings.toys,
-                seed=settings.seed,
-                map_jobs=executor.map,
-            )
+            with progress_bar("Fitting") as progress:
+                scan = scan_workspace(
+                    spec,
+                    cl=settings.cl,
+                    measurement=request.measurement,
+                    toys=settings.toys,
+                    seed=settings.seed,
+                    map_jobs=executor.map,
+                    progress=progress,
+                )
         except StatsError as error:
             raise StatsError(f"{' + '.join(map(str, files))}: {error}") from error
         _show_and_write(scan.limit, made)
