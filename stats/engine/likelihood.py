@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats
-from ..errors import NoLimitError, StatsError
+from ..errors import NoLimitError
 from ..result import Bound
 from .arrow import Arrow, Jacobian
 from .poisson import bin_terms, is_plain, plain_terms, poisson_nll
@@ -17,9 +17,6 @@ from .rates import Rates
 from .workspace.cells import rates_of
 from .workspace.parameters import Parameters, parameters_of
 from .workspace.schema import Channels, Config, checked, read_channels
-
-if TYPE_CHECKING:
-    import pyhf
 
 #: A bin may expect this many events below zero without being called negative.
 _NEGLIGIBLE_EVENTS = 1e-3
@@ -176,12 +173,3 @@ def likelihood_of_spec(spec: dict[str, Any], poi: str) -> Likelihood:
     """Of what `pyhf.Model` takes: `channels`, and maybe `parameters`."""
     config = checked(Config, {"poi": poi, "parameters": spec.get("parameters", [])})
     return likelihood_of_channels(read_channels(spec["channels"], {}), config)
-
-
-def likelihood_of(model: pyhf.Model) -> Likelihood:
-    """Of a model with pyhf's default interpolation codes."""
-    config = model.config
-    codes = {kind: settings["interpcode"] for kind, settings in config.modifier_settings.items()}
-    if codes != {"normsys": "code4", "histosys": "code4p"}:
-        raise StatsError(f"only pyhf's default interpolation codes are supported, not {codes}")
-    return likelihood_of_spec(model.spec, config.poi_name or "")

@@ -1,13 +1,11 @@
 import numpy as np
-import pyhf
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from hh_analysis.stats.engine.fit import fit
-from hh_analysis.stats.engine.likelihood import Evaluation, likelihood_of
-from hh_analysis.stats.errors import StatsError
+from hh_analysis.stats.engine.likelihood import Evaluation
 from tests.stats.workspaces import (
     counting,
     likelihood_and_data,
@@ -76,13 +74,6 @@ def test_fit_is_retried_from_an_impossible_start():
     likelihood, data = likelihood_and_data(counting([5], [10], [10], shape))
     start = likelihood.with_poi(0, np.full(2, -1.01))
     assert fit(likelihood, data, [start], hold=likelihood.poi).nll == pytest.approx(0, abs=1e-8)
-
-
-def test_other_interpolation_codes_are_refused():
-    model, _ = stock_model(counting([5], [10], [10]))
-    codes = {"normsys": {"interpcode": "code1"}, "histosys": {"interpcode": "code0"}}
-    with pytest.raises(StatsError, match="interpolation"):
-        likelihood_of(pyhf.Model(model.spec, modifier_settings=codes, validate=False))
 
 
 def test_a_fit_holds_blas_to_one_thread_and_then_lets_go(monkeypatch):
