@@ -1,1 +1,71 @@
-"""A search for Higgs pairs in bb̄WW* → 2b + 2ℓ + MET."""
+"""A search for Higgs pairs in bb̄WW*, which you can make your own. docs/api.md lists these names."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .common.errors import AnalysisError
+    from .models.classifier import Classifier
+    from .models.training_set import TrainingSet
+    from .models.trees import BoostedTrees
+    from .processors.definition import variables
+    from .processors.definition.items import Cut, Feature, Histogram, Region, Shift, Weight
+    from .processors.definition.tools import branch, noise
+    from .processors.processor import HiggsPairProcessor
+    from .stats.limits import workspace_limit
+    from .workflow.config import Config, load_config
+    from .workflow.executors import Executor
+    from .workflow.inputs.analysis_file import load_definition
+    from .workflow.pipeline import Analysis
+
+#: Each is imported when it is first used: workers lack pyhf, and `--help` must answer at once.
+_MODULES = {
+    "workflow.pipeline": ["Analysis"],
+    "workflow.config": ["Config", "load_config"],
+    "workflow.inputs.analysis_file": ["load_definition"],
+    "workflow.executors": ["Executor"],
+    "processors.definition.items": ["Cut", "Histogram", "Feature", "Region", "Weight", "Shift"],
+    "processors.definition.tools": ["branch", "noise"],
+    "processors.definition": ["variables"],
+    "models.classifier": ["Classifier"],
+    "models.training_set": ["TrainingSet"],
+    "models.trees": ["BoostedTrees"],
+    "processors.processor": ["HiggsPairProcessor"],
+    "stats.limits": ["workspace_limit"],
+    "common.errors": ["AnalysisError"],
+}
+
+__all__ = [
+    "Analysis",
+    "AnalysisError",
+    "BoostedTrees",
+    "Classifier",
+    "Config",
+    "Cut",
+    "Executor",
+    "Feature",
+    "HiggsPairProcessor",
+    "Histogram",
+    "Region",
+    "Shift",
+    "TrainingSet",
+    "Weight",
+    "branch",
+    "load_config",
+    "load_definition",
+    "noise",
+    "variables",
+    "workspace_limit",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

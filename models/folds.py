@@ -1,12 +1,13 @@
-"""Which events a network may see."""
+"""Which events a fit may see."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .mpnn.inputs import Indices
 from .settings import NetworkSettings
+
+Indices = NDArray[np.int64]
 
 
 def fold_of(identity: NDArray[np.uint64], settings: NetworkSettings) -> Indices:

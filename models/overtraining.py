@@ -1,30 +1,26 @@
-"""Compare the scores of events that a network has fitted with those of events it never saw."""
+"""Compare the scores of events that a classifier has fitted with those of events it never saw."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from .classifier import Scorer
 from .folds import fold_of, split
-from .mpnn.prediction import Ensembles, copy_to, signal_scores
-from .result import LossCurve, ScoreHistogram, TrainingRecord
-from .sample import Sample
-from .settings import NetworkSettings
+from .result import Histogram, LossCurve, TrainingRecord
+from .training_set import TrainingSet
 
 _EDGES = np.linspace(0, 1, 21)
+#: Stands in for a model's record until the model has scored its own events.
+UNCHECKED = TrainingRecord((), 0, 0, (), *[Histogram((), ())] * 4)
 
 
 def training_record(
-    sample: Sample,
-    networks: Ensembles,
-    curves: Sequence[LossCurve],
-    settings: NetworkSettings,
-    device: torch.device,
+    sample: TrainingSet, scorer: Scorer, curves: Sequence[LossCurve]
 ) -> TrainingRecord:
-    is_signal = sample.is_signal
+    is_signal, settings = sample.is_signal, sample.settings
     own_fold = fold_of(sample.identity, settings)
     next_fold = (own_fold + 1) % settings.folds
     fitted_by_next = np.zeros(len(own_fold), bool)
@@ -32,9 +28,7 @@ def training_record(
         fitted, _ = split(sample.identity, is_signal, fold, 0, settings)
         fitted_by_next[fitted[next_fold[fitted] == fold]] = True
 
-    networks = copy_to(networks, device)
-    held_out = signal_scores(networks, sample.inputs, own_fold, device)
-    trained = signal_scores(networks, sample.inputs, next_fold, device)
+    held_out, trained = scorer(sample.graphs, own_fold), scorer(sample.graphs, next_fold)
     return TrainingRecord(
         curves=tuple(curves),
         signal_events=int(is_signal.sum()),
@@ -48,11 +42,11 @@ def training_record(
 
 
 def _histogram(
-    sample: Sample, scores: NDArray[np.float64], chosen: NDArray[np.bool_]
-) -> ScoreHistogram:
+    sample: TrainingSet, scores: NDArray[np.float64], chosen: NDArray[np.bool_]
+) -> Histogram:
     weight = sample.weight[chosen] / sample.weight[chosen].sum()
     hard_events, hard_event = np.unique(sample.identity[chosen], return_inverse=True)
     # Copies are correlated, so their weights are summed before squaring.
     sums = np.zeros((len(hard_events), len(_EDGES) - 1))
     np.add.at(sums, (hard_event, np.digitize(scores[chosen], _EDGES[1:-1])), weight)
-    return ScoreHistogram(tuple(sums.sum(axis=0).tolist()), tuple((sums**2).sum(axis=0).tolist()))
+    return Histogram(tuple(sums.sum(axis=0).tolist()), tuple((sums**2).sum(axis=0).tolist()))

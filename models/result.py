@@ -1,13 +1,15 @@
-"""What the network hands on: one held-out score for each event, and how training went."""
+"""What the classifier hands on: one held-out score for each event, and how training went."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ..processors.result import STANDARD_MODEL, FitRegion, Kind
 
 
 @dataclass(frozen=True)
@@ -21,26 +23,73 @@ class ScoredEvents:
     same_flavour: NDArray[np.bool_]
     #: (events, 3): weight × (c0 + c1 κλ + c2 κλ²) is the weight at κλ. None if not known.
     kappa_terms: NDArray[np.float64] | None = None
+    #: 1 for the first of `Scores.regions` and so on, and 0 for none. None if there are none.
+    region: NDArray[np.int16] | None = None
 
 
 @dataclass(frozen=True)
 class ScoredDataset:
     name: str
     process: str
-    kind: Literal["signal", "background", "data"]
+    kind: Kind
     kappa_lambda: float
-    #: "nominal", and for simulation any of "jes_up", "jes_down", "btag_up" and "btag_down".
+    #: "nominal", and for simulation `<nuisance>_up`, `<nuisance>_down` or both, as in "jes_up".
     variations: Mapping[str, ScoredEvents]
+    #: The same for the events of control regions, if there are any. Their scores are 0.
+    controls: Mapping[str, ScoredEvents] = field(default_factory=dict)
+    #: The nuisances that only change weights. The others move events.
+    reweighted: tuple[str, ...] = ()
+    #: Of a signal: the hypothesis that it belongs to, and the numbers that describe it.
+    hypothesis: str | None = None
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    #: As its metadata state it.
+    xsec_fb: float | None = None
 
 
 @dataclass(frozen=True)
 class Scores:
     datasets: tuple[ScoredDataset, ...]
+    regions: tuple[FitRegion, ...] = ()
+
+    @property
+    def hypotheses(self) -> list[str]:
+        """The headline comes first: the Standard Model's signal, or else the first one listed."""
+        names = (d.hypothesis or STANDARD_MODEL for d in self.datasets if d.kind == "signal")
+        return sorted(dict.fromkeys(names), key=lambda name: name != STANDARD_MODEL)
+
+    def of(self, hypothesis: str | None = None) -> Scores:
+        """With the signal of this hypothesis alone; by default, of the headline."""
+        wanted = [hypothesis] if hypothesis else self.hypotheses[:1]
+        datasets = (
+            d
+            for d in self.datasets
+            if d.kind != "signal" or (d.hypothesis or STANDARD_MODEL) in wanted
+        )
+        return replace(self, datasets=tuple(datasets))
+
+
+@dataclass(frozen=True)
+class InputShape:
+    """One input of the classifier, as shares of the selected signal and of the background."""
+
+    name: str
+    #: The outer bins include all beyond them.
+    edges: tuple[float, ...]
+    signal: tuple[float, ...]
+    background: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class ClassifierSummary:
+    name: str
+    #: It was given with `--model`, and not trained on these events.
+    frozen: bool
+    inputs: tuple[InputShape, ...]
 
 
 @dataclass(frozen=True)
 class LossCurve:
-    """One network's mean loss after each epoch."""
+    """One fit's mean loss after each epoch."""
 
     fold: int
     #: Its place in the fold's ensemble.
@@ -52,10 +101,9 @@ class LossCurve:
 
 
 @dataclass(frozen=True)
-class ScoreHistogram:
-    """The share of a class's cross section in each bin, and the variance of that share."""
-
+class Histogram:
     values: tuple[float, ...]
+    #: From the finite number of simulated events.
     variances: tuple[float, ...]
 
 
@@ -67,11 +115,12 @@ class TrainingRecord:
     signal_events: int
     background_events: int
     score_edges: tuple[float, ...]
-    #: Scores from a fold that fitted the event, and from the fold that never saw it.
-    signal_trained: ScoreHistogram
-    signal_held_out: ScoreHistogram
-    background_trained: ScoreHistogram
-    background_held_out: ScoreHistogram
+    #: Shares of each class's cross section, by the scores from a fold that fitted the event, and
+    #: from the fold that never saw it.
+    signal_trained: Histogram
+    signal_held_out: Histogram
+    background_trained: Histogram
+    background_held_out: Histogram
 
     @staticmethod
     def from_dict(stored: Mapping[str, Any]) -> TrainingRecord:
@@ -80,7 +129,7 @@ class TrainingRecord:
         for name in (
             "signal_trained", "signal_held_out", "background_trained", "background_held_out",
         ):  # fmt: skip
-            fields[name] = ScoreHistogram(**_with_tuples(stored[name]))
+            fields[name] = Histogram(**_with_tuples(stored[name]))
         return TrainingRecord(**fields)
 
 

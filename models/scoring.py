@@ -1,83 +1,106 @@
-"""Give every selected event the score of the networks that never saw it."""
+"""Give every selected event the score of the fits that never saw it."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..processors.result import Events, SelectedDataset, Selection
+from ..processors.result import Events, SelectedDataset, Selection, in_control
+from .classifier import TrainedModel
 from .errors import ModelError
 from .folds import fold_of
-from .mpnn.device import choose_device, one_thread
-from .mpnn.inputs import prepare
-from .mpnn.prediction import TrainedModel, copy_to, signal_scores
 from .result import ScoredDataset, ScoredEvents, Scores
 
-Scorer = Callable[[Events], NDArray[np.float64]]
+EventScorer = Callable[[Events], NDArray[np.float64]]
 _NO_EVENTS = ScoredEvents(np.empty(0), np.empty(0), np.empty(0, np.uint64), np.empty(0, bool))
 
 
 def score(selection: Selection, model: TrainedModel, *, device: str = "auto") -> Scores:
     """Score all datasets under all their variations. Only one chunk of graphs is held at a time."""
-    chosen = choose_device(device)
-    networks = copy_to(model.networks, chosen)
+    scorer = model.classifier.scorer(model, device)
 
-    def scorer(events: Events) -> NDArray[np.float64]:
-        folds = fold_of(events.identity, model.settings)
-        return signal_scores(networks, prepare(events.graphs, model.settings), folds, chosen)
+    def held_out(events: Events) -> NDArray[np.float64]:
+        graphs = events.graphs.with_features(model.feature_names)
+        return scorer(graphs, fold_of(events.identity, model.settings))
 
-    with one_thread():
-        return score_with(selection, scorer)
+    return score_with(selection, held_out)
 
 
-def score_with(selection: Selection, scorer: Scorer) -> Scores:
-    """For any other classifier: `scorer` must give each event a held-out score from 0 to 1."""
-    return Scores(tuple(_score_dataset(dataset, scorer) for dataset in selection.datasets))
+def score_with(selection: Selection, scorer: EventScorer) -> Scores:
+    """`scorer` must give each event a held-out score from 0 to 1."""
+    has_controls = any(region.is_control for region in selection.regions)
+
+    def scored(dataset: SelectedDataset) -> ScoredDataset:
+        variations = _variations(dataset, dataset.events, scorer)
+        controls = {}
+        if has_controls:
+            controls = _variations(
+                dataset, lambda name: dataset.events(in_control(name)), lambda e: 0 * e.weight
+            )
+        weights = (name.rpartition("_")[0] for name in variations if name not in dataset.variations)
+        return ScoredDataset(
+            dataset.name,
+            dataset.process,
+            dataset.kind,
+            dataset.kappa_lambda,
+            variations,
+            controls,
+            tuple(dict.fromkeys(weights)),
+            dataset.hypothesis,
+            dataset.parameters,
+            dataset.xsec_fb,
+        )
+
+    return Scores(tuple(map(scored, selection.datasets)), selection.regions)
 
 
-def _score_dataset(dataset: SelectedDataset, scorer: Scorer) -> ScoredDataset:
+def _variations(
+    dataset: SelectedDataset, chunks: Callable[[str], Iterable[Events]], scorer: EventScorer
+) -> dict[str, ScoredEvents]:
     variations = {}
     for variation in dataset.variations:
         parts = []
         varied_weights = defaultdict(list)
-        for events in dataset.events(variation):
-            for name, factor in events.weight_factors.items():
-                varied_weights[name].append(events.weight * factor)
-            scores = scorer(events) if len(events.weight) else np.empty(0)
+        for events in chunks(variation):
+            for name, weight in events.varied_weights.items():
+                varied_weights[name].append(weight)
             parts.append(
                 ScoredEvents(
-                    scores, events.weight, events.identity, events.same_flavour, events.kappa_terms
+                    scorer(events) if len(events.weight) else np.empty(0),
+                    events.weight,
+                    events.identity,
+                    events.same_flavour,
+                    events.kappa_terms,
+                    events.region,
                 )
             )
         variations[variation] = joined = _join(parts, dataset.name)
-        if variation == "nominal":
-            for name, weights in varied_weights.items():
-                weight = _concatenate(weights, len(joined.score), dataset.name, f"{name} weights")
-                variations[name] = replace(joined, weight=weight)
-    return ScoredDataset(
-        dataset.name, dataset.process, dataset.kind, dataset.kappa_lambda, variations
-    )
+        for name, weights in varied_weights.items():
+            weight = _concatenate(weights, len(joined.score), dataset.name, f"{name} weights")
+            variations[name] = replace(joined, weight=weight)
+    return variations
 
 
 def _join(parts: Sequence[ScoredEvents], dataset: str) -> ScoredEvents:
     scores = np.concatenate([part.score for part in (_NO_EVENTS, *parts)])
     terms = [part.kappa_terms for part in parts if part.kappa_terms is not None]
+    regions = [part.region for part in parts if part.region is not None]
     return ScoredEvents(
         scores,
         np.concatenate([part.weight for part in (_NO_EVENTS, *parts)]),
         np.concatenate([part.identity for part in (_NO_EVENTS, *parts)]),
         np.concatenate([part.same_flavour for part in (_NO_EVENTS, *parts)]),
         _concatenate(terms, len(scores), dataset, "κλ weights") if terms else None,
+        np.concatenate(regions) if regions else None,
     )
 
 
-def _concatenate(
-    arrays: Sequence[NDArray[np.float64]], events: int, dataset: str, what: str
-) -> NDArray[np.float64]:
+def _concatenate(arrays: Sequence[NDArray[Any]], events: int, dataset: str, what: str) -> Any:
     joined = np.concatenate(arrays)
     if len(joined) != events:
         raise ModelError(f"only {len(joined)} of the {events} events of {dataset!r} have {what}")

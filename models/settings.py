@@ -21,7 +21,7 @@ class NetworkSettings:
     rich_nodes: bool = False
     #: Edges also get the pair's mass, kT and z.
     rich_edges: bool = False
-    #: Use `Graphs.features`.
+    #: The network also gets the built-in variables.
     event_features: bool = False
     #: Shift and scale the inputs by the mean and spread of each network's own training events.
     standardise: bool = False

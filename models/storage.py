@@ -8,9 +8,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -18,87 +18,134 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from ..common.files import written_whole
+from ..processors.result import FitRegion
+from .builtin import CLASSIFIERS
+from .classifier import Classifier, TrainedModel
 from .errors import ModelError
-from .migration import migrated
+from .mpnn.inputs import usual_features
 from .result import ScoredDataset, ScoredEvents, Scores, TrainingRecord
 from .settings import NetworkSettings
 
-if TYPE_CHECKING:
-    from .mpnn.prediction import TrainedModel
-
 #: Raise it whenever an older file would be misread, as after a change to the network's inputs,
-#: and teach `models.migration` to read that file.
-FORMAT_VERSION = 2
+#: and go on reading that file.
+FORMAT_VERSION = 3
+_OLDEST_VERSION = 2
 _HEADER = "hh-analysis"
+#: The tables of a scored dataset, each with what its arrays' names start with.
+_TABLES = {"variations": "", "controls": "control."}
+
+
+@dataclass(frozen=True)
+class ModelHeader:
+    """All of a stored model but its arrays."""
+
+    classifier: str
+    settings: NetworkSettings
+    feature_names: tuple[str, ...]
+    background_classes: tuple[str, ...]
+    record: TrainingRecord
 
 
 def save(model: TrainedModel, path: str | Path) -> None:
     arrays = {
-        f"{fold}/{member}/{name}": tensor.numpy()
-        for fold, ensemble in enumerate(model.networks)
-        for member, network in enumerate(ensemble)
-        for name, tensor in network.state_dict().items()
+        f"{fold}/{member}/{name}": array
+        for fold, ensemble in enumerate(model.fits)
+        for member, fitted in enumerate(ensemble)
+        for name, array in fitted.items()
     }
+    names = model.feature_names, model.background_classes
     # One metadata key, because safetensors writes several in a random order.
     header = _header(
-        settings=asdict(model.settings),
-        background_classes=model.background_classes,
-        record=asdict(model.record),
+        **asdict(ModelHeader(model.classifier.name, model.settings, *names, model.record))
     )
     with written_whole(Path(path)) as file:
         file.write(safetensors.numpy.save(arrays, metadata={_HEADER: header}))
 
 
-def load(path: str | Path) -> TrainedModel:
-    from .mpnn.network import Network, restore
-    from .mpnn.prediction import TrainedModel
-
+def read_header(path: str | Path) -> ModelHeader:
     with _reading(path, "a model"), safetensors.safe_open(path, framework="numpy") as file:
         header = _parse_header((file.metadata() or {})[_HEADER], path)
         settings = NetworkSettings(**header["settings"])
-        classes = tuple(header["background_classes"])
-        names = file.keys()
-        arrays = {name: file.get_tensor(name) for name in names}
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise ValueError("its weights are not all finite")
+        if header["format_version"] == 2:  # it held only networks, with the usual features
+            header |= {"classifier": "network", "feature_names": usual_features(settings)}
+        return ModelHeader(
+            str(header["classifier"]),
+            settings,
+            tuple(map(str, header["feature_names"])),
+            tuple(header["background_classes"]),
+            TrainingRecord.from_dict(header["record"]),
+        )
 
-        def network(prefix: str) -> Network:
-            weights = migrated(_under(prefix, arrays), header["format_version"])
-            return restore(settings, len(classes), weights)
 
-        networks = tuple(
-            tuple(network(f"{fold}/{member}/") for member in range(settings.ensemble))
+def classifier_of(header: ModelHeader, path: str | Path, given: Classifier | None) -> Classifier:
+    if given is not None and given.name != header.classifier:
+        raise ModelError(f"{path} is a model of {header.classifier!r}, not of {given.name!r}")
+    if (classifier := given or CLASSIFIERS.get(header.classifier)) is None:
+        raise ModelError(
+            f"{path} is a model of the classifier {header.classifier!r}, and holds none of its "
+            "code. Give the file that defines it with --analysis."
+        )
+    return classifier
+
+
+def load(path: str | Path, classifier: Classifier | None = None) -> TrainedModel:
+    """A model of a user's own classifier needs that classifier."""
+    header = read_header(path)
+    classifier = classifier_of(header, path, classifier)
+    with _reading(path, "a model"):
+        arrays, settings = safetensors.numpy.load_file(path), header.settings
+
+        def fitted(prefix: str) -> dict[str, Any]:
+            if own := _under(prefix, arrays):
+                return own
+            raise KeyError(prefix)
+
+        fits = tuple(
+            tuple(fitted(f"{fold}/{member}/") for member in range(settings.ensemble))
             for fold in range(settings.folds)
         )
-        return TrainedModel(settings, networks, classes, TrainingRecord.from_dict(header["record"]))
+        names = header.feature_names, header.background_classes
+        model = TrainedModel(classifier, settings, fits, *names, header.record)
+        classifier.scorer(model, "cpu")  # finds arrays that do not fit the settings
+        return model
 
 
 def save_scores(scores: Scores, path: str | Path) -> None:
     arrays = {
-        f"{index}/{variation}/{field}": array
+        f"{index}/{prefix}{variation}/{field}": array
         for index, dataset in enumerate(scores.datasets)
-        for variation, events in dataset.variations.items()
+        for table, prefix in _TABLES.items()
+        for variation, events in getattr(dataset, table).items()
         for field, array in vars(events).items()
         if array is not None
     }
-    datasets = [vars(d) | {"variations": list(d.variations)} for d in scores.datasets]
+    datasets = [
+        vars(d) | {table: list(getattr(d, table)) for table in _TABLES} for d in scores.datasets
+    ]
+    header = _header(datasets=datasets, regions=list(map(vars, scores.regions)))
     with written_whole(Path(path)) as file:
-        np.savez(
-            file, allow_pickle=False, **arrays, **{_HEADER: np.array(_header(datasets=datasets))}
-        )
+        np.savez(file, allow_pickle=False, **arrays, **{_HEADER: np.array(header)})
 
 
 def load_scores(path: str | Path) -> Scores:
     with _reading(path, "scores"), Path(path).open("rb") as file:
         arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        datasets = []
-        for index, fields in enumerate(_parse_header(str(arrays[_HEADER]), path)["datasets"]):
-            variations = {
-                name: ScoredEvents(**_under(f"{index}/{name}/", arrays))
-                for name in fields.pop("variations")
-            }
-            datasets.append(ScoredDataset(**fields, variations=variations))
-        return Scores(tuple(datasets))
+        header, datasets = _parse_header(str(arrays[_HEADER]), path), []
+        for index, fields in enumerate(header["datasets"]):
+            if header["format_version"] == 2:  # it knew one nuisance that changes weights
+                has_tags = any(name.startswith("btag_") for name in fields["variations"])
+                fields |= {"controls": [], "reweighted": ["btag"] * has_tags}
+            for table, prefix in _TABLES.items():
+                fields[table] = {
+                    name: ScoredEvents(**_under(f"{index}/{prefix}{name}/", arrays))
+                    for name in fields[table]
+                }
+            datasets.append(ScoredDataset(**fields | {"reweighted": tuple(fields["reweighted"])}))
+        regions = (
+            FitRegion(each["name"], each["is_control"], tuple(each["normalises"]))
+            for each in header.get("regions", ())
+        )
+        return Scores(tuple(datasets), tuple(regions))
 
 
 def _under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
@@ -114,8 +161,8 @@ def _parse_header(text: str, path: str | Path) -> dict[str, Any]:
     version = header["format_version"]
     if version > FORMAT_VERSION:
         raise ModelError(f"{path} has format {version}, from a newer release: upgrade hh-analysis")
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise ModelError(f"{path} has format {version}, which no release wrote: make it again")
+    if version not in range(_OLDEST_VERSION, FORMAT_VERSION + 1):
+        raise ModelError(f"{path} has format {version}, from before 0.3.0: make it again")
     return header
 
 

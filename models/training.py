@@ -2,52 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
 
-from ..processors.result import Selection
-from .mpnn.device import choose_device, one_thread
-from .mpnn.fitting import fit
-from .mpnn.network import Network, restore
-from .mpnn.prediction import TrainedModel
-from .overtraining import training_record
-from .sample import collect
+import numpy as np
+
+from ..common.errors import DefinitionError
+from ..common.shipping import Shipped
+from ..processors.result import FEATURE_COLUMNS, Selection
+from .builtin import CLASSIFIERS
+from .classifier import LOSSES, Classifier, Fitted, TrainedModel, blaming
+from .overtraining import UNCHECKED, training_record
+from .result import LossCurve
 from .settings import NetworkSettings
+from .training_set import TrainingSet, collect
+
+Progress = Callable[[int, int], object]
+
+
+def _as_arrays(fitted: Any) -> dict[str, Any]:
+    if not isinstance(fitted, Mapping) or not fitted or not all(isinstance(n, str) for n in fitted):
+        raise DefinitionError("fit must return what it has learnt, as a dict of arrays by name")
+    arrays = {name: np.array(value, order="C") for name, value in fitted.items()}
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise DefinitionError(f"fit must return numbers, which {name!r} is not")
+    return arrays
+
+
+def _fit(
+    shipped: Shipped[Classifier], events: TrainingSet, device: str, part: tuple[int, int]
+) -> Any:
+    classifier, own = shipped.open(), events.without_fold(*part, device)
+    with blaming(classifier, classifier.fit):
+        return _as_arrays(classifier.fit(own))
+
+
+def fit_folds(
+    classifier: Classifier,
+    events: TrainingSet,
+    *,
+    device: str = "auto",
+    map_jobs: Callable[..., Iterable[Any]] = map,
+    progress: Progress | None = None,
+) -> TrainedModel:
+    settings, progress = events.settings, progress or (lambda done, total: None)
+    parts = list(product(range(settings.folds), range(settings.ensemble)))
+    run = map_jobs if classifier.runs_in_parallel(device) else map
+    fits: list[list[Fitted]] = [[] for _ in range(settings.folds)]
+    curves = []
+    progress(0, len(parts))
+    results = run(partial(_fit, Shipped.of(classifier), events, device), parts)
+    for done, (part, fitted) in enumerate(zip(parts, results, strict=True), start=1):
+        if fitted.keys() >= set(LOSSES):
+            training, validation = (tuple(fitted.pop(name).tolist()) for name in LOSSES)
+            curves.append(LossCurve(*part, training, validation, 1 + int(np.argmin(validation))))
+        fits[part[0]].append(fitted)
+        progress(done, len(parts))
+    names = events.feature_names, events.background_classes
+    model = TrainedModel(classifier, settings, tuple(map(tuple, fits)), *names, UNCHECKED)
+    return replace(model, record=training_record(events, classifier.scorer(model, device), curves))
+
+
+def _added_features(selection: Selection) -> Sequence[str]:
+    for dataset in selection.datasets:
+        for events in dataset.events():
+            return [name for name in events.graphs.feature_names if name not in FEATURE_COLUMNS]
+    return ()
 
 
 def train(
     selection: Selection,
     settings: NetworkSettings,
-    *,
-    device: str = "auto",
-    map_jobs: Callable[..., Iterable[Any]] = map,
-    progress: Callable[[int, int], object] | None = None,
+    classifier: Classifier = CLASSIFIERS["network"],
+    **options: Any,
 ) -> TrainedModel:
     """Train one ensemble for each fold, on the nominal simulated events of the other folds.
 
-    `map_jobs` works like `map`, and may use other processes. The result depends on the events and
-    the settings, but not on it or on how the events are ordered and chunked. `progress` is called
-    with the networks done and their total.
+    The options are `device`; `map_jobs`, which works like `map` and may use other processes; and
+    `progress`, which is called with the fits done and their total. The result depends on the events
+    and the settings, but not on `map_jobs` or on how the events are ordered and chunked.
     """
-    chosen = choose_device(device)
-    sample = collect(selection, settings)
-    folds, members = zip(*product(range(settings.folds), range(settings.ensemble)), strict=True)
-
-    ensembles: list[list[Network]] = [[] for _ in range(settings.folds)]
-    curves = []
-    if progress is not None:
-        progress(0, len(folds))
-    # Processes would only take turns on a GPU, each with its own copy of CUDA and of the events.
-    run = map_jobs if chosen.type == "cpu" else map
-    for weights, curve in run(partial(fit, sample, settings, device=chosen), folds, members):
-        ensembles[curve.fold].append(restore(settings, len(sample.background_classes), weights))
-        curves.append(curve)
-        if progress is not None:
-            progress(len(curves), len(folds))
-
-    networks = tuple(map(tuple, ensembles))
-    with one_thread():
-        record = training_record(sample, networks, curves, settings, chosen)
-    return TrainedModel(settings, networks, sample.background_classes, record)
+    features = classifier.inputs(settings, _added_features(selection))
+    return fit_folds(classifier, collect(selection, settings, features), **options)

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from hist import Hist
 
-from . import histograms
+from .definition.resolved import Definition, n_minus_1_name
 from .errors import InputError
 from .readers.coverage import is_skim, whole_ranges
 from .readers.shards import Shard
 from .result import CutflowRow, SelectedDataset, Selection
+from .selecting.histograms import as_histogram, axes_of, blank_outside
+from .selecting.kinematics import Array
 from .settings import CUTS, Cuts
+
+#: By histogram: the values and the variances.
+Sums = dict[str, Array]
 
 #: A stated sum of weights may have been rounded.
 _ROUNDING = 1e-3
@@ -50,19 +54,17 @@ class ProcessedDataset:
         return replace(self.described, chunks=tuple(origins), chunk_files=tuple(origins.values()))
 
 
-def _total(parts: Sequence[Mapping[str, Hist]]) -> dict[str, Hist]:
-    return {n: sum((part[n] for part in parts), histograms.empty(n)) for n in histograms.AXES}
-
-
-def _load(chunks: Sequence[Path]) -> dict[str, Hist]:
-    total = _total([])
-    for path in chunks:
-        with np.load(path) as stored:
-            for name, histogram in total.items():
-                values, variances = stored[f"histograms/{name}"]
-                histogram.view(flow=True).value += values
-                histogram.view(flow=True).variance += variances
+def _total(parts: Iterable[Sums], nothing: Sums) -> Sums:
+    total = {name: zeros.copy() for name, zeros in nothing.items()}
+    for part in parts:
+        for name, sums in total.items():
+            sums += part[name]
     return total
+
+
+def _load(chunk: Path, names: Iterable[str]) -> Sums:
+    with np.load(chunk) as stored:
+        return {name: stored[f"histograms/{name}"] for name in names}
 
 
 def _negative_weights(file: ProcessedFile) -> float:
@@ -100,35 +102,42 @@ def _sum_weights(dataset: ProcessedDataset, own_sums: Sequence[float]) -> float:
     return dataset.sum_weights or total
 
 
-def _normalised(dataset: ProcessedDataset) -> tuple[float, dict[str, Hist]]:
-    by_file = [_load(file.chunks) for file in dataset.files]
-    total = _total(by_file)
+def _normalised(dataset: ProcessedDataset, nothing: Sums) -> tuple[float, Sums]:
+    total, own_sums = _total([], nothing), []
+    for file in dataset.files:
+        read = _total((_load(chunk, nothing) for chunk in file.chunks), nothing)
+        total = _total([total, read], nothing)
+        own_sums.append(read["cutflow"][0, 0])
     if dataset.xsec_fb is None:
         return 1.0, total
-    sum_weights = _sum_weights(dataset, [read["cutflow"].values()[0] for read in by_file])
-    if total["cutflow_unweighted"].values()[0] and not sum_weights > 0:
+    sum_weights = _sum_weights(dataset, own_sums)
+    if total["cutflow_unweighted"][0, 0] and not sum_weights > 0:
         name = dataset.described.name
         raise InputError(f"The weights of dataset {name} sum to {sum_weights:g}.")
-    scale = dataset.xsec_fb / sum_weights if sum_weights else 0.0
-    scaled = {name: h if name == "cutflow_unweighted" else h * scale for name, h in total.items()}
+    scale = float(dataset.xsec_fb / sum_weights) if sum_weights else 0.0
+    for name in total.keys() - {"cutflow_unweighted"}:
+        total[name] *= [[scale], [scale**2]]
     # The weights that a shard stores only estimate its cross section.
     if dataset.full_xsec_fb or dataset.shards:
-        scaled["cutflow"]["all"] = dataset.full_xsec_fb or dataset.xsec_fb, 0.0
-    return scale, scaled
+        total["cutflow"][:, 0] = dataset.full_xsec_fb or dataset.xsec_fb, 0.0
+    return scale, total
 
 
-def _blank_incomplete(total: Mapping[str, Hist], shards: Sequence[Shard], cuts: Cuts) -> None:
+def _blank_incomplete(
+    total: Sums, shards: Sequence[Shard], definition: Definition, cuts: Cuts
+) -> None:
     if is_skim(shards):
         for name in ("cutflow", "cutflow_unweighted"):
-            np.asarray(total[name].view())[1:-1] = math.nan, math.nan
+            total[name][:, 1 : len(CUTS) - 1] = math.nan
+    plots = definition.plots
     for ranges in whole_ranges(shards, cuts):
         for cut, (low, high) in ranges.items():
-            histograms.blank_outside(total, cut, low, high)
+            blank_outside(total[n_minus_1_name(cut)], plots[n_minus_1_name(cut)], low, high)
 
 
-def _cutflow(total: Mapping[str, Hist], *, is_data: bool) -> Iterator[CutflowRow]:
-    weighted, counts = np.asarray(total["cutflow"].view()), total["cutflow_unweighted"].values()
-    for cut, count, (value, variance) in zip(CUTS, counts, weighted.tolist(), strict=True):
+def _cutflow(rows: Sequence[str], total: Sums, *, is_data: bool) -> Iterator[CutflowRow]:
+    counts, weighted = total["cutflow_unweighted"][0], total["cutflow"].T.tolist()
+    for cut, count, (value, variance) in zip(rows, counts, weighted, strict=True):
         if math.isnan(count):
             yield CutflowRow(cut, None, None, None, None, filtered=True)
         else:
@@ -143,19 +152,36 @@ def _cutflow(total: Mapping[str, Hist], *, is_data: bool) -> Iterator[CutflowRow
 
 
 def combine(
-    datasets: Sequence[ProcessedDataset], cuts: Cuts, skipped: Mapping[str, str]
+    datasets: Sequence[ProcessedDataset],
+    definition: Definition,
+    cuts: Cuts,
+    skipped: Mapping[str, str],
 ) -> Selection:
+    axes = axes_of(definition)
+    nothing = {name: np.zeros((2, axis.extent)) for name, axis in axes.items()}
     selected, parts = [], defaultdict(list)
     for dataset in datasets:
-        scale, scaled = _normalised(dataset)
-        _blank_incomplete(scaled, dataset.shards, cuts)
-        selected.append(replace(dataset.unscaled, scale=scale))
+        scale, scaled = _normalised(dataset, nothing)
+        _blank_incomplete(scaled, dataset.shards, definition, cuts)
+        selected.append(replace(dataset.unscaled, scale=scale, xsec_fb=dataset.xsec_fb))
         parts[dataset.described.label].append(scaled)
-    totals = {label: _total(own) for label, own in parts.items()}
+    totals = {label: _total(own, nothing) for label, own in parts.items()}
     cutflow = {
-        d.label: tuple(_cutflow(totals[d.label], is_data=d.kind == "data")) for d in selected
+        d.label: tuple(_cutflow(definition.rows, totals[d.label], is_data=d.kind == "data"))
+        for d in selected
+    }
+    histograms = {
+        label: {name: as_histogram(axes[name], sums) for name, sums in total.items()}
+        for label, total in totals.items()
     }
     shards = [shard for dataset in datasets for shard in dataset.shards]
-    detector = shards[0].detector if shards else None
-    pilot = any(shard.pilot for shard in shards)
-    return Selection(tuple(selected), cutflow, totals, skipped, detector, pilot)
+    return Selection(
+        tuple(selected),
+        cutflow,
+        histograms,
+        skipped,
+        detector=shards[0].detector if shards else None,
+        pilot=any(shard.pilot for shard in shards),
+        plots=definition.plots,
+        regions=definition.fit_regions,
+    )

@@ -14,14 +14,13 @@ from typing import Any
 import numpy as np
 import uproot
 
+from ..common.errors import DefinitionError
 from .errors import InputError
-from .histograms import as_arrays
 from .processor import HiggsPairProcessor
 from .readers import delphes, nanoaod
 from .readers.opening import describe, open_file
 from .readers.shards import HARD_EVENT_BITS, joined
 from .readers.trees import Tree, find_tree
-from .result import archive
 from .settings import SelectionSettings
 
 #: Seconds to wait before each further attempt at a remote file.
@@ -58,6 +57,8 @@ class Job(ABC):
                     return self._work(file)
             except InputError as error:
                 return str(error)
+            except DefinitionError as error:
+                raise DefinitionError(f"{error}\n  while reading {self.location}") from None
             except MemoryError:
                 raise
             except Exception as error:  # a damaged file can fail in any way
@@ -93,6 +94,7 @@ class Inspect(Job):
             )
         tree = self._tree(file)
         facts = {"entries": tree.entries, "uuid": str(file.file.uuid), "bytes": file.file.fEND}
+        facts["tree"] = tree.path
         if self.weigh and "genWeight" in tree.branches:
             facts["own_weights"] = tree.column("genWeight").sum(dtype=np.float64)
         return json.dumps(facts | self._record(tree)).encode()
@@ -122,20 +124,18 @@ class Select(Job):
     stop: int
     #: The factor on the weights of events that a skimmed shard would not hold.
     outside_skim: float = 1.0
+    #: Those that its dataset's process goes by.
+    process_names: tuple[str, ...] = ()
 
     def _work(self, file: uproot.ReadOnlyDirectory) -> bytes:
         metadata = {
             "dataset": "chunk",
             "data": self.is_data,
             "entrystart": self.start,
-            "outside_skim": self.outside_skim,
+            "filename": self.location,
+            "outside_skim": {self.location: self.outside_skim},
+            "process_names": list(self.process_names),
         }
         events = self._tree(file).events(self.start, self.stop, metadata)
-        output = HiggsPairProcessor(self.settings).process(events)["chunk"]
-
-        arrays = as_arrays(output["histograms"]) | {"negative_weights": output["negative_weights"]}
-        (candidates,) = output["candidates"]
-        arrays |= {f"candidates/{name}": column for name, column in candidates.items()}
-        for variation, (selected,) in output["events"].items():
-            arrays |= selected.arrays(variation)
-        return archive(arrays)
+        (chunk,) = HiggsPairProcessor(self.settings).process(events)["chunk"]["chunks"]
+        return bytes(chunk.archived())

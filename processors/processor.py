@@ -2,123 +2,97 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import awkward as ak
 import numpy as np
 from coffea.processor import ProcessorABC
+from numpy.typing import NDArray
 
-from .cuts import (
-    Candidates,
-    apply_cuts,
-    find_candidates,
-    hard_enough,
-    particles,
-    tagged_pairs,
-    with_jet_scale,
-)
-from .graphs import build_graphs
-from .hashing import fingerprint, hash_rows, identity
-from .histograms import filled_histograms
-from .readers import delphes, nanoaod
-from .readers.objects import Objects
-from .result import Events
-from .settings import CUTS, SelectionSettings
+from .definition.resolved import Definition
+from .readers.branches import Branches
+from .readers.formats import reader_for
+from .result import Events, archive
+from .selecting.chunk import ChunkSelector
+from .selecting.histograms import as_histogram, axes_of
+from .settings import SelectionSettings
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """What the processor made of one range of entries of one file."""
+
+    file: str
+    start: int
+    stop: int
+    #: By variation: the selected events, with the generator's weights.
+    events: dict[str, Events]
+    #: The histograms' sums, what finds repeated events, and the size of the negative weights.
+    arrays: dict[str, NDArray[Any]]
+    #: The `key` in the dataset's metadata, which tells whose processor made it.
+    key: str | None
+
+    def archived(self) -> bytes:
+        events = {k: v for name, own in self.events.items() for k, v in own.arrays(name).items()}
+        return archive(self.arrays | events)
 
 
 @dataclass
 class HiggsPairProcessor(ProcessorABC):
-    """Returns `{dataset: {"histograms": {name: Hist}, "events": {variation: [Events]}, …}}`.
+    """Applies the cuts, fills the histograms and builds the graphs. Use it with `BaseSchema`.
 
-    "candidates" serves `processors.repeats`, and "negative_weights" is the size of their sum.
-    Weights are the generator's own; `processors.combine` turns them into cross sections.
+    It returns `{dataset: {"histograms": {name: Hist}, "chunks": [Chunk]}}`, with the generator's
+    own weights. `Analysis.processor` gives the one of an analysis, and `Analysis.accept` takes its
+    output on to cross sections, scores and limits.
+
+    >>> from coffea.nanoevents import BaseSchema
+    >>> from coffea.processor import IterativeExecutor, Runner
+    >>> from hh_analysis import HiggsPairProcessor
+    >>> runner = Runner(IterativeExecutor(status=False), schema=BaseSchema)
+    >>> output = runner({"hh": {"files": {signal_file: "Delphes"}}}, HiggsPairProcessor())
+    >>> list(output["hh"]["histograms"]["cutflow"].axes["cut"])[:3]
+    ['all', 'two_b_jets', 'two_leptons']
     """
 
     settings: SelectionSettings = field(default_factory=SelectionSettings)
+    #: By dataset. It takes precedence over the fileset's, which coffea keeps from earlier runs.
+    metadata: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    def _metadata(self, events: ak.Array) -> dict[str, Any]:
+        return {**events.metadata, **self.metadata.get(events.metadata["dataset"], {})}
+
+    def selector(self, events: ak.Array) -> ChunkSelector:
+        metadata, branches = self._metadata(events), Branches(events)
+        is_data = bool(metadata.get("data"))
+        objects = reader_for(branches).read(branches, self.settings, is_data=is_data)
+        factor = metadata.get("outside_skim", {}).get(metadata.get("filename"), 1)
+        if factor != 1 and not is_data:
+            objects = replace(objects, weight=objects.weight * np.where(objects.in_skim, 1, factor))
+        process = metadata.get("process_names", [metadata.get("process", metadata["dataset"])])
+        return ChunkSelector(
+            Definition.of(self.settings),
+            self.settings.cuts,
+            objects,
+            branches,
+            None if is_data else process,
+            metadata.get("entrystart", 0),
+        )
 
     def process(self, events: ak.Array) -> dict[str, Any]:
-        is_data, cuts = bool(events.metadata.get("data")), self.settings.cuts
-        reader = nanoaod if nanoaod.MARKS & set(events.fields) else delphes
-        objects = reader.read(events, self.settings, is_data=is_data)
-        if (factor := events.metadata.get("outside_skim", 1)) != 1 and not is_data:
-            weight = objects.weight * np.where(objects.in_skim, 1, factor)
-            objects = replace(objects, weight=weight)
-        tagged, jet_rows = tagged_pairs(objects.jets, cuts)
-        nominal = find_candidates(objects, tagged, jet_rows, cuts)
-        selection, values = apply_cuts(nominal, cuts)
-        start = events.metadata.get("entrystart", 0)
-
-        # Softer jets are followed only for the sake of the jet energy variation.
-        accepted = nominal.b2.pt > cuts.jet_pt
-        rows = nominal.events[accepted]
-        passed = np.column_stack([selection.all(cut) for cut in CUTS[1:]])[accepted]
-        variables = np.column_stack([values[cut] for cut in CUTS[1:]])[accepted]
-        first_rows = (
-            np.arange(len(events)),
-            tagged[hard_enough(objects.jets["pt"][jet_rows[:, 1]].astype(np.float64), cuts)],
-        )
-        histograms = filled_histograms(
-            first_rows, rows, passed, variables, objects.weight, objects.hard_id
-        )
-        candidates: dict[str, Any] = {"fingerprint": fingerprint(objects, nominal)[accepted]}
-        if objects.numbers is not None:
-            number = hash_rows(*(column[rows] for column in objects.numbers))
-            candidates.update(number=number, entry=start + rows, passed=passed, values=variables)
-
-        # The jet energy scale moves neither leptons nor angles.
-        possible = nominal[selection.all("two_leptons", "dr_ll", "dr_bb", "m_ll")]
-        scales = self.settings.variations.jet_scales(is_data=is_data)
-        varied = with_jet_scale(possible, objects.jets, cuts, list(scales.values()))
-        selected = {
-            name: [self._events(objects, found, start, scale, name == "nominal" and not is_data)]
-            for (name, scale), found in zip(scales.items(), varied, strict=True)
+        selector, metadata = self.selector(events), self._metadata(events)
+        sums, selected, record = selector.run()
+        arrays = {
+            **{f"histograms/{name}": each for name, each in sums.items()},
+            **{f"candidates/{name}": column for name, column in record.items()},
+            "negative_weights": -selector.objects.weight.clip(max=0).sum(),
         }
-        output = {
-            "histograms": histograms,
-            "events": selected,
-            "candidates": [candidates],
-            "negative_weights": -objects.weight.clip(max=0).sum(),
-        }
-        return {events.metadata["dataset"]: output}
+        entries = selector.start, selector.start + len(events)
+        chunk = Chunk(metadata.get("filename", ""), *entries, selected, arrays, metadata.get("key"))
+        axes = axes_of(selector.definition)
+        histograms = {name: as_histogram(axis, sums[name]) for name, axis in axes.items()}
+        return {metadata["dataset"]: {"histograms": histograms, "chunks": [chunk]}}
 
     def postprocess(self, accumulator: Any) -> Any:
         return accumulator
-
-    def _events(
-        self,
-        objects: Objects,
-        candidates: Candidates,
-        start: int,
-        jet_scale: float,
-        vary_tags: bool,
-    ) -> Events:
-        selected = candidates[apply_cuts(candidates, self.settings.cuts)[0].all()]
-        return Events(
-            build_graphs(objects, selected, self.settings, jet_scale),
-            identity(objects, selected),
-            objects.weight[selected.events],
-            selected.same_flavour,
-            self._b_tag_factors(objects, selected) if vary_tags else {},
-            None if objects.kappa_terms is None else objects.kappa_terms[selected.events],
-            start + selected.events,
-        )
-
-    def _b_tag_factors(self, objects: Objects, selected: Candidates) -> dict[str, Any]:
-        """How much likelier each event's tags become if the efficiency for b jets changes."""
-        cuts, variations = self.settings.cuts, self.settings.variations
-        rows, owner = objects.jets.rows(selected.events)
-        jets, tagged = particles(objects.jets, rows), objects.jets["tagged"][rows]
-        counts = objects.jets["true_b"][rows] & (jets.pt > cuts.jet_pt)
-        counts &= np.abs(jets.eta) < cuts.jet_eta
-        found = np.bincount(owner[counts & tagged], minlength=len(selected.events))
-        missed = np.bincount(owner[counts & ~tagged], minlength=len(selected.events))
-        efficiency = variations.b_tag_efficiency
-        return {
-            name: factor**found * ((1 - efficiency * factor) / (1 - efficiency)) ** missed
-            for name, factor in (
-                ("btag_up", 1 + variations.b_tag),
-                ("btag_down", 1 - variations.b_tag),
-            )
-            if variations.b_tag
-        }

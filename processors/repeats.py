@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
-from .hashing import Hashes, hash_rows
-from .histograms import as_arrays, filled_histograms
-from .result import Events, SelectedDataset, archive
+from .result import Events, SelectedDataset, archive, in_control
+from .selecting.hashing import Hashes, hash_rows
+from .selecting.histograms import summed
 
 
 def _hashes(chunk: Path, name: str) -> Hashes:
@@ -121,12 +121,15 @@ def recorded_before(
 def without_candidates(chunk: Path, rows: NDArray[np.int64]) -> bytes:
     """A chunk of data without these candidates, from the cut `two_leptons` on."""
     with np.load(chunk) as stored:
-        passed, values = stored["candidates/passed"][rows], stored["candidates/values"][rows]
-        nothing = np.empty(0, np.int64)
-        surplus = filled_histograms(
-            (nothing, nothing), np.arange(len(rows)), passed, values, np.ones(len(rows)), None
-        )
-        arrays = {name: stored[name] - array for name, array in as_arrays(surplus).items()}
-        events = Events.load(chunk, "nominal")
-        kept = np.flatnonzero(~np.isin(stored["nominal/entry"], stored["candidates/entry"][rows]))
-    return archive(arrays | events.take(kept).arrays("nominal"))
+        arrays, entries = {}, stored["candidates/entry"]
+        each = np.arange(len(entries))
+        for name in (n.removeprefix("histograms/") for n in stored if n.startswith("histograms/")):
+            sums, fills = stored[f"histograms/{name}"], stored[f"candidates/fills/{name}"]
+            candidate, bins = fills[:, np.isin(fills[0], rows)]
+            surplus = summed((candidate, bins), sums.shape[1], np.ones(len(entries)), each)
+            arrays[f"histograms/{name}"] = sums - surplus
+        for name in ("nominal", in_control("nominal")):
+            if f"{name}/entry" in stored:
+                kept = np.flatnonzero(~np.isin(stored[f"{name}/entry"], entries[rows]))
+                arrays |= Events.load(chunk, name).take(kept).arrays(name)
+    return archive(arrays)

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ..common.errors import AnalysisError
+
 if TYPE_CHECKING:
     from hist import Hist
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 NODE_COLUMNS = (
     "photon", "charge", "b_tag", "met", "pt", "energy", "mass", "eta", "phi", "flavour",
 )  # fmt: skip
-#: Masses and momenta in GeV. Stored models know a feature by its place, so new ones go last.
+#: What `event_features` gives the network: the variables of `processors.definition.variables`.
 FEATURE_COLUMNS = (
     "m_bb", "dr_bb", "pt_bb", "m_ll", "dr_ll", "pt_ll", "met", "dphi_ll_met", "dphi_bb_llmet",
     "mt_ll_met", "m_bbll", "pt_bbll", "dphi_bb_ll", "min_dr_bl", "min_m_bl", "minimax_m_bl",
@@ -32,6 +34,8 @@ FEATURE_COLUMNS = (
 )  # fmt: skip
 
 Kind = Literal["signal", "background", "data"]
+#: The hypothesis of a signal that states none.
+STANDARD_MODEL = "SM"
 
 
 def ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -53,7 +57,8 @@ class Graphs:
     offsets: NDArray[np.int64]
     nodes: NDArray[np.float32]  # (nodes, NODE_COLUMNS)
     delta_r: NDArray[np.float32]  # each event's n × n matrix, flattened, one after another
-    features: NDArray[np.float32]  # (events, FEATURE_COLUMNS), or no columns if switched off
+    features: NDArray[np.float32]  # (events, feature_names)
+    feature_names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -71,7 +76,37 @@ class Graphs:
             self.nodes[ranges(self.offsets[events], sizes)],
             self.delta_r[ranges(edge_starts[events], sizes**2)],
             self.features[events],
+            self.feature_names,
         )
+
+    def with_features(self, names: Sequence[str]) -> Graphs:
+        """Only these columns, in this order."""
+        if missing := [name for name in names if name not in self.feature_names]:
+            raise AnalysisError(
+                f"the classifier uses the feature {missing[0]!r}, but the selection lacks it"
+            )
+        columns = [self.feature_names.index(name) for name in names]
+        return replace(
+            self, features=self.features.take(columns, axis=1), feature_names=tuple(names)
+        )
+
+    def part(self, start: int, stop: int) -> Graphs:
+        offsets, edges = (
+            self.offsets[start : stop + 1],
+            np.concatenate([[0], self.sizes**2]).cumsum(),
+        )
+        return Graphs(
+            offsets - offsets[0],
+            self.nodes[offsets[0] : offsets[-1]],
+            self.delta_r[edges[start] : edges[stop]],
+            self.features[start:stop],
+            self.feature_names,
+        )
+
+    @staticmethod
+    def without_nodes(count: int) -> Graphs:
+        none = np.empty((0, len(NODE_COLUMNS)), np.float32)
+        return Graphs(np.zeros(count + 1, np.int64), none, none[:, 0], none.reshape(count, 0))
 
     @staticmethod
     def concatenate(parts: Sequence[Graphs]) -> Graphs:
@@ -80,6 +115,7 @@ class Graphs:
             np.concatenate([part.nodes for part in parts]),
             np.concatenate([part.delta_r for part in parts]),
             np.concatenate([part.features for part in parts]),
+            parts[0].feature_names,
         )
 
 
@@ -93,32 +129,46 @@ class Events:
     #: The cross section in fb that each event stands for, maybe negative; 1 for data.
     weight: NDArray[np.float64]
     same_flavour: NDArray[np.bool_]
-    #: Factors on `weight`, by variation name ("btag_up", "btag_down"). Nominal events only.
-    weight_factors: Mapping[str, NDArray[np.float64]]
+    #: In place of `weight`, by variation name, such as "btag_up". Nominal events only.
+    varied_weights: Mapping[str, NDArray[np.float64]]
     #: (events, 3): weight × (c0 + c1 κλ + c2 κλ²) is the weight at κλ. None if not known.
     kappa_terms: NDArray[np.float64] | None
     #: Each event's entry number in its file. None for events that were read from none.
     entry: NDArray[np.int64] | None = None
+    #: 1 for the first of `Selection.regions` and so on, and 0 for none. None if there are none.
+    region: NDArray[np.int16] | None = None
 
     def take(self, rows: NDArray[np.integer]) -> Events:
+        return self._with(self.graphs.take(rows), rows)
+
+    def part(self, start: int, stop: int) -> Events:
+        """Unlike `take`, it copies nothing."""
+        return self._with(self.graphs.part(start, stop), slice(start, stop))
+
+    def _with(self, graphs: Graphs, rows: NDArray[np.integer] | slice) -> Events:
+        def of(column: NDArray[Any] | None) -> Any:
+            return None if column is None else column[rows]
+
         return Events(
-            self.graphs.take(rows),
+            graphs,
             self.identity[rows],
             self.weight[rows],
             self.same_flavour[rows],
-            {name: factor[rows] for name, factor in self.weight_factors.items()},
-            *(None if known is None else known[rows] for known in (self.kappa_terms, self.entry)),
+            {name: weight[rows] for name, weight in self.varied_weights.items()},
+            *map(of, (self.kappa_terms, self.entry, self.region)),
         )
 
     def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
         arrays = {
             **vars(self.graphs),
+            "feature_names": np.array(self.graphs.feature_names, dtype=str),
             "identity": self.identity,
             "weight": self.weight,
             "same_flavour": self.same_flavour,
-            **{f"factor/{name}": factor for name, factor in self.weight_factors.items()},
+            **{f"varied/{name}": weight for name, weight in self.varied_weights.items()},
             "kappa_terms": self.kappa_terms,
             "entry": self.entry,
+            "region": self.region,
         }
         return {f"{prefix}/{name}": array for name, array in arrays.items() if array is not None}
 
@@ -130,14 +180,16 @@ class Events:
                 for name in stored
                 if name.startswith(f"{prefix}/")
             }
+        graphs = (arrays[name] for name in ("offsets", "nodes", "delta_r", "features"))
         return Events(
-            Graphs(arrays["offsets"], arrays["nodes"], arrays["delta_r"], arrays["features"]),
+            Graphs(*graphs, tuple(arrays["feature_names"].tolist())),  # type: ignore[call-arg]
             arrays["identity"],
             arrays["weight"],
             arrays["same_flavour"],
-            {n.removeprefix("factor/"): a for n, a in arrays.items() if n.startswith("factor/")},
+            {n.removeprefix("varied/"): a for n, a in arrays.items() if n.startswith("varied/")},
             arrays.get("kappa_terms"),
             arrays.get("entry"),
+            arrays.get("region"),
         )
 
 
@@ -151,7 +203,7 @@ class SelectedDataset:
     kappa_lambda: float
     #: Turns the stored generator weights into fb.
     scale: float
-    #: "nominal", and for simulation "jes_up" and "jes_down".
+    #: "nominal", and the sides of each `Shift`, such as "jes_up".
     variations: tuple[str, ...]
     chunks: tuple[Path, ...]
     #: For each chunk, the path or URL of the file that it came from.
@@ -159,6 +211,8 @@ class SelectedDataset:
     #: Of a signal: the hypothesis that it belongs to, and the numbers that describe it.
     hypothesis: str | None = None
     parameters: Mapping[str, float] = field(default_factory=dict)
+    #: As its metadata state it. None for data.
+    xsec_fb: float | None = None
 
     @property
     def label(self) -> str:
@@ -170,7 +224,36 @@ class SelectedDataset:
         """Yield one chunk at a time. A chunk may be empty, and a dataset may have none."""
         for path in self.chunks:
             events = Events.load(path, variation)
-            yield replace(events, weight=events.weight * self.scale)
+            varied = {name: weight * self.scale for name, weight in events.varied_weights.items()}
+            yield replace(events, weight=events.weight * self.scale, varied_weights=varied)
+
+
+def in_control(variation: str) -> str:
+    """The name under which a variation's events in control regions stand. They have no nodes."""
+    return f"control.{variation}"
+
+
+@dataclass(frozen=True)
+class FitRegion:
+    name: str
+    #: Its events fail the selection, and get no score.
+    is_control: bool
+    #: The backgrounds that float in the fit because of it.
+    normalises: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """What a histogram shows."""
+
+    label: str
+    edges: tuple[float, ...]
+    #: Of an N−1 histogram: the cut that it lets go, and that cut's bounds.
+    cut: str | None = None
+    above: float | None = None
+    below: float | None = None
+    #: None for the events that pass all cuts.
+    region: str | None = None
 
 
 @dataclass(frozen=True)
@@ -191,7 +274,7 @@ class Selection:
     datasets: tuple[SelectedDataset, ...]
     #: By process. A signal made at another κλ is listed apart from the SM one.
     cutflow: Mapping[str, tuple[CutflowRow, ...]]
-    #: By process, then "cutflow", "cutflow_unweighted" or "n_minus_1/<variable>".
+    #: By process, then "cutflow", "cutflow_unweighted" or one of `plots`.
     #: Weights are in fb, and for data in events. Bins that lack events are NaN.
     histograms: Mapping[str, Mapping[str, Hist]]
     #: The reason, by file.
@@ -200,3 +283,12 @@ class Selection:
     detector: str | None = None
     #: These events have tuned the simulation, so they give no honest result.
     pilot: bool = False
+    plots: Mapping[str, Plot] = field(default_factory=dict)
+    regions: tuple[FitRegion, ...] = ()
+
+    def for_training(self) -> Selection:
+        """Without data, and without other signals if the Standard Model's is there."""
+        signals = {d.hypothesis or STANDARD_MODEL for d in self.datasets if d.kind == "signal"}
+        kept = (None, *({STANDARD_MODEL} & signals or signals))
+        datasets = tuple(d for d in self.datasets if d.kind != "data" and d.hypothesis in kept)
+        return replace(self, datasets=datasets)

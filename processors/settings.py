@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
+if TYPE_CHECKING:
+    from ..common.shipping import Shipped
+    from .definition.items import Item
+
+#: The rows that every cutflow starts with.
 CUTS = ("all", "two_b_jets", "two_leptons", "met", "dr_ll", "dr_bb", "m_ll", "m_bb")
 
 
@@ -85,11 +91,19 @@ class Variations:
         if self.b_tag_efficiency * (1 + self.b_tag) >= 1:
             raise ValueError("b_tag_efficiency × (1 + b_tag) must be below 1")
 
-    def jet_scales(self, *, is_data: bool) -> dict[str, float]:
-        """The factor on jet momenta, by variation."""
-        shift = self.jet_energy_scale
-        varied = {"jes_up": 1 + shift, "jes_down": 1 - shift} if shift and not is_data else {}
-        return {"nominal": 1.0, **varied}
+
+@dataclass(frozen=True)
+class Bounds:
+    """An entry of a config's [cuts]. A side that is left out stays as it was."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    above: float | None = None
+    below: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.above is None and self.below is None:
+            raise ValueError("it needs above or below")
 
 
 @dataclass(frozen=True)
@@ -123,5 +137,9 @@ class SelectionSettings:
     cuts: Cuts = field(default_factory=Cuts)
     variations: Variations = field(default_factory=Variations)
     nanoaod: NanoAODObjects = field(default_factory=NanoAODObjects)
-    #: Compute `Graphs.features`.
-    event_features: bool = False
+    #: The names of the columns of `Graphs.features`.
+    features: tuple[str, ...] = ()
+    #: By the name of a cut or of a variable.
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    #: The user's own items.
+    added: Shipped[Sequence[Item]] | None = None

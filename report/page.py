@@ -9,17 +9,21 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
+from ..common.errors import AnalysisError
 from . import paper, wording
 from .figures import canvas
 from .figures import scores as score_figures
 from .figures import training as training_figures
 from .figures import yields as yield_figures
-from .figures.cuts import n_minus_1
+from .figures.distributions import distribution
 from .figures.event_graph import event_graph, event_tables
+from .figures.inputs import MOST_SHOWN, classifier_inputs
 from .saved import Results, read_results
 from .tables.cutflow import cutflow
+from .tables.inputs import classifier_inputs as inputs_table
 from .tables.latex import to_latex
 from .tables.paper import significance_as_in_paper, table_1
+from .tables.points import points_summary
 from .tables.record import record_tables
 from .tables.results import result_tables
 from .tables.table import Table, cell_text, to_csv
@@ -30,9 +34,10 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     inference = results.inference
     if results.selection.example_event is not None:
         yield "event_graph", event_graph(results.selection.example_event)
-    for variable in results.n_minus_1:
-        yield f"n_minus_1_{variable}", n_minus_1(variable, results)
-    yield "training_loss", training_figures.loss_curves(results.training)
+    if results.classifier and results.classifier.inputs:
+        yield "classifier_inputs", classifier_inputs(results.classifier.inputs)
+    if results.training.curves:
+        yield "training_loss", training_figures.loss_curves(results.training)
     yield "overtraining", training_figures.trained_against_held_out(results.training)
     yield "score_fractions", score_figures.score_fractions(inference)
     yield "roc", score_figures.roc_curve(inference)
@@ -40,6 +45,8 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     yield "score_distribution", yield_figures.score_distribution(inference)
     for category in inference.categories:
         yield f"yields_{category.name}", yield_figures.fitted_yields(category, inference)
+    for name, stored in results.distributions.items():
+        yield name, distribution(stored, results)
 
 
 def tables(results: Results) -> dict[str, Table]:
@@ -51,6 +58,10 @@ def tables(results: Results) -> dict[str, Table]:
     ]
     if results.selection.example_event is not None:
         made += event_tables(results.selection.example_event)
+    if results.classifier:
+        made.append(inputs_table(results.classifier.inputs))
+    if results.hypotheses and len(results.hypotheses.points) > 1:
+        made.append(points_summary(results.hypotheses))
     return {table.name: table for table in made}
 
 
@@ -73,6 +84,7 @@ def render(results: Results, pictures: Mapping[str, bytes]) -> str:
         empty=[process for process in included if not results.cutflow[process][-1].events],
         missing=[process for process in paper.BACKGROUNDS_FB if process not in included],
         significance_as_in_paper=significance_as_in_paper(results),
+        most_inputs=MOST_SHOWN,
         paper=paper,
         words=wording,
     )
@@ -86,8 +98,16 @@ def write_report(results_folder: Path, target_folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     for path in (results_folder / "figures").iterdir():
         (figures_folder / path.name).write_bytes(path.read_bytes())
+    # In its own folder, the report finds its earlier figures too.
+    earlier = () if results_folder == target_folder else figures_folder.iterdir()
+    drawn = {path.stem.lower() for path in earlier}
     with canvas.hep_style():
         for name, figure in figures(results):
+            if name in results.distributions and name.lower() in drawn:
+                raise AnalysisError(
+                    f"Histogram {name!r} has the name of another figure; rename it."
+                )
+            drawn.add(name.lower())
             canvas.save(figure, figures_folder, name)
     for name, table in tables(results).items():
         (tables_folder / f"{name}.csv").write_bytes(to_csv(table).encode())

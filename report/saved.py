@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,20 +14,13 @@ import numpy as np
 import uproot
 from pydantic import TypeAdapter
 
-from ..stats.result import Estimate, Histogram, Inference, Scans, ToyLimit
+from ..models.result import ClassifierSummary, Histogram, TrainingRecord
+from ..processors.result import CutflowRow, Plot
+from ..stats.result import Estimate, Inference, Scans, ToyLimit
+from ..stats.scans.result import PointScan
+from .migration import plots_before_format_3
 
 Content = TypeVar("Content")
-
-
-@dataclass(frozen=True)
-class CutflowRow:
-    cut: str
-    events: int | None
-    xsec_fb: float | None
-    xsec_error_fb: float | None
-    effective_events: float | None
-    #: A skim has removed events that would pass this far.
-    filtered: bool
 
 
 @dataclass(frozen=True)
@@ -41,34 +35,15 @@ class SelectionSummary:
     skipped: dict[str, str]
     example_event: ExampleEvent | None
     detector: str | None = None
+    #: Empty before format 3.
+    plots: dict[str, Plot] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class LossCurve:
-    training: tuple[float, ...]
-    validation: tuple[float, ...]
-    best_epoch: int
+class Distribution:
+    """At the run's luminosity. The outer bins include all beyond them. NaN means not known."""
 
-
-@dataclass(frozen=True)
-class Training:
-    curves: tuple[LossCurve, ...]
-    signal_events: int
-    background_events: int
-    score_edges: tuple[float, ...]
-    signal_trained: Histogram
-    signal_held_out: Histogram
-    background_trained: Histogram
-    background_held_out: Histogram
-
-
-@dataclass(frozen=True)
-class CutVariable:
-    """For events that pass all other cuts, at the luminosity of the run.
-
-    The last bin includes all beyond it. Bins that lack events are NaN.
-    """
-
+    plot: Plot
     edges: tuple[float, ...]
     by_process: dict[str, Histogram]
 
@@ -77,13 +52,17 @@ class CutVariable:
 class Results:
     cutflow: dict[str, tuple[CutflowRow, ...]]
     selection: SelectionSummary
-    n_minus_1: dict[str, CutVariable]
-    training: Training
+    #: By the name of their figure.
+    distributions: dict[str, Distribution]
+    training: TrainingRecord
     inference: Inference
     scans: Scans
     toys: ToyLimit | None
     #: results.json, for what reproduces the run.
     record: dict[str, Any]
+    #: These two are None before format 3.
+    classifier: ClassifierSummary | None
+    hypotheses: PointScan | None
 
     def processes(self, kind: str) -> list[str]:
         return [process for process, own in self.selection.kinds.items() if own == kind]
@@ -121,37 +100,49 @@ def _read(path: Path, kind: type[Content]) -> Content:
     return TypeAdapter(kind).validate_json(path.read_bytes())
 
 
-def _with_overflow(bins: np.ndarray) -> tuple[float, ...]:
-    _, *inside, last, beyond = bins.tolist()
-    return (*inside, last + beyond)
+def _read_if_there(path: Path, kind: type[Content]) -> Content | None:
+    return _read(path, kind) if path.exists() else None
 
 
-def _read_n_minus_1(path: Path, processes: list[str]) -> dict[str, CutVariable]:
+def _with_flow(bins: np.ndarray) -> tuple[float, ...]:
+    inside = bins[1:-1].astype(float)
+    # Nothing lies below zero in the built-in histograms, which mark their underflow as not known.
+    inside[0] += np.nan_to_num(bins[0])
+    inside[-1] += bins[-1]
+    return tuple(inside.tolist())
+
+
+def _read_distributions(
+    path: Path, plots: dict[str, Plot], processes: list[str]
+) -> dict[str, Distribution]:
     escapes = {ord(sign): f"%{ord(sign):02X}" for sign in "%/:;"}
-    variables: dict[str, CutVariable] = {}
+    found: dict[str, Distribution] = {}
     # Given a Path, uproot does not take a colon in it for the start of an object's name.
     with uproot.open(path) as file:
-        for process in processes:
-            # Blinded data have none.
-            for name, stored in file.get(f"{process.translate(escapes)}/n_minus_1", {}).items():
-                name = name.partition(";")[0]
+        for (name, plot), process in product(plots.items(), processes):
+            # Blinded data have few of them.
+            if (stored := file[process.translate(escapes)].get(name)) is not None:
                 edges = tuple(stored.axis().edges().tolist())
-                variables.setdefault(name, CutVariable(edges, {})).by_process[process] = Histogram(
-                    _with_overflow(stored.values(flow=True)),
-                    _with_overflow(stored.variances(flow=True)),
+                own = found.setdefault(name.replace("/", "_"), Distribution(plot, edges, {}))
+                own.by_process[process] = Histogram(
+                    _with_flow(stored.values(flow=True)), _with_flow(stored.variances(flow=True))
                 )
-    return variables
+    return found
 
 
 def read_results(folder: Path) -> Results:
-    selection, toys = _read(folder / "selection.json", SelectionSummary), folder / "toys.json"
+    selection = _read(folder / "selection.json", SelectionSummary)
+    record = json.loads((folder / "results.json").read_bytes())
+    plots = selection.plots or plots_before_format_3(record["config"]["selection"])
     return Results(
         cutflow=_read(folder / "cutflow.json", dict[str, tuple[CutflowRow, ...]]),
         selection=selection,
-        n_minus_1=_read_n_minus_1(folder / "histograms.root", list(selection.kinds)),
-        training=_read(folder / "training.json", Training),
+        distributions=_read_distributions(folder / "histograms.root", plots, list(selection.kinds)),
+        training=_read(folder / "training.json", TrainingRecord),
         inference=_read(folder / "inference.json", Inference),
         scans=_read(folder / "scans.json", Scans),
-        toys=_read(toys, ToyLimit) if toys.exists() else None,
-        record=json.loads((folder / "results.json").read_bytes()),
+        toys=_read_if_there(folder / "toys.json", ToyLimit),
+        record=record,
+        classifier=_read_if_there(folder / "classifier.json", ClassifierSummary),
+        hypotheses=_read_if_there(folder / "points.json", PointScan),
     )

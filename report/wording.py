@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..stats.result import AllowedKappa, BestFit, Interval
+from ..stats.result import AllowedKappa, BestFit, Category, Interval
 
 #: By `Inference.observations`. Asimov data has no such result, and so no entry.
 RESULT_LABELS = {"data": "Observed", "injected": "Pseudo-data"}
@@ -16,7 +16,17 @@ METHODS = {
     "single_bin": "Single bin",
     "counting": "Counting formula",
 }
-CATEGORIES = {"all": "All flavours", "different_flavour": "eμ", "same_flavour": "ee and μμ"}
+_CATEGORIES = {
+    "all": "All flavours",
+    "different_flavour": "eμ",
+    "same_flavour": "ee and μμ",
+    "other": "Other events",
+}
+
+
+def category(bins: Category) -> str:
+    name = _CATEGORIES.get(bins.name, bins.name)
+    return f"Control region {name}" if bins.is_control_region else name
 
 
 def _decimals(value: float, digits: int) -> int:

@@ -61,23 +61,26 @@ def _categories(
 ) -> tuple[Category, ...]:
     uncertainty = _background_uncertainty(likelihood)
 
-    def part(template: Template, bins: slice) -> Histogram:
+    def part(template: Template, bins: list[int]) -> Histogram:
         return histogram(template.xsec_fb[bins], template.variance[bins], luminosity_fb)
 
     categories = []
-    slices = templates.binning.slices()
-    for name in dict.fromkeys(region.category for region, _ in slices):
-        own = [(region, bins) for region, bins in slices if region.category == name]
-        bins = slice(own[0][1].start, own[-1][1].stop)
+    slices = sorted(templates.binning.slices(), key=lambda pair: pair[0].is_control_region)
+    for name in dict.fromkeys(channel.category for channel, _ in slices):
+        own = [(channel, bins) for channel, bins in slices if channel.category == name]
+        bins = [each for _, span in own for each in range(span.start, span.stop)]
+        is_control = own[0][0].is_control_region
+        lower_edges = (0.0,) if is_control else (e for c, _ in own for e in c.edges[:-1])
         categories.append(
             Category(
                 name=name,
-                edges=(*(edge for region, _ in own for edge in region.edges[:-1]), 1.0),
+                edges=(*lower_edges, 1.0),
                 signal=part(templates.signal, bins),
                 backgrounds={p: part(each, bins) for p, each in templates.backgrounds.items()},
                 total_background=part(templates.total_background, bins),
                 uncertainty=tuple(uncertainty[bins].tolist()),
-                data=None if data is None else data[bins],
+                data=None if data is None else tuple(data[each] for each in bins),
+                is_control_region=is_control,
             )
         )
     return tuple(categories)

@@ -9,6 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..models.result import Histogram
+
 #: −2σ, −1σ, median, +1σ, +2σ.
 Band = tuple[float, float, float, float, float]
 
@@ -81,17 +83,11 @@ class WorkingPoint:
 
 
 @dataclass(frozen=True)
-class Histogram:
-    values: tuple[float, ...]
-    #: From the finite number of simulated events.
-    variances: tuple[float, ...]
-
-
-@dataclass(frozen=True)
 class Category:
     """The bins of the fit, before fitting."""
 
-    name: Literal["all", "different_flavour", "same_flavour"]
+    #: "all", "different_flavour", "same_flavour", that of a `Region`, or "other" for the rest.
+    name: str
     #: Rising to 1. They start at the working point if the fit leaves out what is below it.
     edges: tuple[float, ...]
     signal: Histogram
@@ -102,6 +98,8 @@ class Category:
     uncertainty: tuple[float, ...]
     #: Data or pseudo-data: None if there is none, and None in each blinded bin.
     data: tuple[float | None, ...] | None
+    #: It then has one bin, and its events have no score.
+    is_control_region: bool = False
 
 
 @dataclass(frozen=True)

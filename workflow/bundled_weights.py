@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..common.files import file_digest
 from .cache import digest
 from .config import Config
+from .errors import WorkflowError
 from .inputs.fileset import BUNDLE, Dataset
 
 FOLDER = Path(__file__).parents[1] / "models" / "weights"
@@ -32,3 +34,10 @@ def bundled_weights(datasets: Sequence[Dataset], config: Config) -> Path | None:
     return (
         FOLDER / f"{config.preset}-{digest(events, config.selection, config.network)}.safetensors"
     )
+
+
+def preset_weights(config: Config) -> Path:
+    """The preset's own, whatever the events and the cuts are now."""
+    for path in FOLDER.glob(f"{glob.escape(config.preset)}-*.safetensors"):
+        return path
+    raise WorkflowError(f"The preset {config.preset} has no bundled weights.")

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.files import file_digest, scratch_folder, write_whole
+from ..common.shipping import Shipped
 
 _ROOT = Path(__file__).parents[1]
 _DIGEST_LENGTH = 24
@@ -22,7 +23,7 @@ _STAMPS = ".stamps.json"
 #: The libraries whose version can change a package's results.
 LIBRARIES = {
     "processors": ("awkward", "coffea", "hist", "numba", "numpy", "uproot"),
-    "models": ("dgl", "torch"),
+    "models": ("dgl", "scikit-learn", "torch"),
     "stats": ("pyhf", "scipy"),
     "report": ("matplotlib", "mplhep"),
     "workflow": (),
@@ -31,13 +32,18 @@ LIBRARIES = {
 
 def digest(*parts: Any) -> str:
     """Of JSON values, dataclasses and pydantic models."""
-    text = json.dumps(parts, sort_keys=True, default=vars)
+    text = json.dumps(
+        parts,
+        sort_keys=True,
+        default=lambda o: o.fingerprint if isinstance(o, Shipped) else vars(o),
+    )
     return hashlib.sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 @cache
 def code_digest(package: str) -> str:
-    sources = sorted(p for p in (_ROOT / package).rglob("*") if p.suffix in (".py", ".j2", ".css"))
+    paths = (path for folder in (package, "common") for path in sorted((_ROOT / folder).rglob("*")))
+    sources = [path for path in paths if path.suffix in (".py", ".j2", ".css")]
     return digest([file_digest(p) for p in sources], [version(name) for name in LIBRARIES[package]])
 
 
@@ -55,7 +61,7 @@ class StageCache:
         """The stage's folder, filled if it is missing or damaged."""
         folder = self.folder(stage, key)
         if _read_record(folder / _CHECKSUMS) != _checksums(folder):
-            with scratch_folder(self.root / ".unfinished-stage") as unfinished:
+            with scratch_folder(self.root / f".unfinished-{stage}") as unfinished:
                 (unfinished / "outputs").mkdir()
                 fill(unfinished)
                 (unfinished / _CHECKSUMS).write_text(json.dumps(_checksums(unfinished)))

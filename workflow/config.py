@@ -7,15 +7,17 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
 from ..common.documents import explain, nearest, read_document
 from ..models.settings import EXTENDED, NetworkSettings
+from ..processors.result import FEATURE_COLUMNS
 from ..processors.settings import (
     LOOSER,
     MEDIUM,
+    Bounds,
     Cuts,
     NanoAODObjects,
     SelectionSettings,
@@ -26,8 +28,8 @@ from .errors import WorkflowError
 
 FORMAT_VERSION = 1
 _MAX_MEGABYTES = 1
-#: Its keys are the user's own process names.
-_OPEN_TABLE = "uncertainties.cross_sections"
+#: Their keys are the user's own names, of processes and of variables.
+_OPEN_TABLES = ("uncertainties.cross_sections", "cuts")
 
 Section = TypeVar("Section")
 
@@ -49,6 +51,13 @@ class InputSettings:
 
 @dataclass(frozen=True)
 class Config:
+    """Every setting of a run. `load_config` makes one from a preset, a file and keywords.
+
+    >>> from hh_analysis import Config
+    >>> Config().selection.m_bb, Config().stats.luminosity_fb
+    ((95.0, 140.0), 3000.0)
+    """
+
     preset: str = "paper"
     selection: Cuts = field(default_factory=Cuts)
     variations: Variations = field(default_factory=Variations)
@@ -57,11 +66,17 @@ class Config:
     input: InputSettings = field(default_factory=InputSettings)
     #: In a config file, these stand at the top level.
     stats: StatsSettings = field(default_factory=StatsSettings)
+    classifier: Literal["network", "trees"] = "network"
+    #: By the name of a cut or of a variable.
+    cuts: dict[str, Bounds] = field(default_factory=dict)
 
     @property
     def selection_settings(self) -> SelectionSettings:
-        features = self.network.event_features
-        return SelectionSettings(self.selection, self.variations, self.nanoaod, features)
+        """Without a user's definition."""
+        features = (
+            FEATURE_COLUMNS if self.network.event_features or self.classifier == "trees" else ()
+        )
+        return SelectionSettings(self.selection, self.variations, self.nanoaod, features, self.cuts)
 
     def as_document(self) -> dict[str, Any]:
         """In the layout of a config file."""
@@ -88,14 +103,14 @@ PRESETS = {
 def _all_keys(table: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in table.items():
         yield prefix + key
-        if isinstance(value, dict) and prefix + key != _OPEN_TABLE:
+        if isinstance(value, dict) and prefix + key not in _OPEN_TABLES:
             yield from _all_keys(value, f"{prefix}{key}.")
 
 
 def _changed(table: dict[str, Any], changes: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     result = dict(table)
     for key, value in changes.items():
-        if key not in table and prefix != f"{_OPEN_TABLE}.":
+        if key not in table and prefix[:-1] not in _OPEN_TABLES:
             known = list(_all_keys(Config().as_document()))
             misplaced = [name for name in known if name.rpartition(".")[2] == key]
             guess = nearest(
@@ -134,15 +149,21 @@ def _build(base: Config, changes: Mapping[str, Any]) -> Config:
         raise ValueError(f"this release reads configs of format {FORMAT_VERSION} only")
     del document["preset"]
     sections = {
-        name: _section(type(section), document.pop(name), name)
-        for name, section in vars(base).items()
+        name: _section(kind, document.pop(name), name)
+        for name, kind in get_type_hints(Config).items()
         if name not in ("preset", "stats")
     }
     return Config(base.preset, **sections, stats=_section(StatsSettings, document, ""))
 
 
 def load_config(path: str | Path | None = None, **options: Any) -> Config:
-    """`options` are keys of the config file, tables included, and take precedence over it."""
+    """Read a TOML config. `options` are its keys, tables included, and take precedence over it.
+
+    >>> from hh_analysis import load_config
+    >>> config = load_config(preset="extended", beta=0.2, cuts={"pt_bb": {"above": 200}})
+    >>> config.stats.beta, config.cuts["pt_bb"].above
+    (0.2, 200.0)
+    """
     written = read_document(Path(path).expanduser(), tomllib.loads, _MAX_MEGABYTES) if path else {}
     preset = options.get("preset", written.get("preset", "paper"))
     if not isinstance(preset, str) or preset not in PRESETS:

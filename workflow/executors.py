@@ -47,7 +47,16 @@ def all_cores() -> int:
 
 @dataclass
 class Executor:
-    """Use it in a `with` block. Workers start when there is first something to do."""
+    """Where the work runs: "futures", "iterative", "dask" or "casa", or a dask `client` of yours.
+
+    Workers start when there is first something to do. Outside an `Analysis`, use it in a `with`
+    block, which ends them.
+
+    >>> from hh_analysis import Executor
+    >>> with Executor("iterative") as executor:
+    ...     list(executor.map(abs, [-1, 2]))
+    [1, 2]
+    """
 
     name: str = "futures"
     workers: int = field(default_factory=all_cores)

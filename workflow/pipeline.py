@@ -2,43 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 from ..models.result import Scores
 from ..processors.result import Selection
 from ..stats.result import Inference, Scans
+from ..stats.scans.result import PointScan
 from .cache import StageCache, outputs_of
 from .config import Config
 from .errors import WorkflowError
 from .executors import Executor
-from .inputs.hypotheses import one_hypothesis
+from .inputs.hypotheses import with_headline_only
 from .inputs.joining import BUNDLED, joined_datasets
+from .inputs.survey import Survey
 from .publishing.output_folder import OutputFolder
+from .recipe import Recipe
+from .selecting import Handed
 from .stages import MAIN_OUTPUTS, ORDER, Stages, read_inference, stages_up_to
+
+if TYPE_CHECKING:
+    from ..processors.processor import HiggsPairProcessor
 
 
 class Analysis:
-    """Each method runs the stages that are missing or stale, and updates the output folder."""
+    """The whole chain. Each method runs the stages that are missing or stale, and updates `output`.
+
+    `definition` lists items that are added to the preset's, or replace them. `model` is the path
+    of a trained model, or "bundled", to use in place of training. `fileset` is the path of a coffea
+    fileset, "bundled", or a list of them.
+
+    >>> from hh_analysis import Analysis, Cut, Executor
+    >>> boosted = Cut("pt_bb", lambda events: events.bb.pt, above=250)
+    >>> analysis = Analysis(
+    ...     definition=[boosted], fileset=signal_fileset, executor=Executor("iterative")
+    ... )
+    >>> [row.cut for row in analysis.select().cutflow["hh"]][-2:]
+    ['m_bb', 'pt_bb']
+    """
 
     def __init__(
         self,
         config: Config | None = None,
         *,
+        definition: Sequence[Any] = (),
+        model: str | Path | None = None,
         fileset: str | Path | Sequence[str | Path] = BUNDLED,
         output: str | Path = "results",
         executor: Executor | None = None,
         device: str = "auto",
     ) -> None:
-        self.config = config or Config()
+        self.recipe = Recipe.of(config or Config(), list(definition), model)
+        self.config = self.recipe.config
         self.filesets = [fileset] if isinstance(fileset, str | Path) else list(fileset)
         self.datasets = joined_datasets(self.filesets, self.config)
         self.output = Path(output).expanduser().resolve()
         self.executor = executor or Executor()
         self.device = device
+        self._handed: Handed = {}
 
     def _require_datasets_for(self, last: str) -> None:
         if last not in ORDER:
@@ -46,17 +71,26 @@ class Analysis:
         name = f"The fileset {' + '.join(map(str, self.filesets))}"
         if self.config.stats.unblind and not any(d.kind == "data" for d in self.datasets):
             raise WorkflowError(f"{name} has no data to unblind.")
-        if last == "select":
+        if last == "train" and self.recipe.model_file:
+            raise WorkflowError("train makes a model, so it cannot be given one with --model.")
+        backgrounds = {dataset.process for dataset in self.datasets if dataset.kind == "background"}
+        simulated = {n for d in self.datasets if d.kind != "data" for n in d.process_names}
+        self.recipe.definition.require_processes(simulated, backgrounds)
+        # A frozen model can score any events.
+        if last == "select" or (last == "score" and self.recipe.model_file):
             return
-        fitted, _ = one_hypothesis(self.datasets)
+        fitted = with_headline_only(self.datasets)
         if not any(d.kind == "signal" and d.metadata.kappa_lambda == 1 for d in fitted):
             raise WorkflowError(
                 f'{name} has no dataset with "signal": true at κλ = 1; only select can run.'
             )
-        backgrounds = {dataset.process for dataset in fitted if dataset.kind == "background"}
         if not backgrounds:
             raise WorkflowError(f"{name} has no background; only select can run.")
         self.config.stats.uncertainties.require_processes(backgrounds)
+
+    def _fresh_stages(self, *, retrain: bool = False) -> Stages:
+        where = StageCache(self.output), self.executor, self.device
+        return Stages(self.datasets, self.recipe, *where, retrain, self._handed)
 
     @contextmanager
     def _stages(self, last: str) -> Iterator[Stages]:
@@ -64,10 +98,7 @@ class Analysis:
         folder = OutputFolder(self.output)
         names = [name for stage in stages_up_to(last) for name in MAIN_OUTPUTS[stage]]
         with folder.locked(names), self.executor:
-            cache = StageCache(self.output)
-            stages = Stages(
-                self.datasets, self.config, cache, self.executor, self.device, last == "train"
-            )
+            stages = self._fresh_stages(retrain=last == "train")
             made = stages.up_to(last)
             folder.publish(outputs_of(made.values()), {s: path.name for s, path in made.items()})
             yield stages
@@ -78,21 +109,55 @@ class Analysis:
             return stages.up_to(last)
 
     def select(self) -> Selection:
+        """The cutflow, the histograms and the selected events. They are not blinded."""
         with self._stages("select") as stages:
             return stages.selection
 
     def score(self) -> Scores:
+        """Each selected event's score and weight. They are not blinded."""
         from ..models.storage import load_scores
 
         return load_scores(self.run("score")["score"] / "scores.npz")
 
     def limit(self) -> Inference:
+        """The workspace, the limit and the significance of the headline signal."""
         return read_inference(self.run("limit")["limit"] / "outputs/inference.json")
 
+    def hypotheses(self) -> PointScan:
+        """The limit of every signal hypothesis."""
+        saved = self.run("limit")["limit"] / "outputs/points.json"
+        return TypeAdapter(PointScan).validate_json(saved.read_bytes())
+
     def scan(self) -> Scans:
+        """How the result depends on μ, luminosity, κλ and each nuisance."""
         saved = self.run("scan")["scan"] / "outputs/scans.json"
         return TypeAdapter(Scans).validate_json(saved.read_bytes())
 
     def report(self) -> Path:
+        """The path of the page."""
         self.run("report")
         return self.output / "report.html"
+
+    def _survey(self) -> Survey:
+        self._require_datasets_for("select")
+        with OutputFolder(self.output).locked(()), self.executor:
+            return self._fresh_stages().survey
+
+    def coffea_fileset(self) -> dict[str, Any]:
+        """The files, with whole paths and their trees, for coffea's own `Runner`."""
+        from .handover import fileset_for
+
+        return fileset_for(self._survey())
+
+    def processor(self) -> HiggsPairProcessor:
+        """The processor to run on them."""
+        from .handover import processor_for
+
+        return processor_for(self._survey())
+
+    def accept(self, output: Mapping[str, Any]) -> Selection:
+        """Take that `Runner`'s output. The other methods then go on from it, and read no event."""
+        from .handover import handed_chunks
+
+        self._handed = handed_chunks(self._survey(), output)
+        return self.select()

@@ -10,7 +10,7 @@ import click
 
 from .bundled_weights import FOLDER, bundled_weights
 from .config import PRESETS
-from .inputs.hypotheses import one_hypothesis
+from .inputs.hypotheses import with_headline_only
 from .pipeline import Analysis
 
 
@@ -22,7 +22,7 @@ def main(presets: tuple[str, ...]) -> None:
         with tempfile.TemporaryDirectory() as output:
             analysis = Analysis(PRESETS[preset], output=output)
             analysis.run("train")
-            target = bundled_weights(one_hypothesis(analysis.datasets)[0], analysis.config)
+            target = bundled_weights(with_headline_only(analysis.datasets), analysis.config)
             assert target is not None
             for outdated in FOLDER.glob(f"{preset}-*.safetensors"):
                 outdated.unlink()

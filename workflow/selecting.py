@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from ..common.files import write_whole
 from ..processors.result import SelectedDataset, Selection
 from .cache import digest
-from .config import Config
 from .errors import WorkflowError
 from .executors import Executor
 from .inputs.fileset import Dataset, Source, Steps
@@ -21,7 +20,11 @@ if TYPE_CHECKING:
     from ..processors.combine import ProcessedDataset
 
 
-def _outside_skim(survey: Survey, dataset: Dataset) -> dict[Source, float]:
+#: By file: the chunks that someone else has made of it, by their first and their last entry.
+Handed = Mapping[str, Mapping[tuple[int, int], Callable[[], bytes]]]
+
+
+def outside_skim(survey: Survey, dataset: Dataset) -> dict[Source, float]:
     """For complete shards beside skimmed ones: the factor on the events that only they supply."""
     shards = {source: survey.shard(source) for source in survey.good(dataset)}
     others = [source for source, shard in shards.items() if not (shard and shard.is_skimmed)]
@@ -43,19 +46,26 @@ def _split(steps: Steps, size: int) -> Iterator[tuple[int, int]]:
         yield from pairwise(start + (stop - start) * i // count for i in range(count + 1))
 
 
-def _chunks(survey: Survey) -> dict[Source, dict[Path, tuple[Any, ...]]]:
+def _chunks(survey: Survey, handed: Handed) -> dict[Source, dict[Path, tuple[Any, ...]]]:
     """Each good file's chunks, with the arguments of the jobs that make them."""
-    chunks = {}
+    chunks: dict[Source, dict[Path, tuple[Any, ...]]] = {}
     for dataset in survey.datasets:
-        factors = _outside_skim(survey, dataset)
+        factors = outside_skim(survey, dataset)
+        # Only where it matters, so that renaming a process reads no event again.
+        is_asked = any(each.processes for each in survey.recipe.definition.nuisances)
+        names = dataset.process_names if is_asked else ()
         for source in survey.good(dataset):
             facts, factor = survey.facts[source], factors.get(source, 1.0)
-            arguments = job_arguments(source, dataset, survey.config)
-            key = digest(facts["key"], factor)
-            chunks[source] = {
-                survey.folder / f"{key}-{start}-{stop}.npz": (*arguments, start, stop, factor)
-                for start, stop in _split(survey.steps(source), survey.config.input.chunk_size)
-            }
+            arguments = job_arguments(source, dataset, survey.recipe)
+            key, made = digest(facts["key"], factor, names), handed.get(source.location, {})
+            chunks[source] = {}
+            for span in sorted(made) or _split(
+                survey.steps(source), survey.config.input.chunk_size
+            ):
+                path = survey.folder / "{}-{}-{}.npz".format(key, *span)
+                chunks[source][path] = (*arguments, *span, factor, names)
+                if span in made and not path.exists():
+                    write_whole(path, made[span]())
     return chunks
 
 
@@ -73,14 +83,17 @@ def _run_missing(chunks: Mapping[Path, tuple[Any, ...]], executor: Executor) -> 
     }
 
 
-def _described(dataset: Dataset, config: Config) -> SelectedDataset:
+def _described(dataset: Dataset, survey: Survey) -> SelectedDataset:
+    shifts = survey.recipe.definition.shifts(
+        None if dataset.kind == "data" else dataset.process_names
+    )
     return SelectedDataset(
         name=dataset.name,
         process=dataset.process,
         kind=dataset.kind,
         kappa_lambda=dataset.metadata.kappa_lambda,
         scale=1.0,
-        variations=tuple(config.variations.jet_scales(is_data=dataset.metadata.data)),
+        variations=("nominal", *(name for shift in shifts for name in shift.sides)),
         chunks=(),
         hypothesis=dataset.hypothesis,
         parameters=dataset.metadata.parameters or {},
@@ -109,13 +122,13 @@ def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset
     ]
 
 
-def select(survey: Survey, executor: Executor) -> Selection:
+def select(survey: Survey, executor: Executor, handed: Handed) -> Selection:
     from ..processors.combine import ProcessedDataset, ProcessedFile, combine
 
-    chunks = _chunks(survey)
+    chunks = _chunks(survey, handed)
     if bad := _run_missing({k: v for own in chunks.values() for k, v in own.items()}, executor):
         # A lost file can change the weights in the other files of its dataset.
-        return select(without_files(survey, bad), executor)
+        return select(without_files(survey, bad), executor, handed)
 
     def processed(dataset: Dataset) -> ProcessedDataset:
         files = tuple(
@@ -128,10 +141,10 @@ def select(survey: Survey, executor: Executor) -> Selection:
             for source in survey.good(dataset)
         )
         stated = dataset.metadata
-        described = _described(dataset, survey.config)
+        described = _described(dataset, survey)
         return ProcessedDataset(
             described, stated.xsec_fb, stated.full_xsec_fb, stated.sum_weights, files
         )
 
     datasets = _counted_once(list(map(processed, survey.datasets)))
-    return combine(datasets, survey.config.selection, survey.skipped)
+    return combine(datasets, survey.recipe.definition, survey.config.selection, survey.skipped)

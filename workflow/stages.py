@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +19,20 @@ from .cache import StageCache, code_digest, digest, outputs_of
 from .config import Config
 from .executors import Executor
 from .inputs.fileset import Dataset
-from .inputs.hypotheses import one_hypothesis
+from .inputs.hypotheses import headline_note, with_headline_only
 from .inputs.survey import Survey, survey_files
 from .publishing import outputs
 from .publishing.blinding import visible
-from .selecting import select
+from .recipe import Recipe
+from .selecting import Handed, select
 from .terminal import announce, progress_bar
 
 #: The stages in order. A user's file with one of these names stops a run before it starts.
 MAIN_OUTPUTS = {
     "select": ("cutflow.json", "selection.json", "histograms.root"),
     "train": ("model.safetensors", "training.json"),
-    "score": (),
-    "limit": ("workspace.json", "limit.json", "inference.json", "results.json"),
+    "score": ("classifier.json",),
+    "limit": ("workspace.json", "limit.json", "inference.json", "results.json", "points.json"),
     "scan": ("scans.json",),
     "report": ("report.html",),
 }
@@ -46,51 +47,44 @@ def read_inference(path: Path) -> Inference:
     return TypeAdapter(Inference).validate_json(path.read_bytes())
 
 
-def _full_key(key: Any) -> str:
-    return digest(key, code_digest("workflow"))
-
-
 @dataclass
 class Stages:
     datasets: Sequence[Dataset]
-    config: Config
+    recipe: Recipe
     cache: StageCache
     executor: Executor
     device: str
     #: Train even where bundled weights would serve.
     retrain: bool
+    handed: Handed
+
+    @property
+    def config(self) -> Config:
+        return self.recipe.config
 
     def up_to(self, last: str) -> dict[str, Path]:
         return {stage: getattr(self, stage) for stage in stages_up_to(last)}
 
     def _stage(self, name: str, key: Any, fill: Callable[[Path], None]) -> Path:
+        return self._kept(name, digest(key, code_digest("workflow")), fill)
+
+    def _kept(self, name: str, key: str, fill: Callable[[Path], None]) -> Path:
         def announced(folder: Path) -> None:
             announce(name)
             fill(folder)
 
-        return self.cache.stage(name, _full_key(key), announced)
+        return self.cache.stage(name, key, announced)
 
     @cached_property
     def survey(self) -> Survey:
         with self.cache.chunks() as folder:
-            return survey_files(self.datasets, self.config, folder, self.executor)
+            return survey_files(self.datasets, self.recipe, folder, self.executor)
 
     @cached_property
     def selection(self) -> Selection:
         survey = self.survey
         with self.cache.chunks():
-            return select(survey, self.executor)
-
-    @property
-    def _fitted_datasets(self) -> Sequence[Dataset]:
-        return one_hypothesis(self.datasets)[0]
-
-    @property
-    def _fitted(self) -> Selection:
-        """Without the signals of other hypotheses."""
-        names = {dataset.name for dataset in self._fitted_datasets}
-        datasets = tuple(d for d in self.selection.datasets if d.name in names)
-        return replace(self.selection, datasets=datasets)
+            return select(survey, self.executor, self.handed)
 
     @property
     def _visible(self) -> Selection:
@@ -100,7 +94,9 @@ class Stages:
     def _events_key(self) -> str:
         # A file can also go bad while it is read, and be good again in the next run.
         skipped = self.selection.skipped if self.config.input.skip_bad_files else {}
-        return digest(self.survey.key, skipped)
+        return digest(
+            self.survey.key, skipped, {file: sorted(own) for file, own in self.handed.items()}
+        )
 
     @cached_property
     def select(self) -> Path:
@@ -116,57 +112,68 @@ class Stages:
 
     @cached_property
     def train(self) -> Path:
-        key = (self._events_key, self.config.network, code_digest("models"))
-        trained_here = self.cache.folder("train", _full_key(key))
-        bundled = None
-        if not (self.retrain or trained_here.exists()):
-            bundled = bundled_weights(self._fitted_datasets, self.config)
+        recipe = self.recipe
+        # Without the workflow's code, so that a change to it trains nothing again.
+        method = digest(self.config.network, recipe.classifier_key, code_digest("models"))
+        key, given = digest(self._events_key, method), recipe.model_file
+        is_wanted = self.retrain or self.cache.folder("train", key).exists()
+        if not (given or is_wanted) and recipe.trains_as_preset:
+            bundled = bundled_weights(with_headline_only(self.datasets), self.config)
+            given = bundled if bundled and bundled.exists() else None
 
-        def describe(model_file: Path) -> None:
-            from ..models.storage import load
+        def publish(model_file: Path, folder: Path) -> None:
+            from ..models.storage import read_header
 
-            outputs.write_json(model_file.with_name("training.json"), load(model_file).record)
+            outputs.write_json(folder / "outputs/training.json", read_header(model_file).record)
+            shutil.copyfile(model_file, folder / "outputs/model.safetensors")
 
-        def fit(folder: Path) -> None:
-            from ..models.storage import save
-            from ..models.training import train
+        if given:
+            name = "model" if recipe.model_file else "weights"
+            return self._stage(name, file_digest(given), partial(publish, given))
+        return self.cache.stage("train", key, lambda folder: publish(self._fit(method), folder))
 
-            selection = self._fitted
+    def _fit(self, method: str) -> Path:
+        """Kept by the content of the events, which a new histogram or nuisance leaves alone."""
+        from ..models.storage import save
+        from ..models.training import fit_folds
+        from ..models.training_set import collect
+
+        features = self.recipe.selection_settings.features
+        events = collect(self.selection, self.config.network, features)
+
+        def fill(folder: Path) -> None:
             with progress_bar("Training") as progress:
-                model = train(
-                    selection,
-                    self.config.network,
+                model = fit_folds(
+                    self.recipe.classifier,
+                    events,
                     device=self.device,
                     map_jobs=self.executor.map,
                     progress=progress,
                 )
-            save(model, folder / "outputs/model.safetensors")
-            describe(folder / "outputs/model.safetensors")
+            save(model, folder / "model.safetensors")
 
-        if bundled is not None and bundled.exists():
-            return self._stage(
-                "weights",
-                (key, file_digest(bundled)),
-                lambda folder: describe(
-                    shutil.copyfile(bundled, folder / "outputs/model.safetensors")
-                ),
-            )
-        return self._stage("train", key, fit)
+        return self._kept("fit", digest(events.digest, method), fill) / "model.safetensors"
 
     @cached_property
     def score(self) -> Path:
-        model_file = self.train / "outputs/model.safetensors"
+        model_file, recipe = self.train / "outputs/model.safetensors", self.recipe
+        is_frozen = recipe.model_file is not None
 
         def fill(folder: Path) -> None:
+            from ..models.input_shapes import input_shapes
+            from ..models.result import ClassifierSummary
             from ..models.scoring import score
             from ..models.storage import load, save_scores
 
+            model = load(recipe.model_file or model_file, recipe.classifier)
             # Not an output, since it holds the scores of blinded data.
-            scores = score(self._fitted, load(model_file), device=self.device)
-            save_scores(scores, folder / "scores.npz")
+            save_scores(score(self.selection, model, device=self.device), folder / "scores.npz")
+            shapes = input_shapes(self.selection, model)
+            summary = ClassifierSummary(model.classifier.name, is_frozen, shapes)
+            outputs.write_json(folder / "outputs/classifier.json", summary)
 
-        key = (self._events_key, file_digest(model_file), code_digest("models"))
-        return self._stage("score", key, fill)
+        model = file_digest(model_file), is_frozen, recipe.classifier_key
+        return self._stage("score", (self._events_key, model, code_digest("models")), fill)
 
     @cached_property
     def limit(self) -> Path:
@@ -174,15 +181,18 @@ class Stages:
 
         def fill(folder: Path) -> None:
             from ..models.storage import load_scores
+            from ..stats.hypotheses import hypothesis_limits
             from ..stats.inference import infer
 
-            inference = infer(load_scores(scores_file), settings, map_jobs=self.executor.map)
-            _, left_out = one_hypothesis(self.datasets)
-            notes = (*outputs.selection_notes(self.selection), left_out, *inference.notes)
-            inference = replace(inference, notes=tuple(filter(None, notes)))
+            scores = load_scores(scores_file)
+            inference = infer(scores, settings, map_jobs=self.executor.map)
+            ours = (*outputs.selection_notes(self.selection), headline_note(self.datasets))
+            inference = replace(inference, notes=tuple(filter(None, (*ours, *inference.notes))))
             folder /= "outputs"
-            outputs.write_inference(folder, inference, self.config, self._inputs())
+            outputs.write_inference(folder, inference, self.recipe, self._inputs())
             outputs.write_histograms(folder, self._visible, settings.luminosity_fb, inference)
+            points = hypothesis_limits(scores, settings, map_jobs=self.executor.map)
+            outputs.write_hypotheses(folder, points, inference)
 
         return self._stage("limit", (self.score.name, self.config, code_digest("stats")), fill)
 

@@ -11,14 +11,14 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
-from ..processors.settings import CUTS
 from ..report.cutflow_wording import SIMULATED_DECAYS, SKIMMED
 from ..report.wording import with_error
 
 _ACTIVITIES = {
     "select": "Filling cutflows",
     "weights": "Taking the bundled weights",
-    "train": "Training the networks",
+    "model": "Taking the given model",
+    "fit": "Training the classifier",
     "score": "Scoring events",
     "limit": "Fitting",
     "scan": "Scanning",
@@ -58,7 +58,8 @@ def show_table(title: str, header: list[str], rows: list[list[str]]) -> None:
     for row in rows:
         table.add_row(*map(_printable, row))
     console = _console()
-    console.width = max(console.width, 110)  # narrower, rich would break numbers in two
+    # Any narrower, rich would break numbers in two.
+    console.width = max(console.width, 110, sum(3 + max(8, len(name)) for name in header))
     console.print(table)
 
 
@@ -69,12 +70,12 @@ def show_selection(cutflow: Mapping[str, list[dict[str, Any]]], summary: Mapping
         return f"{row['events']} ev." if row["xsec_fb"] is None else f"{row['xsec_fb']:.4g}"
 
     def cells(own: list[dict[str, Any]]) -> list[str]:
-        if hidden := len(CUTS) - len(own):
+        if hidden := len(summary["rows"]) - len(own):
             return [*map(cell, own), *["blinded"] * (hidden + 1)]
         return [*map(cell, own), str(own[-1]["events"])]
 
     rows = [[name, *cells(own)] for name, own in cutflow.items()]
-    show_table("Cross section after each cut (fb)", ["process", *CUTS, "events"], rows)
+    show_table("Cross section after each cut (fb)", ["process", *summary["rows"], "events"], rows)
     if set(summary["kinds"].values()) != {"data"}:
         say(SIMULATED_DECAYS)
     if any(row["filtered"] for own in cutflow.values() for row in own):

@@ -9,34 +9,35 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..folds import split
-from ..result import LossCurve
-from ..sample import Sample
+from ..classifier import LOSSES
 from ..settings import NetworkSettings
+from ..training_set import TrainingSet
 from .batching import Batcher, make_batcher
 from .device import one_thread
-from .inputs import Indices
+from .inputs import Indices, prepare
 from .learner import Learner, cross_entropy
 from .network import Network
 from .prediction import probabilities
 
 
-def fit(
-    sample: Sample, settings: NetworkSettings, fold: int, member: int, device: torch.device
-) -> tuple[dict[str, NDArray[Any]], LossCurve]:
-    """Return the best epoch's weights, as arrays that pass between processes, and the losses."""
-    rng = np.random.default_rng([settings.seed, fold, member])
+def fit(sample: TrainingSet, device: torch.device) -> dict[str, NDArray[Any]]:
+    """Return the best epoch's weights, and the losses."""
+    rng, settings = np.random.default_rng(sample.seed), sample.settings
     with one_thread(), torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
         torch.manual_seed(rng.integers(2**63))
-        fitted, validation = split(sample.identity, sample.is_signal, fold, member, settings)
-        network = Network(settings, len(sample.background_classes))
+        fitted, validation = np.flatnonzero(~sample.validation), np.flatnonzero(sample.validation)
+        inputs = prepare(sample.graphs, settings, sample.feature_names)
+        network = Network(settings, len(sample.background_classes), len(sample.feature_names))
         if settings.standardise:
-            network.standardise(sample.inputs.take(fitted))
-        batcher = make_batcher(sample.inputs, device)
+            network.standardise(inputs.take(fitted))
+        elif sample.feature_names and not settings.event_features:
+            # A user's feature may have any size.
+            network.scale_features.fit(inputs.features[fitted], least_spread=0.02)
+        batcher = make_batcher(inputs, device)
         learner = Learner(network.to(device), batcher, sample.label)
         batch_size = min(settings.batch_size, len(fitted))
         batches = max(math.ceil(len(fitted) / batch_size), settings.min_epoch_batches)
-        weight = sample.balanced_weights(fitted, settings.weight_power)
+        weight = sample.balanced_weights(fitted)
 
         training_losses: list[float] = []
         validation_losses: list[float] = []
@@ -53,8 +54,9 @@ def fit(
                 best = {k: v.cpu().numpy().copy() for k, v in network.state_dict().items()}
             if epoch - best_epoch == settings.patience:
                 break
-    losses = tuple(training_losses), tuple(validation_losses)
-    return best, LossCurve(fold, member, *losses, best_epoch)
+    return best | dict(
+        zip(LOSSES, map(np.array, (training_losses, validation_losses)), strict=True)
+    )
 
 
 def draw(
@@ -85,10 +87,12 @@ def learning_rates(settings: NetworkSettings, epoch_batches: int) -> NDArray[np.
     return settings.learning_rate * shape.reshape(settings.max_epochs, epoch_batches)
 
 
-def _validation_loss(network: Network, sample: Sample, events: Indices, batcher: Batcher) -> float:
+def _validation_loss(
+    network: Network, sample: TrainingSet, events: Indices, batcher: Batcher
+) -> float:
     answers = torch.from_numpy(probabilities([network], batcher, events))
     logarithms = answers.clamp(min=np.finfo(float).tiny).log()
-    weight = sample.balanced_weights(events, network.settings.weight_power)
+    weight = sample.balanced_weights(events)
     return cross_entropy(
         logarithms, torch.tensor(sample.label[events]), torch.tensor(weight)
     ).item()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +11,8 @@ from numpy.typing import NDArray
 
 from ...processors.result import FEATURE_COLUMNS, NODE_COLUMNS, Graphs, ranges
 from ..errors import ModelError
+from ..folds import Indices
 from ..settings import NetworkSettings
-
-Indices = NDArray[np.int64]
 
 _GEV_PER_TEV = 1000.0
 _PAPER_COLUMNS = 7
@@ -55,13 +55,13 @@ class Inputs:
         )
 
 
-def input_widths(settings: NetworkSettings) -> tuple[int, int, int]:
-    """Return the number of columns in `nodes`, `pairs` and `features`."""
-    return (
-        11 if settings.rich_nodes else _PAPER_COLUMNS,
-        3 if settings.rich_edges else 0,
-        len(FEATURE_COLUMNS) if settings.event_features else 0,
-    )
+def usual_features(settings: NetworkSettings) -> tuple[str, ...]:
+    return FEATURE_COLUMNS if settings.event_features else ()
+
+
+def input_widths(settings: NetworkSettings) -> tuple[int, int]:
+    """Return the number of columns in `nodes` and `pairs`."""
+    return 11 if settings.rich_nodes else _PAPER_COLUMNS, 3 if settings.rich_edges else 0
 
 
 def _pair_ends(sizes: Indices) -> tuple[Indices, Indices]:
@@ -72,10 +72,11 @@ def _pair_ends(sizes: Indices) -> tuple[Indices, Indices]:
     return np.repeat(nodes, earlier_nodes), ranges(event_start, earlier_nodes)
 
 
-def prepare(graphs: Graphs, settings: NetworkSettings) -> Inputs:
-    if settings.event_features and graphs.features.shape[1] != len(FEATURE_COLUMNS):
-        raise ModelError("the network uses event features, but the selection did not compute them")
-    features = graphs.features[:, : input_widths(settings)[2]]
+def prepare(
+    graphs: Graphs, settings: NetworkSettings, names: Sequence[str] | None = None
+) -> Inputs:
+    """`names` are those of the features, if not the usual ones."""
+    features = graphs.with_features(usual_features(settings) if names is None else names).features
     if not all(np.isfinite(array).all() for array in (graphs.nodes, graphs.delta_r, features)):
         raise ModelError("some selected events hold NaN or infinite values")
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..settings import NetworkSettings
 from .batch import Batch, widened
-from .inputs import Inputs, input_widths
+from .inputs import Inputs, input_widths, usual_features
 
 #: The Gaussians of Eq. 8.
 BASES = 21
@@ -93,11 +93,14 @@ class Network(nn.Module):
 
     centres: Tensor
 
-    def __init__(self, settings: NetworkSettings, background_classes: int = 1) -> None:
+    def __init__(
+        self, settings: NetworkSettings, background_classes: int = 1, features: int | None = None
+    ) -> None:
         super().__init__()
         self.settings = settings
         width = settings.width
-        node_width, pair_width, feature_width = input_widths(settings)
+        node_width, pair_width = input_widths(settings)
+        feature_width = len(usual_features(settings)) if features is None else features
         self.register_buffer("centres", torch.linspace(0, BASIS_RANGE, BASES), persistent=False)
         noise = settings.input_noise if settings.standardise else 0.0
         self.scale_nodes = Standardiser(node_width, noise)
@@ -158,10 +161,13 @@ class Network(nn.Module):
 
 
 def restore(
-    settings: NetworkSettings, background_classes: int, weights: Mapping[str, NDArray[np.float32]]
+    settings: NetworkSettings,
+    background_classes: int,
+    features: int,
+    weights: Mapping[str, NDArray[np.float32]],
 ) -> Network:
     """Return a network in evaluation mode with these weights."""
     with torch.random.fork_rng(devices=[]):
-        network = Network(settings, background_classes)
+        network = Network(settings, background_classes, features)
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network.eval()

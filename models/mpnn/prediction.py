@@ -3,31 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from ..errors import ModelError
-from ..result import TrainingRecord
-from ..settings import NetworkSettings
 from .batching import Batcher, make_batcher
 from .inputs import Indices, Inputs
 from .network import Network
 
 Ensembles = tuple[tuple[Network, ...], ...]
-
-
-@dataclass(frozen=True)
-class TrainedModel:
-    settings: NetworkSettings
-    #: By fold, then member; on the CPU and in evaluation mode.
-    networks: Ensembles
-    #: The names of the outputs after the signal's.
-    background_classes: tuple[str, ...]
-    record: TrainingRecord
 
 
 @torch.inference_mode()
@@ -55,7 +41,3 @@ def signal_scores(
         scores[events] = probabilities(ensemble, batcher, events)[:, 0]
     # A mean of probabilities can exceed 1 by rounding.
     return np.minimum(scores, 1)
-
-
-def copy_to(networks: Ensembles, device: torch.device) -> Ensembles:
-    return tuple(tuple(deepcopy(network).to(device) for network in fold) for fold in networks)

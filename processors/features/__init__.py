@@ -1,1 +1,1 @@
-"""The variables of a whole event that a classifier can use."""
+"""The compiled minimisers behind mT2, Higgsness and Topness."""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from ..settings import Cuts, SelectionSettings
+from ..settings import Cuts
 from .shards import Shard
 
 #: By cut: the range of its variable in which no event is missing. Whole, for a cut left out.
@@ -76,12 +76,11 @@ def _past_skim(coverage: Mapping[str, Any], cuts: Cuts, shift: float) -> Iterato
     yield from _too_high("m_bb", cuts.m_bb[1], coverage["m_bb"][1] * (1 - shift))
 
 
-def gaps(shard: Shard, settings: SelectionSettings, *, in_skim: bool) -> list[str]:
-    """One sentence for each cut that the shard cannot answer, its variations included.
+def gaps(shard: Shard, cuts: Cuts, shift: float, *, in_skim: bool) -> list[str]:
+    """One sentence for each cut that the shard cannot answer, with jets scaled by up to `shift`.
 
     `in_skim` is `is_skim` of its dataset.
     """
-    cuts, shift = settings.cuts, settings.variations.jet_energy_scale
     if shard.coverage is None:
         return list(_past_reach(shard.reach, cuts, shift))
     if in_skim:

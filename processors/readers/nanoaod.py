@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import awkward as ak
 import numpy as np
 import uproot
-from coffea.nanoevents import NanoAODSchema
 
-from ..kernels import is_near
+from ..selecting.kernels import is_near
 from ..settings import SelectionSettings
+from .branches import Branches
 from .objects import Collection, Objects
 
 TREE = "Events"
@@ -20,15 +20,6 @@ MARKS = {"nJet", "luminosityBlock", "genWeight"}
 #: Each counts the objects of another branch. An RNTuple has no need of them.
 COUNTERS = {f"n{name}": f"{name}_pt" for name in ("Jet", "Electron", "Muon", "Photon")}
 _NUMBERS = ("run", "luminosityBlock", "event")
-
-
-class _Schema(NanoAODSchema):
-    # Only the branches that the analysis needs are loaded, and none of them is an index.
-    all_cross_references: ClassVar[dict[str, str]] = {}
-    event_ids: ClassVar[list[str]] = []
-
-
-SCHEMA = _Schema
 
 
 def required(settings: SelectionSettings, *, is_data: bool) -> list[str]:
@@ -60,23 +51,19 @@ def record(folder: uproot.ReadOnlyDirectory) -> dict[str, Any]:
     return {}
 
 
-def read(events: ak.Array, settings: SelectionSettings, *, is_data: bool) -> Objects:
+def read(branches: Branches, settings: SelectionSettings, *, is_data: bool) -> Objects:
     choice, cuts = settings.nanoaod, settings.cuts
 
-    def identified(name: str, id_leaf: str, minimum: float, **extra: ak.Array) -> Collection:
-        objects = events[name]
-        columns = {leaf: objects[leaf] for leaf in ("pt", "eta", "phi")} | extra
-        if not id_leaf:
-            return Collection.of(name, **columns)
-        found = Collection.of(name, **columns, id=objects[id_leaf])
-        return found.where(found["id"] >= minimum)
+    def identified(name: str, id_leaf: str, minimum: float, **leaves: str) -> Collection:
+        leaves = {"pt": "pt", "eta": "eta", "phi": "phi", "id": id_leaf, **leaves}
+        columns = {key: branches[f"{name}_{leaf}"] for key, leaf in leaves.items() if leaf}
+        found = Collection.of(f"{name}_", **columns)
+        return found.where(found["id"] >= minimum) if id_leaf else found
 
-    electrons = identified(
-        "Electron", choice.electron_id, choice.electron_id_min, charge=events.Electron.charge
-    )
-    isolation = {"isolation": events.Muon[choice.muon_isolation]} if choice.muon_isolation else {}
+    electrons = identified("Electron", choice.electron_id, choice.electron_id_min, charge="charge")
+    isolation = choice.muon_isolation
     muons = identified(
-        "Muon", choice.muon_id, choice.muon_id_min, charge=events.Muon.charge, **isolation
+        "Muon", choice.muon_id, choice.muon_id_min, charge="charge", isolation=isolation
     )
     if isolation:
         muons = muons.where(muons["isolation"] < choice.muon_isolation_max)
@@ -94,18 +81,20 @@ def read(events: ak.Array, settings: SelectionSettings, *, is_data: bool) -> Obj
             )
         return objects.where(~near)
 
-    tagged = events.Jet[choice.b_tagger] > choice.b_tag_min
-    true_b = events.Jet.hadronFlavour == 5 if "hadronFlavour" in events.Jet.fields else tagged
+    flavour = "hadronFlavour" if "Jet_hadronFlavour" in branches else ""
     jets = identified(
-        "Jet", choice.jet_id, choice.jet_id_min, mass=events.Jet.mass, tagged=tagged, true_b=true_b
+        "Jet", choice.jet_id, choice.jet_id_min, mass="mass", tag=choice.b_tagger, flavour=flavour
     )
+    tagged = jets["tag"] > choice.b_tag_min
+    jets = jets.with_columns(tagged=tagged, true_b=jets["flavour"] == 5 if flavour else tagged)
+    per_event = branches.per_event
     return Objects(
         cleaned(jets),
         electrons,
         muons,
         cleaned(identified("Photon", choice.photon_id, choice.photon_id_min)),
-        ak.to_numpy(events[choice.met].pt),
-        ak.to_numpy(events[choice.met].phi),
-        np.ones(len(events)) if is_data else ak.to_numpy(events.genWeight).astype(np.float64),
-        numbers=tuple(ak.to_numpy(events[name]) for name in _NUMBERS) if is_data else None,
+        per_event(f"{choice.met}_pt"),
+        per_event(f"{choice.met}_phi"),
+        np.ones(len(branches)) if is_data else per_event("genWeight").astype(np.float64),
+        numbers=tuple(map(per_event, _NUMBERS)) if is_data else None,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import awkward as ak
@@ -20,29 +20,51 @@ class Collection:
 
     offsets: NDArray[np.int64]
     columns: Mapping[str, NDArray[Any]]
+    #: What its branches' names start with, such as "Jet.".
+    prefix: str = ""
 
     @staticmethod
-    def of(name: str, **jagged: ak.Array) -> Collection:
+    def of(prefix: str, **jagged: ak.Array) -> Collection:
         """Flatten columns of one shape, and refuse values that are not numbers."""
         counts = ak.to_numpy(ak.num(next(iter(jagged.values()))))
         offsets = np.concatenate([[0], np.cumsum(counts)])
         columns = {key: ak.to_numpy(ak.flatten(column)) for key, column in jagged.items()}
         for key, column in columns.items():
-            require_finite(f"{name} {key}", column)
-        return Collection(offsets, columns)
+            require_finite(f"{prefix[:-1]} {key}", column)
+            if len(column) != offsets[-1]:
+                raise InputError(f"{prefix[:-1]} {key} does not hold one value for each object")
+        return Collection(offsets, columns, prefix)
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    @property
+    def owner(self) -> NDArray[np.int64]:
+        """Each object's event."""
+        return np.repeat(np.arange(len(self.offsets) - 1), self.counts)
+
+    def with_columns(self, **columns: NDArray[Any]) -> Collection:
+        return replace(self, columns={**self.columns, **columns})
+
+    def regrouped(self, offsets: NDArray[np.int64], rows: NDArray[np.int64]) -> Collection:
+        return Collection(offsets, {k: c.take(rows) for k, c in self.columns.items()}, self.prefix)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self.columns[column]
 
     def rows(self, events: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The rows of these events' objects, and each row's position in `events`."""
+        """The offsets that these events would have alone, and their objects' rows."""
         counts = self.offsets[events + 1] - self.offsets[events]
-        return ranges(self.offsets[events], counts), np.repeat(np.arange(len(events)), counts)
+        return np.concatenate([[0], np.cumsum(counts)]), ranges(self.offsets[events], counts)
 
     def where(self, keep: NDArray[np.bool_]) -> Collection:
-        kept_before = np.concatenate([[0], np.cumsum(keep)])
-        columns = {key: column[keep] for key, column in self.columns.items()}
-        return Collection(kept_before[self.offsets], columns)
+        """Its column "index" keeps each object's place among all of its event in the file."""
+        rows = np.flatnonzero(keep)
+        kept = self.regrouped(np.searchsorted(rows, self.offsets), rows)
+        if "index" in self.columns:
+            return kept
+        return kept.with_columns(index=rows - self.offsets[kept.owner])
 
 
 def require_finite(name: str, column: NDArray[Any]) -> None:

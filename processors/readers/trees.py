@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 import awkward as ak
 import uproot
-from coffea.nanoevents import NanoEventsFactory
+from coffea.nanoevents import BaseSchema, NanoEventsFactory
 from coffea.nanoevents.mapping import SimplePreloadedColumnSource
 from numpy.typing import NDArray
 from uproot.behaviors.RNTuple import RNTuple
@@ -18,16 +17,18 @@ from uproot.behaviors.RNTuple import RNTuple
 from ..errors import InputError
 from ..settings import SelectionSettings
 from . import delphes, nanoaod
+from .branches import READ_MORE
+from .formats import reader_for
 
 
 @dataclass(frozen=True)
 class Tree:
     file: uproot.ReadOnlyDirectory
     path: str
-    #: The module that reads its format.
-    reader: ModuleType
-    #: The branches to load: each one's name in the file, by the name that its reader knows.
-    branches: Mapping[str, str]
+    #: Each branch's name in the file, by the name that the readers know.
+    names: Mapping[str, str]
+    #: Those that the built-in analysis reads.
+    branches: Collection[str]
 
     @property
     def entries(self) -> int:
@@ -44,7 +45,13 @@ class Tree:
         return values
 
     def events(self, start: int, stop: int, metadata: Mapping[str, Any]) -> ak.Array:
-        options = {"schemaclass": self.reader.SCHEMA, "metadata": metadata}
+        events = self._events(start, stop, metadata)
+        events.attrs[READ_MORE] = lambda n: self._array(n, start, stop) if n in self.names else None
+        return events
+
+    def _events(self, start: int, stop: int, metadata: Mapping[str, Any]) -> ak.Array:
+        # The other schemas cannot read a slimmed tree.
+        options = {"schemaclass": BaseSchema, "metadata": metadata}
         if isinstance(self.file[self.path], RNTuple):
             # coffea's own reader passes over the fields of collections.
             columns = {name: self._array(name, start, stop) for name in self.branches}
@@ -63,7 +70,7 @@ class Tree:
         ).events()
 
     def _array(self, name: str, start: int, stop: int) -> ak.Array:
-        branch = self.file[self.path][self.branches[name]]
+        branch = self.file[self.path][self.names[name]]
         return ak.to_packed(branch.array(entry_start=start, entry_stop=stop))
 
 
@@ -86,11 +93,9 @@ def find_tree(
     if path is None or not isinstance(file[path], uproot.TTree | RNTuple):
         raise InputError(f"it has no tree named {' or '.join(paths)}")
     names = _names(file[path])
-    reader = nanoaod if names.keys() & nanoaod.MARKS else delphes
+    reader = reader_for(names)
     required = reader.required(settings, is_data=is_data)
     missing = [branch for branch in required if branch not in names]
     if missing and file[path].num_entries:
         raise InputError(f"it lacks the branches {', '.join(missing)}")
-    return Tree(
-        file, path, reader, {n: names[n] for n in (*required, *reader.OPTIONAL) if n in names}
-    )
+    return Tree(file, path, names, {n for n in (*required, *reader.OPTIONAL) if n in names})

@@ -7,12 +7,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from ...models.result import TrainingRecord
 from ..processes import SIGNAL_COLOUR
-from ..saved import Training
 from .canvas import BLUE, GREY, ORANGE, Entry, Style, heading, key, legend_above, new_axes
 
 
-def loss_curves(training: Training) -> Figure:
+def loss_curves(training: TrainingRecord) -> Figure:
     figure, axes = new_axes("Epoch", "Binary cross-entropy")
     fitted: Style = {"color": BLUE, "linewidth": 1.1}
     validated: Style = {"color": ORANGE, "linewidth": 1.1, "linestyle": "--"}
@@ -26,11 +26,11 @@ def loss_curves(training: Training) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
     entries = [(key(**fitted), "Training"), (key(**validated), "Validation")]
     legend_above(axes, [*entries, (key(**kept), "Weights kept")], *axes.get_ylim())
-    heading(axes, "Simulation", f"{len(training.curves)} networks")
+    heading(axes, "Simulation", f"{len(training.curves)} fits")
     return figure
 
 
-def trained_against_held_out(training: Training) -> Figure:
+def trained_against_held_out(training: TrainingRecord) -> Figure:
     edges = np.array(training.score_edges)
     figure, axes = new_axes("Score", f"Fraction of events / {edges[1] - edges[0]:g}")
     entries: list[Entry] = []

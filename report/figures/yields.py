@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...stats.result import Category, Inference
+from .. import wording
 from ..processes import SIGNAL_COLOUR, background_components, signal_component
-from ..wording import CATEGORIES, bin_edges
-from .canvas import CUT_LINE, heading, key, luminosity_label, new_axes, origin, two_panels
+from ..wording import bin_edges
+from .canvas import CUT_LINE, heading, key, literal, luminosity_label, new_axes, origin, two_panels
 from .stack import Floats, Points, draw_band, draw_points, draw_stack
 
 
@@ -65,7 +66,9 @@ def _draw_ratio(axes: Axes, edges: Sequence[int], category: Category, data: Poin
 
 
 def fitted_yields(category: Category, inference: Inference) -> Figure:
-    figure, axes, ratio = two_panels("Score (bins drawn equally wide)", "Events")
+    figure, axes, ratio = two_panels(
+        "" if category.is_control_region else "Score (bins drawn equally wide)", "Events"
+    )
     edges = range(len(category.edges))
     injected = inference.observations == "injected"
     data = None
@@ -77,18 +80,22 @@ def fitted_yields(category: Category, inference: Inference) -> Figure:
         background_components(inference, category.backgrounds),
         signal_component(inference, [category.signal]),
         data,
-        marks=[(key(**CUT_LINE), "Working point")],
+        marks=[] if category.is_control_region else [(key(**CUT_LINE), "Working point")],
         log=True,
         uncertainty=np.array(category.uncertainty),
     )
     _draw_ratio(ratio, edges, category, data)
-    for panel, top in ((axes, height), (ratio, 1.0)):
-        working_point = category.edges.index(inference.working_point.score)
-        panel.axvline(working_point, ymax=top, **CUT_LINE)
-        _shade_blinded(panel, edges, data, top)
-    ratio.set_xticks(edges, bin_edges(category.edges), size=12 if len(edges) < 10 else 7)
+    if category.is_control_region:
+        ratio.set_xticks([0.5], ["Control region"])
+    else:
+        for panel, top in ((axes, height), (ratio, 1.0)):
+            working_point = category.edges.index(inference.working_point.score)
+            panel.axvline(working_point, ymax=top, **CUT_LINE)
+            _shade_blinded(panel, edges, data, top)
+        ratio.set_xticks(edges, bin_edges(category.edges), size=12 if len(edges) < 10 else 7)
     ratio.set_xticks([], minor=True)
-    flavours = "" if category.name == "all" else f"{CATEGORIES[category.name]}, "
+    name = category.name if category.is_control_region else wording.category(category)
+    flavours = "" if category.name == "all" else f"{literal(name, 7)}, "
     heading(
         axes,
         origin(inference, with_data=data is not None and not injected),

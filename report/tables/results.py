@@ -18,10 +18,9 @@ from ...stats.result import (
     Ranking,
     ToyLimit,
 )
-from .. import paper
+from .. import paper, wording
 from ..saved import Results
 from ..wording import (
-    CATEGORIES,
     FITTED_TO,
     METHODS,
     RESULT_LABELS,
@@ -109,10 +108,17 @@ def yields(category: Category, inference: Inference) -> Table:
     edges = bin_edges(category.edges)
     return Table(
         f"yields_{category.name}",
-        f"{CATEGORIES[category.name]}: events in each score bin before the fit, at "
+        f"{wording.category(category)}: events in each bin before the fit, at "
         f"{exact(inference.luminosity_fb)} fb⁻¹. Each process has its MC error, and the sum of "
         "the backgrounds has all uncertainties.",
-        ("Process", *map("{} to {}".format, edges, edges[1:])),
+        (
+            "Process",
+            *(
+                ["Events"]
+                if category.is_control_region
+                else map("{} to {}".format, edges, edges[1:])
+            ),
+        ),
         rows,
     )
 

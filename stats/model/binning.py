@@ -3,74 +3,124 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from ...models.result import FitRegion
 from ..arrays import Floats, Indices, Mask
+from ..errors import StatsError
+from ..result import Inference
 from ..settings import PAPER_EFFICIENCY, REFERENCE_LUMINOSITY_FB, StatsSettings
-from .samples import Events, Samples
+from .samples import CONTROL_SCORE, FitEvents, Samples
 
-CategoryName = Literal["all", "different_flavour", "same_flavour"]
+#: The values of `FitEvents.category` that something takes; None for all.
+Members = tuple[int, ...] | None
 
-#: Whether a category takes events of different, and of the same flavour.
-_FLAVOURS = {"all": (True, True), "different_flavour": (True, False), "same_flavour": (False, True)}
 _TYPICAL_EVENTS = 5
 _SEARCH_BLOCKS = (1_000, 10_000)
 
 
-@dataclass(frozen=True)
-class Region:
-    """One category on one side of the working point: a channel of the workspace."""
+class EmptyRegionError(StatsError):
+    """A control region has no background to normalise."""
 
-    category: CategoryName
+
+@dataclass(frozen=True)
+class Channel:
+    """One category on one side of the working point, or a control region."""
+
+    category: str
     above: bool
     #: Rising. The last is the working point or, so that a score of 1 is inside, infinity.
     edges: tuple[float, ...]
+    members: Members = None
 
     @property
     def name(self) -> str:
-        # pyhf sorts channels by name, and these names sort in the order of the bins.
         return f"{self.category}_{'signal' if self.above else 'control'}"
 
-    def contains(self, events: Events) -> Mask:
-        inside = (events.score >= self.edges[0]) & (events.score < self.edges[-1])
-        return inside & np.take(_FLAVOURS[self.category], events.same_flavour)
+    @property
+    def is_control_region(self) -> bool:
+        return self.edges[0] == CONTROL_SCORE
 
 
 @dataclass(frozen=True)
 class Binning:
     working_point: float
-    #: Sorted by name. Their bins are numbered in this order, as they are in the likelihood.
-    regions: tuple[Region, ...]
+    #: Their bins are numbered in the order of their names, as pyhf numbers them.
+    channels: tuple[Channel, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "channels", tuple(sorted(self.channels, key=lambda c: c.name)))
 
     @property
     def size(self) -> int:
-        return sum(len(region.edges) - 1 for region in self.regions)
+        return sum(len(channel.edges) - 1 for channel in self.channels)
 
-    def slices(self) -> list[tuple[Region, slice]]:
-        stops = np.cumsum([len(region.edges) - 1 for region in self.regions]).tolist()
-        return list(zip(self.regions, map(slice, [0, *stops], stops), strict=True))
+    def slices(self) -> list[tuple[Channel, slice]]:
+        stops = np.cumsum([len(channel.edges) - 1 for channel in self.channels]).tolist()
+        return list(zip(self.channels, map(slice, [0, *stops], stops), strict=True))
 
-    def index(self, events: Events) -> Indices:
+    @property
+    def is_scored(self) -> Mask:
+        """For each bin: it is no control region."""
+        sizes = [len(channel.edges) - 1 for channel in self.channels]
+        return np.repeat([not channel.is_control_region for channel in self.channels], sizes)
+
+    def index(self, events: FitEvents) -> Indices:
         """Each event's bin; −1 if it is in none."""
-        edges = np.unique([0.0, *(edge for region in self.regions for edge in region.edges)])
-        # One search among all edges, and then a table by flavour.
-        table = np.full((len(edges), 2), -1)
-        for region, bins in self.slices():
-            inside = (edges >= region.edges[0]) & (edges < region.edges[-1])
-            within = np.searchsorted(region.edges, edges[inside], side="right") - 1
-            table[np.ix_(inside, np.array(_FLAVOURS[region.category]))] = (
+        edges = np.unique([CONTROL_SCORE, *(e for channel in self.channels for e in channel.edges)])
+        categories = np.arange(events.category.max(initial=0) + 1)
+        # One search among all edges, and then a table by category.
+        table = np.full((len(edges), len(categories)), -1)
+        for channel, bins in self.slices():
+            inside = (edges >= channel.edges[0]) & (edges < channel.edges[-1])
+            within = np.searchsorted(channel.edges, edges[inside], side="right") - 1
+            table[np.ix_(inside, _among(categories, channel.members))] = (
                 bins.start + within[:, None]
             )
         rows = np.searchsorted(edges[1:], events.score, side="right")
-        return table.ravel()[2 * rows + events.same_flavour]
+        return table.ravel()[len(categories) * rows + events.category]
+
+    def single(self) -> Binning:
+        """One bin above the working point, and the control regions."""
+        controls = (channel for channel in self.channels if channel.is_control_region)
+        above = Channel("all", True, (self.working_point, math.inf))
+        return Binning(self.working_point, (above, *controls))
 
 
-def single_bin(working_point: float) -> Binning:
-    return Binning(working_point, (Region("all", True, (working_point, math.inf)),))
+def _among(categories: Indices, members: Members) -> Mask:
+    return np.ones(len(categories), bool) if members is None else np.isin(categories, members)
+
+
+def _members(regions: Sequence[FitRegion], name: str, apart: Collection[str]) -> Members:
+    """Of the category or region of this name, where those `apart` have their own channels."""
+    numbers = {region.name: number for number, region in enumerate(regions, start=1)}
+    if name == "all":
+        return None
+    own = [numbers[name]] if name in numbers else [0, *(numbers[n] for n in numbers.keys() - apart)]
+    flavours = {"different_flavour": [0], "same_flavour": [1]}.get(name, [0, 1])
+    return tuple(sorted(2 * number + flavour for number in own for flavour in flavours))
+
+
+def binning_of(inference: Inference, regions: Sequence[FitRegion]) -> Binning:
+    """The one that an earlier `infer` has chosen."""
+    cut, channels = inference.working_point.score, list(_control_channels(regions))
+    names = {category.name for category in inference.categories}
+    for category in (each for each in inference.categories if not each.is_control_region):
+        members, lower_edges = _members(regions, category.name, names), category.edges[:-1]
+        if split := lower_edges.index(cut):
+            channels.append(Channel(category.name, False, lower_edges[: split + 1], members))
+        channels.append(Channel(category.name, True, (*lower_edges[split:], math.inf), members))
+    return Binning(cut, tuple(channels))
+
+
+def _control_channels(regions: Sequence[FitRegion]) -> Iterator[Channel]:
+    for region in regions:
+        if region.is_control:
+            members = _members(regions, region.name, ())
+            yield Channel(region.name, False, (CONTROL_SCORE, 0.0), members)
 
 
 @dataclass(frozen=True)
@@ -81,7 +131,7 @@ class Choice:
     notes: tuple[str, ...]
 
 
-def _next_event_weight(events: Events) -> float:
+def _next_event_weight(events: FitEvents) -> float:
     """What one more hard event at a high score would weigh, judging by the highest so far."""
     if not len(events.score):
         return 0.0
@@ -89,7 +139,7 @@ def _next_event_weight(events: Events) -> float:
     return float(np.abs(np.bincount(events.hard, events.weight)[highest]).mean())
 
 
-def meets_rule(processes: Sequence[Events], cuts: Floats, settings: StatsSettings) -> Mask:
+def meets_rule(processes: Sequence[FitEvents], cuts: Floats, settings: StatsSettings) -> Mask:
     """Whether the background at and above each cut is enough, and known well enough, for a bin."""
     xsec_fb, variance = np.zeros((2, len(cuts)))
     for events in processes:
@@ -102,27 +152,27 @@ def meets_rule(processes: Sequence[Events], cuts: Floats, settings: StatsSetting
     return enough & (np.sqrt(variance) <= rule.max_mc_error * xsec_fb)
 
 
-def cut_keeping(events: Events, weight: float) -> float:
+def cut_keeping(events: FitEvents, weight: float) -> float:
     """The highest score at and above which lies at least this much weight."""
     falling = events.falling()
     reached = np.cumsum(falling.weight) >= weight * (1 - 1e-12)
     return float(falling.score[reached.argmax() if reached.any() else -1])
 
 
-def requested_cut(signal: Events, settings: StatsSettings) -> float:
+def requested_cut(signal: FitEvents, settings: StatsSettings) -> float:
     """The working point, unless the binning rule lowers it."""
     if settings.signal_events is None:
         return cut_keeping(signal, settings.signal_efficiency * signal.weight.sum())
     return cut_keeping(signal, settings.signal_events / REFERENCE_LUMINOSITY_FB)
 
 
-def blinded_from(signal: Events, working_point: float) -> float:
+def blinded_from(signal: FitEvents, working_point: float) -> float:
     """The lowest score that blinding hides. A tight working point must not reveal the signal."""
     return min(working_point, cut_keeping(signal, PAPER_EFFICIENCY * signal.weight.sum()))
 
 
 def _highest_valid_cut(
-    highest: float, processes: Sequence[Events], settings: StatsSettings
+    highest: float, processes: Sequence[FitEvents], settings: StatsSettings
 ) -> float | None:
     """`highest` if it meets the rule, or else the next score of the background that does."""
     if meets_rule(processes, np.array([highest]), settings)[0]:
@@ -135,7 +185,7 @@ def _highest_valid_cut(
     return None
 
 
-def _below(events: Events, score: float) -> Events:
+def _below(events: FitEvents, score: float) -> FitEvents:
     """Of events with the highest score first."""
     return events[np.count_nonzero(events.score >= score) :]
 
@@ -144,25 +194,25 @@ def _below(events: Events, score: float) -> Events:
 class _Category:
     """Its simulated events, highest score first."""
 
-    name: CategoryName
-    signal: Events
-    backgrounds: list[Events]
+    name: str
+    members: Members
+    signal: FitEvents
+    backgrounds: list[FitEvents]
 
-    def only(self, name: CategoryName) -> _Category:
-        whole = Region(name, True, (0.0, math.inf))
+    def only(self, name: str, members: Members) -> _Category:
         signal, *backgrounds = (
-            events[np.flatnonzero(whole.contains(events))]
+            events[np.flatnonzero(_among(events.category, members))]
             for events in (self.signal, *self.backgrounds)
         )
-        return _Category(name, signal, backgrounds)
+        return _Category(name, members, signal, backgrounds)
 
-    def _backgrounds_below(self, score: float) -> list[Events]:
+    def _backgrounds_below(self, score: float) -> list[FitEvents]:
         return [_below(events, score) for events in self.backgrounds]
 
     def is_valid(self, low: float, high: float, settings: StatsSettings) -> bool:
         return bool(meets_rule(self._backgrounds_below(high), np.array([low]), settings)[0])
 
-    def subdivide(self, low: float, high: float, bins: int, settings: StatsSettings) -> Region:
+    def subdivide(self, low: float, high: float, bins: int, settings: StatsSettings) -> Channel:
         """From the top, bins with equal shares of the signal, each widened to meet the rule."""
         edges = [high]
         for bins_left in range(bins, 1, -1):
@@ -175,14 +225,64 @@ class _Category:
             if cut is None or cut <= low or not self.is_valid(low, cut, settings):
                 break
             edges.insert(0, cut)
-        return Region(self.name, high == math.inf, (low, *edges))
+        return Channel(self.name, high == math.inf, (low, *edges), self.members)
+
+
+def _demand(settings: StatsSettings) -> str:
+    rule = settings.binning
+    return f"{rule.min_background_events:g} background events known to {rule.max_mc_error:.0%}"
+
+
+def _categories(
+    together: _Category, regions: Sequence[FitRegion], cut: float, settings: StatsSettings
+) -> tuple[list[_Category], list[str]]:
+    """Those that meet the rule above the working point, and notes on those that do not."""
+
+    def part(name: str, apart: Collection[str] = ()) -> _Category:
+        return together.only(name, _members(regions, name, apart))
+
+    def are_valid(*categories: _Category) -> bool:
+        return all(category.is_valid(cut, math.inf, settings) for category in categories)
+
+    lack = f"lacks {_demand(settings)} above the working point."
+    wanted = [part(region.name) for region in regions if not region.is_control]
+    own = {category.name: category for category in wanted if are_valid(category)}
+    notes = [
+        f"The category {category.name} was merged with the other events: it {lack}"
+        for category in wanted
+        if category.name not in own
+    ]
+    if settings.categories:
+        flavours = [part("different_flavour", own), part("same_flavour", own)]
+        if are_valid(*flavours):
+            return [*own.values(), *flavours], notes
+        notes.append(f"The {'flavour ' * bool(own)}categories were merged: one of them {lack}")
+    if not own:
+        return [together], notes
+    other = part("other", own)
+    if not any(len(events.score) for events in (other.signal, *other.backgrounds)):
+        return list(own.values()), notes
+    if are_valid(other):
+        return [*own.values(), other], notes
+    return [together], [*notes, f"All categories were merged: what lies outside them {lack}"]
+
+
+def _filled_controls(samples: Samples) -> tuple[Channel, ...]:
+    channels = tuple(_control_channels(samples.regions))
+    for channel in channels:
+        parts = (sample.fitted for sample in samples.backgrounds.values())
+        if not sum(e.weight[_among(e.category, channel.members)].sum() for e in parts) > 0:
+            raise EmptyRegionError(
+                f"the control region {channel.category!r} has no simulated background: "
+                "widen it, or remove it"
+            )
+    return channels
 
 
 def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
-    rule = settings.binning
-    demand = f"{rule.min_background_events:g} background events known to {rule.max_mc_error:.0%}"
+    rule, demand, controls = settings.binning, _demand(settings), _filled_controls(samples)
     backgrounds = [events.falling() for events in samples.background_events()]
-    together = _Category("all", samples.signal.nominal.falling(), backgrounds)
+    together = _Category("all", None, samples.signal.nominal.falling(), backgrounds)
     requested = requested_cut(together.signal, settings)
     cut = _highest_valid_cut(requested, backgrounds, settings)
     if cut is None:
@@ -190,7 +290,7 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
             f"Even all selected events together do not give {demand}. The score is not used: "
             "the fit has one bin, and its result is only a rough guide."
         )
-        return Choice(single_bin(0.0), lowered=True, rule_met=False, notes=(note,))
+        return Choice(Binning(0.0, controls).single(), lowered=True, rule_met=False, notes=(note,))
 
     lowered = cut < requested
     notes = []
@@ -205,26 +305,18 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
         if not (sample.nominal.score >= cut).any()
     ]
 
-    categories = [together]
-    if settings.categories:
-        flavours = [together.only("different_flavour"), together.only("same_flavour")]
-        if all(category.is_valid(cut, math.inf, settings) for category in flavours):
-            categories = flavours
-        else:
-            notes.append(
-                f"The categories were merged: one of them lacks {demand} above the working point."
-            )
-
-    regions = []
+    categories, merged = _categories(together, samples.regions, cut, settings)
+    notes += merged
+    channels = list(controls)
     for category in categories:
         if rule.max_bins_below and category.is_valid(0.0, cut, settings):
-            regions.append(category.subdivide(0.0, cut, rule.max_bins_below, settings))
+            channels.append(category.subdivide(0.0, cut, rule.max_bins_below, settings))
         elif rule.max_bins_below:
-            name = category.name.replace("_", "-")
+            name = category.name.replace("_flavour", "-flavour")
             which = "" if category is together else f" in the {name} category"
             notes.append(
                 f"Events below the working point{which} are left out of the fit: "
                 f"they do not give {demand}."
             )
-        regions.append(category.subdivide(cut, math.inf, rule.max_bins_above, settings))
-    return Choice(Binning(cut, tuple(regions)), lowered=lowered, rule_met=True, notes=tuple(notes))
+        channels.append(category.subdivide(cut, math.inf, rule.max_bins_above, settings))
+    return Choice(Binning(cut, tuple(channels)), lowered=lowered, rule_met=True, notes=tuple(notes))

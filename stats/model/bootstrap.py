@@ -12,8 +12,8 @@ from ..errors import NoLimitError
 from ..result import Answers
 from ..settings import StatsSettings
 from .answers import answers
-from .binning import choose_binning
-from .samples import Events, Sample, Samples
+from .binning import EmptyRegionError, choose_binning
+from .samples import FitEvents, Sample, Samples
 from .templates import binned_and_single
 
 #: Gives the errors to about a tenth of themselves.
@@ -22,12 +22,11 @@ _REPLICAS = 50
 _MAX_UNUSABLE = 2
 
 
-def _repeated(events: Events, counts: Indices) -> Events:
+def _repeated(events: FitEvents, counts: Indices) -> tuple[Indices, Indices]:
     repeats = counts[events.hard]
     rows = np.repeat(np.arange(len(repeats)), repeats)
     draw = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
-    drawn = events[rows]
-    return replace(drawn, hard=(np.cumsum(counts) - counts)[drawn.hard] + draw)
+    return rows, (np.cumsum(counts) - counts)[events.hard[rows]] + draw
 
 
 def _changed(samples: Samples, change: Callable[[Sample], Sample]) -> Samples:
@@ -38,9 +37,9 @@ def _changed(samples: Samples, change: Callable[[Sample], Sample]) -> Samples:
     )
 
 
-def _falling(sample: Sample) -> Sample:
-    shifts = tuple(part.falling() for part in sample.shifts)
-    return replace(sample, nominal=sample.nominal.falling(), shifts=shifts)
+def _falling(events: FitEvents) -> tuple[Indices, Indices]:
+    rows = np.argsort(-events.score)
+    return rows, events.hard[rows]
 
 
 def replica(samples: Samples, counts_of: Callable[[Sample], Indices]) -> Samples:
@@ -52,8 +51,8 @@ def replica(samples: Samples, counts_of: Callable[[Sample], Indices]) -> Samples
 
     def redrawn(sample: Sample) -> Sample:
         counts = counts_of(sample)
-        nominal, *shifts = (_repeated(part, counts) for part in (sample.nominal, *sample.shifts))
-        return Sample(nominal, tuple(shifts), np.repeat(sample.identities, counts))
+        drawn = sample.rearranged(lambda events: _repeated(events, counts))
+        return replace(drawn, identities=np.repeat(sample.identities, counts))
 
     return _changed(samples, redrawn)
 
@@ -65,7 +64,10 @@ def _replica_answers(drawn: Samples, settings: StatsSettings) -> tuple[Answers, 
     """
     if drawn.signal.nominal.weight.sum() <= 0:
         return None
-    templates = binned_and_single(drawn, choose_binning(drawn, settings).binning)
+    try:
+        templates = binned_and_single(drawn, choose_binning(drawn, settings).binning)
+    except EmptyRegionError:
+        return None
     if any((each.total_background.xsec_fb <= 0).any() for each in templates):
         return None
     try:
@@ -80,7 +82,7 @@ def mc_errors(
     """The spread of the significance and of the limit over replicas."""
     rng = np.random.default_rng(settings.seed)
     # Replicas keep this order, so none has to sort.
-    samples = _changed(samples, _falling)
+    samples = _changed(samples, lambda sample: sample.rearranged(_falling))
     results = []
     for tried in range(1, _REPLICAS + 1):
         drawn = replica(samples, lambda sample: rng.poisson(1, sample.hard_events))

@@ -10,7 +10,7 @@ import numpy as np
 from ...models.result import Scores
 from ..arrays import Floats
 from .binning import Binning
-from .samples import Sample, merge
+from .samples import Sample, fitted_events, merge
 from .templates import Templates, hard_event_table
 
 
@@ -23,13 +23,12 @@ class KappaSignal:
 
 def kappa_signal(scores: Scores) -> KappaSignal | str:
     """How the signal follows κλ, or a sentence on why that is not known."""
-    signals = [
-        dataset
-        for dataset in scores.datasets
-        if dataset.kind == "signal" and len(dataset.variations["nominal"].score)
-    ]
+    scores = scores.of()
+    listed = [dataset for dataset in scores.datasets if dataset.kind == "signal"]
+    fitted = {d.name: fitted_events(d, "nominal") or d.variations["nominal"] for d in listed}
+    signals = [dataset for dataset in listed if len(fitted[dataset.name].score)]
     standard = [dataset for dataset in signals if dataset.kappa_lambda == 1]
-    terms = [t for d in standard if (t := d.variations["nominal"].kappa_terms) is not None]
+    terms = [t for d in standard if (t := fitted[d.name].kappa_terms) is not None]
     if len(terms) == len(standard):
         return KappaSignal("event_weights", ((merge(standard), np.concatenate(terms)),))
 
@@ -39,7 +38,6 @@ def kappa_signal(scores: Scores) -> KappaSignal | str:
             "A κλ scan needs κλ weights for every signal event, or selected signal events at three "
             f"values of κλ; there are only κλ = {', '.join(f'{k:g}' for k in couplings)}."
         )
-    listed = [dataset for dataset in scores.datasets if dataset.kind == "signal"]
     processes = {k: {d.process for d in listed if d.kappa_lambda == k} for k in couplings}
     if len(processes[1]) > 1 and any(names != processes[1] for names in processes.values()):
         return (
@@ -48,14 +46,14 @@ def kappa_signal(scores: Scores) -> KappaSignal | str:
         )
     nodes = [merge([d for d in signals if d.kappa_lambda == kappa]) for kappa in couplings]
     # Exact for three samples; for more, a least-squares fit that trusts the precise ones.
-    precision = np.array([node.nominal.total()[1] for node in nodes]) ** -0.5
+    precision = np.array([node.fitted.total()[1] for node in nodes]) ** -0.5
     design = np.vander(couplings, 3, increasing=True) * precision[:, None]
     coefficients = np.linalg.pinv(design) * precision
     return KappaSignal("morphing", tuple(zip(nodes, coefficients.T, strict=True)))
 
 
 class KappaTemplates:
-    """The templates at any κλ. Relative JES and b-tag shifts stay those of the SM signal."""
+    """The templates at any κλ. The nuisances' relative effects stay those of the SM signal."""
 
     def __init__(self, signal: KappaSignal, standard: Templates) -> None:
         self._standard = standard
@@ -76,7 +74,7 @@ class KappaTemplates:
 
 def _moments(sample: Sample, terms: Floats, binning: Binning) -> tuple[Floats, Floats]:
     """Each bin's three coefficients (3, bins), and their MC covariance (3, 3, bins)."""
-    events = sample.nominal
+    events = sample.fitted
     tables = [
         hard_event_table(replace(events, weight=events.weight * term), binning, sample.hard_events)
         for term in terms.T

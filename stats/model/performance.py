@@ -9,9 +9,9 @@ import numpy as np
 from ..arrays import Floats
 from ..result import Estimate, Histogram, Roc, ScoreDistribution, WorkingPoint
 from ..settings import StatsSettings
-from .binning import Binning, Choice, Region, blinded_from, meets_rule, requested_cut
+from .binning import Binning, Channel, Choice, blinded_from, meets_rule, requested_cut
 from .counting import counting_significance
-from .samples import Events, Sample, Samples
+from .samples import FitEvents, Sample, Samples
 from .templates import hard_event_table
 
 _FINE_BINS = 40
@@ -23,7 +23,7 @@ def histogram(xsec_fb: Floats, variance: Floats, luminosity_fb: float) -> Histog
     return Histogram(tuple(values.tolist()), tuple(variances.tolist()))
 
 
-def _total_above(processes: list[Events], cuts: Floats) -> Floats:
+def _total_above(processes: list[FitEvents], cuts: Floats) -> Floats:
     return np.sum([events.above(cuts)[0] for events in processes], axis=0)
 
 
@@ -70,7 +70,7 @@ def roc(samples: Samples, settings: StatsSettings) -> Roc:
     )
 
 
-def count_data(data: Events, binning: Binning) -> Floats:
+def count_data(data: FitEvents, binning: Binning) -> Floats:
     index = binning.index(data)
     return np.bincount(index[index >= 0], data.weight[index >= 0], binning.size).astype(float)
 
@@ -82,7 +82,7 @@ def visible_data(
     if samples.data is None:
         return None
     hidden = blinded_from(samples.signal.nominal, binning.working_point)
-    upper_edges = [edge for region in binning.regions for edge in region.edges[1:]]
+    upper_edges = [edge for channel in binning.channels for edge in channel.edges[1:]]
     return tuple(
         count if settings.unblind or edge <= hidden else None
         for count, edge in zip(count_data(samples.data, binning).tolist(), upper_edges, strict=True)
@@ -92,7 +92,7 @@ def visible_data(
 def score_distribution(samples: Samples, cut: float, settings: StatsSettings) -> ScoreDistribution:
     luminosity_fb = settings.luminosity_fb
     lower_edges = np.arange(_FINE_BINS) / _FINE_BINS
-    fine = Binning(cut, (Region("all", False, (*lower_edges.tolist(), math.inf)),))
+    fine = Binning(cut, (Channel("all", False, (*lower_edges.tolist(), math.inf)),))
 
     def fill(sample: Sample) -> Histogram:
         table = hard_event_table(sample.nominal, fine, sample.hard_events)

@@ -2,35 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.result import ScoredDataset, ScoredEvents, Scores
+from ...models.result import FitRegion, ScoredDataset, ScoredEvents, Scores
 from ..arrays import Floats, Indices, Mask
 from ..errors import StatsError
 from ..settings import REFERENCE_LUMINOSITY_FB, StatsSettings
 
-#: The uncertainties that come as varied events, named `<source>_up` and `<source>_down`.
-SOURCES = ("jes", "btag")
-_VARIATIONS = {"nominal", *(f"{source}_{side}" for source in SOURCES for side in ("up", "down"))}
+#: The events of control regions lie below all others.
+CONTROL_SCORE = -1.0
+_SIDES = ("up", "down")
 
 
 @dataclass(frozen=True)
-class Events:
+class FitEvents:
     score: Floats
     #: In fb.
     weight: Floats
     #: Numbers the hard events from 0; copies share a number.
     hard: Indices
-    same_flavour: Mask
+    #: Twice the number of its region, plus 1 for ee and μμ.
+    category: Indices
 
-    def __getitem__(self, chosen: Mask | Indices | slice) -> Events:
-        return Events(*(column[chosen] for column in vars(self).values()))
+    def __getitem__(self, chosen: Mask | Indices | slice) -> FitEvents:
+        return FitEvents(*(column[chosen] for column in vars(self).values()))
 
-    def falling(self) -> Events:
+    def falling(self) -> FitEvents:
         """Highest score first."""
         if (self.score[1:] <= self.score[:-1]).all():
             return self
@@ -62,15 +64,36 @@ class Events:
 
 @dataclass(frozen=True)
 class Sample:
-    nominal: Events
-    #: For each of `SOURCES`: signed weights that add up to the effect of +1σ.
-    shifts: tuple[Events, ...]
+    #: All that enter the fit: the selected ones, and those of control regions.
+    fitted: FitEvents
+    #: By nuisance that moves events: signed weights that add up to the effect of +1σ.
+    shifts: Mapping[str, FitEvents]
+    #: By nuisance that changes weights: (2, fitted events), the weights at +1σ and at −1σ.
+    reweighted: Mapping[str, Floats]
     #: Of the hard events, in the order of their numbers.
     identities: NDArray[np.uint64]
 
     @property
     def hard_events(self) -> int:
         return len(self.identities)
+
+    @cached_property
+    def nominal(self) -> FitEvents:
+        """The selected events."""
+        is_selected = self.fitted.score > CONTROL_SCORE
+        return self.fitted if is_selected.all() else self.fitted[is_selected]
+
+    def rearranged(self, choose: Callable[[FitEvents], tuple[Indices, Indices]]) -> Sample:
+        """`choose` gives the rows to take of some events, and their new hard events."""
+
+        def taken(events: FitEvents) -> tuple[FitEvents, Indices]:
+            rows, hard = choose(events)
+            return replace(events[rows], hard=hard), rows
+
+        fitted, rows = taken(self.fitted)
+        shifts = {name: taken(part)[0] for name, part in self.shifts.items()}
+        reweighted = {name: sides.take(rows, axis=1) for name, sides in self.reweighted.items()}
+        return Sample(fitted, shifts, reweighted, self.identities)
 
 
 @dataclass(frozen=True)
@@ -79,20 +102,24 @@ class Samples:
     signal: Sample
     #: Largest first.
     backgrounds: dict[str, Sample]
-    data: Events | None
+    #: With those of control regions.
+    data: FitEvents | None
+    regions: tuple[FitRegion, ...] = ()
 
-    def background_events(self) -> list[Events]:
+    def background_events(self) -> list[FitEvents]:
         return [sample.nominal for sample in self.backgrounds.values()]
 
 
 def _check(dataset: ScoredDataset) -> None:
     names = set(dataset.variations)
-    if "nominal" not in names or names - _VARIATIONS:
+    if "nominal" not in names or any(
+        n.rpartition("_")[2] not in _SIDES for n in names - {"nominal"}
+    ):
         raise StatsError(
             f"dataset {dataset.name!r} has the variations {sorted(names)}; "
-            f"it needs 'nominal', and may have only {sorted(_VARIATIONS)}"
+            "it needs 'nominal', and the others must end in _up or _down"
         )
-    for events in dataset.variations.values():
+    for events in (*dataset.variations.values(), *dataset.controls.values()):
         if not ((events.score >= 0) & (events.score <= 1)).all():
             raise StatsError(f"dataset {dataset.name!r} has scores that are not between 0 and 1")
         terms = () if events.kappa_terms is None else events.kappa_terms
@@ -100,40 +127,66 @@ def _check(dataset: ScoredDataset) -> None:
             raise StatsError(f"dataset {dataset.name!r} has weights that are not finite")
 
 
-def _shift(dataset: ScoredDataset, source: str) -> list[ScoredEvents]:
+def fitted_events(dataset: ScoredDataset, variation: str) -> ScoredEvents | None:
+    """The selected events, and then those of control regions."""
+    selected, controls = dataset.variations.get(variation), dataset.controls.get(variation)
+    if selected is None or controls is None or not len(controls.score):
+        return selected
+    controls = replace(controls, score=np.full(len(controls.score), CONTROL_SCORE))
+    pairs = zip(vars(selected).values(), vars(controls).values(), strict=True)
+    return ScoredEvents(*(a if a is None else np.concatenate([a, b]) for a, b in pairs))  # type: ignore[arg-type]
+
+
+def _shift(dataset: ScoredDataset, nominal: ScoredEvents, source: str) -> list[ScoredEvents]:
     """Half of up − down; or the whole difference from nominal, if only one side exists."""
-    sides = [dataset.variations.get(f"{source}_{side}") for side in ("up", "down")]
+    sides = [fitted_events(dataset, f"{source}_{side}") for side in _SIDES]
     given = sum(side is not None for side in sides)
     if not given:
         return []
-    up, down = (side or dataset.variations["nominal"] for side in sides)
+    up, down = (side or nominal for side in sides)
     return [replace(up, weight=up.weight / given), replace(down, weight=-down.weight / given)]
+
+
+def _weights(dataset: ScoredDataset, nominal: ScoredEvents, source: str) -> Floats:
+    """A side that is missing mirrors the other, as far as no weight changes its sign."""
+    up, down = (fitted_events(dataset, f"{source}_{side}") for side in _SIDES)
+    mirror = 2 * nominal.weight - (up or down or nominal).weight
+    mirror = np.where(mirror * nominal.weight > 0, mirror, 0)
+    return np.array([mirror if side is None else side.weight for side in (up, down)])
 
 
 def merge(datasets: Sequence[ScoredDataset]) -> Sample:
     """The sum of datasets, with their events in the order given."""
-    groups = [[dataset.variations["nominal"] for dataset in datasets]]
-    groups += [[part for d in datasets for part in _shift(d, source)] for source in SOURCES]
+    nominals = [fitted_events(d, "nominal") or d.variations["nominal"] for d in datasets]
+    pairs = list(zip(datasets, nominals, strict=True))
+    sources = {name.rpartition("_")[0] for d in datasets for name in d.variations} - {""}
+    weights = {source for dataset in datasets for source in dataset.reweighted}
+    moving = sorted(sources - weights)
+    groups = [nominals, *([part for pair in pairs for part in _shift(*pair, s)] for s in moving)]
 
     def column(parts: list[ScoredEvents], name: str, dtype: type) -> np.ndarray:
-        return np.concatenate([np.empty(0, dtype), *(getattr(p, name) for p in parts)], dtype=dtype)
+        found = (np.zeros(len(p.score)) if (c := getattr(p, name)) is None else c for p in parts)
+        return np.concatenate([np.empty(0, dtype), *found], dtype=dtype, casting="unsafe")
 
     identities = [column(parts, "identity", np.uint64) for parts in groups]
     distinct, hard = np.unique(np.concatenate(identities), return_inverse=True)
     numbers = np.split(hard, np.cumsum([len(identity) for identity in identities[:-1]]))
-    nominal, *shifts = (
-        Events(
+    fitted, *shifts = (
+        FitEvents(
             column(parts, "score", np.float64),
             column(parts, "weight", np.float64),
             number,
-            column(parts, "same_flavour", np.bool_),
+            2 * column(parts, "region", np.int16) + column(parts, "same_flavour", np.int16),
         )
         for parts, number in zip(groups, numbers, strict=True)
     )
-    return Sample(nominal, tuple(shifts), distinct)
+    reweighted = {s: np.hstack([_weights(*pair, s) for pair in pairs]) for s in sorted(weights)}
+    return Sample(fitted, dict(zip(moving, shifts, strict=True)), reweighted, distinct)
 
 
 def samples_of(scores: Scores) -> Samples:
+    """With the signal of the headline hypothesis."""
+    scores = scores.of()
     for dataset in scores.datasets:
         _check(dataset)
     standard = [d for d in scores.datasets if d.kind == "signal" and d.kappa_lambda == 1]
@@ -163,7 +216,8 @@ def samples_of(scores: Scores) -> Samples:
         " + ".join(signal_processes),
         signal,
         {name: backgrounds[name] for name in sorted(sizes, key=lambda name: -sizes[name])},
-        merge(recorded).nominal if recorded else None,
+        merge(recorded).fitted if recorded else None,
+        scores.regions,
     )
 
 

@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats
-from .binning import Binning, single_bin
-from .samples import Events, Sample, Samples
+from .binning import Binning
+from .samples import FitEvents, Sample, Samples
 from .smoothing import smooth_shift
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What a nuisance does to each bin."""
+
+    #: (2, bins): the relative change at +1σ and at −1σ.
+    relative: Floats
+    #: The yields that it was measured on.
+    measured_on: Floats
 
 
 @dataclass(frozen=True)
 class Template:
     xsec_fb: Floats
     variance: Floats
-    #: (sources, bins): the relative effect of +1σ.
-    shifts: Floats
+    #: By nuisance.
+    effects: Mapping[str, Effect]
 
 
 @dataclass(frozen=True)
@@ -28,14 +39,17 @@ class Templates:
     signal: Template
     backgrounds: dict[str, Template]
     total_background: Template
+    #: The backgrounds that float, each with the categories that normalise it.
+    floating: Mapping[str, set[str]]
 
     def totals(self, luminosity_fb: float) -> tuple[float, float]:
-        """The numbers of signal and of background events in all bins."""
-        signal, background = self.signal.xsec_fb.sum(), self.total_background.xsec_fb.sum()
+        """The numbers of signal and of background events, outside control regions."""
+        parts = (self.signal, self.total_background)
+        signal, background = (part.xsec_fb[self.binning.is_scored].sum() for part in parts)
         return float(signal * luminosity_fb), float(background * luminosity_fb)
 
 
-def hard_event_table(events: Events, binning: Binning, hard_events: int) -> sparse.csc_array:
+def hard_event_table(events: FitEvents, binning: Binning, hard_events: int) -> sparse.csc_array:
     """(bins, hard events): the weight of each hard event in each bin, with copies summed."""
     index = binning.index(events)
     inside = np.flatnonzero(index >= 0)
@@ -43,41 +57,79 @@ def hard_event_table(events: Events, binning: Binning, hard_events: int) -> spar
     return sparse.csc_array(entries, shape=(binning.size, hard_events))
 
 
-def _sums(sample: Sample, binning: Binning) -> Floats:
-    """Indexed by [sum or variance, nominal and then each shift, bin]."""
-    parts = (sample.nominal, *sample.shifts)
-    tables = [hard_event_table(part, binning, sample.hard_events) for part in parts]
-    ones = np.ones(sample.hard_events)
-    return np.array([[t @ ones for t in tables], [t.power(2) @ ones for t in tables]])
+@dataclass(frozen=True)
+class _Sums:
+    #: (2, bins): sums and variances.
+    nominal: Floats
+    shifts: dict[str, Floats]
+    reweighted: dict[str, Effect]
 
 
-def _relative_shifts(sums: Floats, binning: Binning) -> Floats:
-    (nominal, *shifts), (_, *variances) = sums
-    regions = [bins for _, bins in binning.slices()]
-    return np.array(
-        [
-            np.concatenate([smooth_shift(nominal[r], shift[r], variance[r]) for r in regions])
-            for shift, variance in zip(shifts, variances, strict=True)
+def _sums(sample: Sample, binning: Binning) -> _Sums:
+    def moments(events: FitEvents) -> Floats:
+        table, ones = (
+            hard_event_table(events, binning, sample.hard_events),
+            np.ones(sample.hard_events),
+        )
+        return np.array([table @ ones, table.power(2) @ ones])
+
+    nominal, index = moments(sample.fitted), binning.index(sample.fitted) + 1
+
+    def effect(weights: Floats) -> Effect:
+        # The same events with other weights: the change is known as well as the yield itself.
+        changes = [
+            np.bincount(index, w - sample.fitted.weight, binning.size + 1)[1:] for w in weights
         ]
+        relative = np.divide(
+            changes, nominal[0], out=np.zeros((2, binning.size)), where=nominal[0] != 0
+        )
+        return Effect(relative, nominal[0])
+
+    return _Sums(
+        nominal,
+        {name: moments(events) for name, events in sample.shifts.items()},
+        {name: effect(weights) for name, weights in sample.reweighted.items()},
     )
 
 
+def _with_effects(processes: Mapping[str, _Sums], binning: Binning) -> dict[str, Template]:
+    """Small backgrounds have too few events for shifts of their own, so all that move share one."""
+    shared = {}
+    for source in {source for sums in processes.values() for source in sums.shifts}:
+        moved = [sums for sums in processes.values() if source in sums.shifts]
+        nominal = np.sum([sums.nominal[0] for sums in moved], axis=0)
+        shift, variance = np.sum([sums.shifts[source] for sums in moved], axis=0)
+        relative = np.concatenate(
+            [smooth_shift(nominal[b], shift[b], variance[b]) for _, b in binning.slices()]
+        )
+        shared[source] = Effect(np.array([relative, -relative]), nominal)
+    return {
+        name: Template(
+            sums.nominal[0], sums.nominal[1], {s: shared[s] for s in sums.shifts} | sums.reweighted
+        )
+        for name, sums in processes.items()
+    }
+
+
 def _templates(samples: Samples, binning: Binning) -> Templates:
-    signal = _sums(samples.signal, binning)
-    backgrounds = {name: _sums(sample, binning) for name, sample in samples.backgrounds.items()}
-    total = np.sum(list(backgrounds.values()), axis=0)
-    # Small backgrounds have too few events for shifts of their own.
-    shifts = _relative_shifts(total, binning)
+    (signal,) = _with_effects({"": _sums(samples.signal, binning)}, binning).values()
+    sums = {name: _sums(sample, binning) for name, sample in samples.backgrounds.items()}
+    total, variance = np.sum([each.nominal for each in sums.values()], axis=0)
+    floating: dict[str, set[str]] = {}
+    for region in samples.regions:
+        for process in region.normalises:
+            floating.setdefault(process, set()).add(region.name)
     return Templates(
         binning,
         samples.signal_process,
         # A negative signal would count as sensitivity.
-        Template(np.maximum(signal[0, 0], 0), signal[1, 0], _relative_shifts(signal, binning)),
-        {name: Template(sums[0, 0], sums[1, 0], shifts) for name, sums in backgrounds.items()},
-        Template(total[0, 0], total[1, 0], shifts),
+        Template(np.maximum(signal.xsec_fb, 0), signal.variance, signal.effects),
+        _with_effects(sums, binning),
+        Template(total, variance, {}),
+        floating,
     )
 
 
 def binned_and_single(samples: Samples, binning: Binning) -> tuple[Templates, Templates]:
     """The templates in these bins, and in one bin above their working point."""
-    return _templates(samples, binning), _templates(samples, single_bin(binning.working_point))
+    return _templates(samples, binning), _templates(samples, binning.single())

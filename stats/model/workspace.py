@@ -8,41 +8,56 @@ from ..arrays import Floats
 from ..engine.documents import Spec
 from ..engine.likelihood import Likelihood, likelihood_of_spec
 from ..settings import StatsSettings
-from .binning import Region
-from .samples import SOURCES
+from .binning import Channel
 from .templates import Template, Templates
 
 POI = "mu"
+#: A normsys cannot reach zero. A larger loss goes into the shape.
+_LEAST_FACTOR = 0.05
 
 
-def _normsys(name: str, size: float) -> list[Spec]:
-    data = {"hi": 1 + size, "lo": 1 - size}
-    return [{"name": name, "type": "normsys", "data": data}] if size else []
+def _normsys(name: str, up: float, down: float | None = None) -> list[Spec]:
+    data = {"hi": 1 + up, "lo": 1 - up if down is None else 1 + down}
+    return [{"name": name, "type": "normsys", "data": data}] if up or down else []
 
 
-def _histosys(name: str, events: Floats, relative: Floats) -> list[Spec]:
-    shift = events * relative
-    data = {"hi_data": (events + shift).tolist(), "lo_data": (events - shift).tolist()}
-    return [{"name": name, "type": "histosys", "data": data}] if shift.any() else []
+def _histosys(name: str, events: Floats, up: Floats, down: Floats) -> list[Spec]:
+    data = {"hi_data": (events * (1 + up)).tolist(), "lo_data": (events * (1 + down)).tolist()}
+    moves = np.abs([up, down])[:, events != 0].max(initial=0) > 1e-12
+    return [{"name": name, "type": "histosys", "data": data}] if moves else []
 
 
-def _variations(events: Floats, pooled: Template, bins: slice) -> list[Spec]:
-    """Each source as a normalisation, which cannot turn negative, and the shape that is left."""
+def _variations(events: Floats, template: Template, bins: slice) -> list[Spec]:
+    """Each nuisance as a normalisation, which cannot turn negative, and the shape that is left."""
     modifiers: list[Spec] = []
-    weights = pooled.xsec_fb[bins]
-    for source, shift in zip(SOURCES, pooled.shifts[:, bins], strict=True):
-        mean = float(np.average(shift, weights=weights))
-        modifiers += _normsys(source, mean)
-        if np.ptp(shift[weights > 0]) > 0:
-            modifiers += _histosys(source, events, shift - mean)
+    for name, effect in template.effects.items():
+        relative, weights = effect.relative[:, bins], np.abs(effect.measured_on[bins])
+        if weights.any():
+            mean = np.maximum(np.average(relative, axis=1, weights=weights), _LEAST_FACTOR - 1)
+            modifiers += _normsys(name, *mean.tolist())
+            modifiers += _histosys(name, events, *((1 + relative) / (1 + mean[:, None]) - 1))
     return modifiers
 
 
-def _per_bin_beta(region: Region) -> list[str]:
-    return [f"beta_{region.name}_{i}" for i in range(len(region.edges) - 1) if region.above]
+def _normalisation(
+    templates: Templates, process: str, channel: Channel, settings: StatsSettings
+) -> list[Spec]:
+    if process not in templates.floating:
+        sizes = settings.uncertainties
+        size = sizes.cross_sections.get(process, sizes.default_cross_section)
+        return _normsys(f"xsec_{process}", size)
+    is_measured_here = channel.category in templates.floating[process]
+    return [
+        {"name": f"norm_{process}", "type": "normfactor", "data": None},
+        *_normsys(f"extrapolation_{process}", 0 if is_measured_here else settings.beta),
+    ]
 
 
-def _signal(templates: Templates, region: Region, bins: slice, settings: StatsSettings) -> Spec:
+def _per_bin_beta(channel: Channel) -> list[str]:
+    return [f"beta_{channel.name}_{i}" for i in range(len(channel.edges) - 1) if channel.above]
+
+
+def _signal(templates: Templates, channel: Channel, bins: slice, settings: StatsSettings) -> Spec:
     signal = templates.signal
     events = signal.xsec_fb[bins] * settings.luminosity_fb
     errors = np.sqrt(signal.variance[bins]) * settings.luminosity_fb
@@ -50,7 +65,7 @@ def _signal(templates: Templates, region: Region, bins: slice, settings: StatsSe
     if events.any():
         modifiers += [
             # A Poisson constraint: under a Gaussian one, a small sample could vanish altogether.
-            {"name": f"mc_hh_{region.name}", "type": "shapesys", "data": errors.tolist()},
+            {"name": f"mc_hh_{channel.name}", "type": "shapesys", "data": errors.tolist()},
             *_normsys("luminosity", settings.uncertainties.luminosity),
             *_normsys("signal_theory", settings.uncertainties.signal_theory),
             *_variations(events, signal, bins),
@@ -59,39 +74,38 @@ def _signal(templates: Templates, region: Region, bins: slice, settings: StatsSe
 
 
 def _background(
-    templates: Templates, process: str, region: Region, bins: slice, settings: StatsSettings
+    templates: Templates, process: str, channel: Channel, bins: slice, settings: StatsSettings
 ) -> Spec:
     template, sizes = templates.backgrounds[process], settings.uncertainties
     events = template.xsec_fb[bins] * settings.luminosity_fb
     errors = np.sqrt(template.variance[bins]) * settings.luminosity_fb
     modifiers = [
-        {"name": f"mc_bkg_{region.name}", "type": "staterror", "data": errors.tolist()},
+        {"name": f"mc_bkg_{channel.name}", "type": "staterror", "data": errors.tolist()},
         *_normsys("luminosity", sizes.luminosity),
-        *_normsys(
-            f"xsec_{process}", sizes.cross_sections.get(process, sizes.default_cross_section)
-        ),
-        *_variations(events, templates.total_background, bins),
+        *_normalisation(templates, process, channel, settings),
+        *_variations(events, template, bins),
         *_normsys("beta_normalisation", settings.beta),
-        *_normsys("beta_extrapolation", settings.beta if region.above else 0),
+        *_normsys("beta_extrapolation", settings.beta if channel.above else 0),
     ]
-    for name, only_this_bin in zip(_per_bin_beta(region), np.eye(len(events)), strict=False):
-        modifiers += _histosys(name, events, settings.beta * only_this_bin)
+    for name, only_this_bin in zip(_per_bin_beta(channel), np.eye(len(events)), strict=False):
+        size = settings.beta * only_this_bin
+        modifiers += _histosys(name, events, size, -size)
     return {"name": process, "data": events.tolist(), "modifiers": modifiers}
 
 
 def _model_spec(templates: Templates, settings: StatsSettings) -> Spec:
     channels, parameters = [], []
-    for region, bins in templates.binning.slices():
-        samples = [_signal(templates, region, bins, settings)] + [
-            _background(templates, process, region, bins, settings)
+    for channel, bins in templates.binning.slices():
+        samples = [_signal(templates, channel, bins, settings)] + [
+            _background(templates, process, channel, bins, settings)
             for process, template in templates.backgrounds.items()
             if template.variance[bins].any()
         ]
-        channels.append({"name": region.name, "samples": samples})
+        channels.append({"name": channel.name, "samples": samples})
         # These act linearly, and within pyhf's usual ±5 a large β would turn a bin negative.
         if settings.beta >= 0.2:
             bounds = [[-0.99 / settings.beta, 5.0]]
-            parameters += [{"name": name, "bounds": bounds} for name in _per_bin_beta(region)]
+            parameters += [{"name": name, "bounds": bounds} for name in _per_bin_beta(channel)]
     return {"channels": channels, "parameters": parameters}
 
 
@@ -110,8 +124,8 @@ def build_workspace(
         "channels": spec["channels"],
         "measurements": [{"name": name, "config": config}],
         "observations": [
-            {"name": region.name, "data": counts[bins].tolist()}
-            for region, bins in templates.binning.slices()
+            {"name": channel.name, "data": counts[bins].tolist()}
+            for channel, bins in templates.binning.slices()
         ],
         "version": "1.0.0",
     }

@@ -9,7 +9,7 @@ import numpy as np
 from ...models.result import Scores
 from ..engine.asymptotics import Cls
 from ..engine.ranking import best_fit, rank_nuisances, signed_profile
-from ..model.binning import Binning, Region
+from ..model.binning import binning_of
 from ..model.morphing import kappa_signal
 from ..model.samples import samples_of
 from ..model.templates import binned_and_single
@@ -22,21 +22,9 @@ from .labels import meanings_of
 from .luminosity import discovery_scan, is_sparse, luminosity_scan
 
 
-def _binning_of(inference: Inference) -> Binning:
-    cut = inference.working_point.score
-    regions = []
-    for category in inference.categories:
-        lower_edges = category.edges[:-1]
-        split = lower_edges.index(cut)
-        if split:
-            regions.append(Region(category.name, False, lower_edges[: split + 1]))
-        regions.append(Region(category.name, True, (*lower_edges[split:], math.inf)))
-    return Binning(cut, tuple(regions))
-
-
 def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans:
     """`inference` is that of the same scores and settings; it fixes the binning and the data."""
-    samples, binning = samples_of(scores), _binning_of(inference)
+    samples, binning = samples_of(scores), binning_of(inference, scores.regions)
     binned, single = binned_and_single(samples, binning)
     likelihood = build_likelihood(binned, settings)
     counts = data = None

@@ -108,9 +108,9 @@ class KappaModel:
         return counting_limit(signal, background, self._settings.beta) if signal > 0 else None
 
     def _signal_events(self, kappa: float) -> Estimate:
-        signal, luminosity_fb = self._single.at(kappa).signal, self._settings.luminosity_fb
-        error = math.sqrt(signal.variance[0])
-        return Estimate(float(signal.xsec_fb[0]) * luminosity_fb, error * luminosity_fb)
+        single, luminosity_fb = self._single.at(kappa), self._settings.luminosity_fb
+        error = math.sqrt(single.signal.variance[single.binning.is_scored].sum())
+        return Estimate(single.totals(luminosity_fb)[0], error * luminosity_fb)
 
     def _band(self, kappa: float) -> Band | None:
         test, cl = Cls(self._likelihood(kappa)), self._settings.cl

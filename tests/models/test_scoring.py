@@ -37,11 +37,11 @@ def test_dense_batches_are_bounded_and_give_dgls_scores(count, signal, model, de
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
-def test_variations_are_scored_and_weight_factors_share_the_nominal_scores(
+def test_variations_are_scored_and_varied_weights_share_the_nominal_scores(
     tmp_path, select, signal, model
 ):
     factor, terms = np.linspace(0.9, 1.1, 300), np.arange(900.0).reshape(300, 3)
-    nominal = replace(signal, weight_factors={"btag_up": factor}, kappa_terms=terms)
+    nominal = replace(signal, varied_weights={"btag_up": factor}, kappa_terms=terms)
     shifted = random_events(20, seed=3)
     path = tmp_path / "chunk.npz"
     np.savez(path, **nominal.arrays("nominal"), **shifted.arrays("jes_up"))

@@ -19,7 +19,7 @@ def test_a_loaded_model_gives_the_same_scores(tmp_path, selection, model):
 
 
 def test_scores_survive_a_round_trip(tmp_path, select, signal, model):
-    varied = replace(signal, weight_factors={"up": signal.weight}, kappa_terms=np.ones((300, 3)))
+    varied = replace(signal, varied_weights={"up": signal.weight}, kappa_terms=np.ones((300, 3)))
     scores = score(select(hh=("signal", [varied], 5.0), tt=("background", [])), model, device="cpu")
     storage.save_scores(scores, tmp_path / "scores")
     np.testing.assert_equal(asdict(storage.load_scores(tmp_path / "scores")), asdict(scores))

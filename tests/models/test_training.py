@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from hh_analysis.models.sample import collect
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,7 +11,6 @@ from benchmarks.random_events import random_events
 from hh_analysis.models.errors import ModelError
 from hh_analysis.models.folds import split
 from hh_analysis.models.mpnn.fitting import draw, learning_rates
-from hh_analysis.models.sample import collect
 from hh_analysis.models.scoring import score
 from hh_analysis.models.settings import NetworkSettings
 from hh_analysis.models.training import train

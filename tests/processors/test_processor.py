@@ -132,7 +132,7 @@ def test_b_tag_variation_is_the_ratio_of_tag_probabilities():
         true_b = [jet for jet in event_loop.jets_of(event, PAPER) if jet["Flavor"] == 5]
         return math.prod(efficiency if jet["BTag"] & 1 else 1 - efficiency for jet in true_b)
 
-    factors = process(EVENTS)["events"]["nominal"][0].weight_factors
+    factors = process(EVENTS)["events"]["nominal"][0].varied_weights
     for name, efficiency in (("btag_up", 0.765), ("btag_down", 0.735)):
         events = event_loop.selected(EVENTS, PAPER)
         assert factors[name] == pytest.approx(

@@ -4,9 +4,9 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+from hh_analysis.processors.histograms import N_MINUS_1, empty
 
 from hh_analysis.models.result import LossCurve, ScoreHistogram, TrainingRecord
-from hh_analysis.processors.histograms import N_MINUS_1, empty
 from hh_analysis.processors.result import NODE_COLUMNS, CutflowRow, Selection
 from hh_analysis.processors.settings import CUTS
 from hh_analysis.stats.inference import infer

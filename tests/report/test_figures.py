@@ -2,13 +2,13 @@ from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
+from hh_analysis.report.figures.cuts import n_minus_1
 from matplotlib.patches import StepPatch
 
 from hh_analysis.report.figures import canvas
 from hh_analysis.report.figures import scans as scan_figures
 from hh_analysis.report.figures import scores as score_figures
 from hh_analysis.report.figures import yields as yield_figures
-from hh_analysis.report.figures.cuts import n_minus_1
 from hh_analysis.report.figures.stack import Points
 from hh_analysis.report.processes import background_components, signal_decays
 from hh_analysis.stats.result import Histogram, Interval

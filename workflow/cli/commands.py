@@ -2,31 +2,55 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import terminal
 from ..cache import outputs_of
+from ..errors import WorkflowError
 from .options import take, take_executor
+from .workspaces import require_every_point, show_points
+
+if TYPE_CHECKING:
+    from ..pipeline import Analysis
+
+
+def analysis_of(options: dict[str, Any]) -> Analysis:
+    from ...processors.definition.resolved import BoundsError
+    from ..config import load_config
+    from ..inputs.analysis_file import load_definition
+    from ..pipeline import Analysis
+
+    executor = take_executor(options)
+    where = take(options, "fileset", "output", "device", "model")
+    config_file, analysis_file = options.pop("config", None), options.pop("analysis", None)
+    changes = {"input": take(options, "xcache", "skip_bad_files")}
+    changes |= take(options, luminosity_fb="luminosity")
+    config = load_config(config_file, **changes, **options)
+    definition = load_definition(analysis_file) if analysis_file else ()
+    try:
+        return Analysis(config, definition=definition, executor=executor, **where)
+    except BoundsError as error:
+        raise WorkflowError(f"{config_file}: {error}") from error
 
 
 def run_analysis(stage: str, options: dict[str, Any]) -> None:
-    from ..config import load_config
-    from ..pipeline import Analysis
+    from pydantic import TypeAdapter
+
+    from ...stats.scans.result import PointScan
     from ..publishing.outputs import read_json
 
-    executor = take_executor(options)
-    where = take(options, "fileset", "output", "device")
-    changes = {"input": take(options, "xcache", "skip_bad_files")}
-    changes |= take(options, luminosity_fb="luminosity")
-    config = load_config(options.pop("config", None), **changes, **options)
-    analysis = Analysis(config, executor=executor, **where)
-
+    analysis = analysis_of(options)
     # From the cache, since a waiting run may already be replacing the published files.
     made = outputs_of(analysis.run(stage).values())
-    summary = read_json(made["selection.json"])
+    summary, points = read_json(made["selection.json"]), None
     terminal.show_selection(read_json(made["cutflow.json"]), summary)
     if "results.json" in made:
+        points = TypeAdapter(PointScan).validate_json(made["points.json"].read_bytes())
+        if len(points.points) > 1:
+            show_points(points)
         terminal.show_results(read_json(made["results.json"]), read_json(made["limit.json"]))
     else:
         terminal.show_notes(summary)
     terminal.say(f"Results: {analysis.output / ('report.html' if stage == 'report' else '')}")
+    if points:
+        require_every_point(points)

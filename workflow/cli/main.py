@@ -28,6 +28,8 @@ _analysis_options = together(
         help="coffea JSON; several are joined.  [default: bundled]",
     ),
     click.option("--config", **FILE, help="TOML that changes the preset."),
+    click.option("--analysis", **FILE, help="Python file with your own cuts, histograms and more."),
+    click.option("--model", metavar="FILE|bundled", help="A trained model, in place of training."),
     click.option(
         "--preset", type=click.Choice(["paper", "extended", "hl-lhc"]), help="[default: paper]"
     ),
@@ -50,8 +52,8 @@ _analysis_options = together(
 )
 _STAGE_HELP = {
     "select": "Apply the cuts, fill histograms and build graphs.",
-    "train": "Train the networks, even where bundled weights exist.",
-    "score": "Score every selected event with the network that never saw it.",
+    "train": "Train the classifier, even where bundled weights exist.",
+    "score": "Score every selected event with the classifier that never saw it.",
     "report": "Draw the figures and write report.html.",
 }
 

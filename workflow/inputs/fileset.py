@@ -15,13 +15,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from ...common.documents import explain, read_document
-from ...processors.result import Kind
+from ...processors.result import STANDARD_MODEL, Kind
 from ..errors import WorkflowError
 from ..terminal import say
 from .metadata import KEYS, Metadata, meaning
 
 BUNDLE = Path(__file__).resolve().parents[2] / "simulation" / "samples" / "fileset.json"
-STANDARD_MODEL = "SM"
 _MAX_MEGABYTES = 64
 #: With the other names that they go by. coffea writes more keys, and none of those is needed.
 _DATASET_KEYS = {"files": "file(name|list)s?", "metadata": "meta", "treename": "tree|objectpath"}
@@ -57,6 +56,11 @@ class Dataset:
     @property
     def process(self) -> str:
         return self.metadata.process or self.name
+
+    @property
+    def process_names(self) -> tuple[str, ...]:
+        """Also the one that its fileset gave it, before hypotheses were set apart."""
+        return tuple({self.process: 0, self.process.removesuffix(f" ({self.hypothesis})"): 0})
 
     @property
     def kind(self) -> Kind:

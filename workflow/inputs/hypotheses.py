@@ -1,12 +1,13 @@
-"""Chooses the signal that the stages after `select` train on and set a limit for."""
+"""Chooses the headline among the signals of a fileset."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ...processors.result import STANDARD_MODEL
 from ..errors import WorkflowError
-from .fileset import STANDARD_MODEL, Dataset
+from .fileset import Dataset
 
 
 def _require_stated_hypotheses(signals: Sequence[Dataset]) -> None:
@@ -24,20 +25,24 @@ def _require_stated_hypotheses(signals: Sequence[Dataset]) -> None:
             )
 
 
-def one_hypothesis(datasets: Sequence[Dataset]) -> tuple[tuple[Dataset, ...], str | None]:
-    """The datasets without the signals of other hypotheses, and a note if any were left out."""
+def headline(datasets: Sequence[Dataset]) -> str | None:
+    """The hypothesis that the report is about: the Standard Model's, or else the first."""
     signals = [dataset for dataset in datasets if dataset.kind == "signal"]
     _require_stated_hypotheses(signals)
-    names = list(dict.fromkeys(dataset.hypothesis for dataset in signals if dataset.hypothesis))
-    if len(names) < 2:
-        return tuple(datasets), None
-    if STANDARD_MODEL not in names:
-        raise WorkflowError(
-            f"A limit is for one signal hypothesis, but the fileset has {', '.join(names)} and no "
-            f'"{STANDARD_MODEL}". Give each a fileset of its own; select takes them together.'
-        )
-    others = ", ".join(name for name in names if name != STANDARD_MODEL)
-    return (
-        tuple(dataset for dataset in datasets if dataset.hypothesis in (None, STANDARD_MODEL)),
-        f"The signal is the hypothesis {STANDARD_MODEL}. Left out: {others}.",
-    )
+    names = [dataset.hypothesis for dataset in signals]
+    return STANDARD_MODEL if STANDARD_MODEL in names else next(iter(names), None)
+
+
+def with_headline_only(datasets: Sequence[Dataset]) -> tuple[Dataset, ...]:
+    kept = (None, headline(datasets))
+    return tuple(dataset for dataset in datasets if dataset.hypothesis in kept)
+
+
+def headline_note(datasets: Sequence[Dataset]) -> str | None:
+    name, names = headline(datasets), {dataset.hypothesis for dataset in datasets} - {None}
+    sentences = [f"The signal here is the hypothesis {name}."]
+    if name != STANDARD_MODEL:
+        sentences.append("σ_SM stands for the cross section that its datasets state.")
+    if len(names) > 1:
+        sentences.append(f"points.json has the limits of all {len(names)} hypotheses.")
+    return " ".join(sentences) if len(sentences) > 1 else None

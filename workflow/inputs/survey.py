@@ -16,6 +16,7 @@ from ..cache import code_digest, digest
 from ..config import Config
 from ..errors import WorkflowError
 from ..executors import Executor
+from ..recipe import Recipe
 from .fileset import Dataset, Source, Steps
 
 
@@ -24,11 +25,15 @@ class Survey:
     """What is known of the files before any event is read."""
 
     datasets: Sequence[Dataset]
-    config: Config
+    recipe: Recipe
     folder: Path
     #: From `processors.jobs.Inspect`, with the key of the file's state. Good files only.
     facts: Mapping[Source, Mapping[str, Any]]
     skipped: Mapping[str, str]
+
+    @property
+    def config(self) -> Config:
+        return self.recipe.config
 
     @property
     def key(self) -> str:
@@ -54,10 +59,10 @@ def _status(source: Source) -> os.stat_result | None:
     return None if source.is_remote else Path(source.location).stat()
 
 
-def job_arguments(source: Source, dataset: Dataset, config: Config) -> tuple[Any, ...]:
+def job_arguments(source: Source, dataset: Dataset, recipe: Recipe) -> tuple[Any, ...]:
     status = _status(source)
     stamp = (status.st_size, status.st_mtime_ns) if status else None
-    return source.location, source.tree, dataset.kind == "data", config.selection_settings, stamp
+    return source.location, source.tree, dataset.kind == "data", recipe.selection_settings, stamp
 
 
 def _require_skippable(bad: Mapping[str, str], datasets: Sequence[Dataset], config: Config) -> None:
@@ -85,12 +90,20 @@ def _require_sound_shards(survey: Survey) -> None:
         for dataset in survey.datasets
     }
     require_one_production({k: v for files in by_dataset.values() for k, v in files.items()})
-    for name, files in by_dataset.items():
-        require_one_slice(name, files)
+    recipe, shift = survey.recipe, survey.config.variations.jet_energy_scale
+    cuts = recipe.definition.loosest(survey.config.selection)
+    for dataset in survey.datasets:
+        files = by_dataset[dataset.name]
+        require_one_slice(dataset.name, files)
         shards = {location: shard for location, shard in files.items() if shard}
         in_skim = is_skim(shards.values())
+        moving = [
+            f"{item} may move in events that it does not hold"
+            for item in recipe.definition.shifts(dataset.process_names)
+            if in_skim and item.origin in (each.origin for each in recipe.added)
+        ]
         for location, shard in shards.items():
-            if faults := gaps(shard, survey.config.selection_settings, in_skim=in_skim):
+            if faults := [*gaps(shard, cuts, shift, in_skim=in_skim), *moving]:
                 raise WorkflowError(
                     f"{location} {'is skimmed' if in_skim else 'was made with cuts'}, and its "
                     "yields would be wrong with this selection (the jet energy variation included):"
@@ -138,7 +151,7 @@ def _require_sound_steps(survey: Survey, dataset: Dataset, source: Source) -> No
 
 
 def survey_files(
-    datasets: Sequence[Dataset], config: Config, folder: Path, executor: Executor
+    datasets: Sequence[Dataset], recipe: Recipe, folder: Path, executor: Executor
 ) -> Survey:
     folder.mkdir(parents=True, exist_ok=True)
     bad, targets, to_inspect = {}, {}, dict[Path, tuple[Any, ...]]()
@@ -149,7 +162,7 @@ def survey_files(
             except OSError as error:
                 bad[source.location] = str(error.strerror).lower()
                 continue
-            arguments = (*job_arguments(source, dataset, config), source.steps is not None)
+            arguments = (*job_arguments(source, dataset, recipe), source.steps is not None)
             # Unlike the modification time, the change time cannot be set back.
             key = digest(arguments, status and status.st_ctime_ns, code_digest("processors"))
             targets[source] = folder / f"{key}.json"
@@ -172,7 +185,7 @@ def survey_files(
                 bad[source.location] = f"it is a copy of {original}, so it is listed twice"
             else:
                 facts[source] = {**found, "key": digest(target.stem, found)}
-    return without_files(Survey(datasets, config, folder, facts, {}), bad)
+    return without_files(Survey(datasets, recipe, folder, facts, {}), bad)
 
 
 def without_files(survey: Survey, bad: Mapping[str, str]) -> Survey:

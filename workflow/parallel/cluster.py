@@ -17,6 +17,7 @@ import distributed
 from distributed.versions import VersionMismatchWarning
 from packaging.version import Version
 
+from ...common.errors import AnalysisError
 from ..errors import DeadWorkerError, WorkflowError
 from ..executors import Job
 from ..terminal import say
@@ -164,6 +165,8 @@ def run_on_cluster(
             target = targets.pop(future)
             try:
                 outcome = future.result()
+            except AnalysisError:
+                raise
             except distributed.KilledWorker as error:
                 raise DeadWorkerError from error
             except Exception as error:

@@ -1,4 +1,4 @@
-"""Withholds the data's final count: less the bins below the working point, it gives those above."""
+"""Withholds the data's final counts: less the bins at low scores, they give the high ones."""
 
 from __future__ import annotations
 
@@ -6,14 +6,21 @@ import math
 from dataclasses import replace
 
 from ...processors.result import Selection
+from ...processors.settings import CUTS
+
+#: From the preset's last cut on. A user's cut after it may remove little or nothing.
+_FIRST_HIDDEN_ROW = len(CUTS) - 1
 
 
 def visible(selection: Selection, *, unblind: bool) -> Selection:
     cutflow, histograms = dict(selection.cutflow), dict(selection.histograms)
+    controls = {region.name for region in selection.regions if region.is_control}
     for label in {d.label for d in selection.datasets if d.kind == "data" and not unblind}:
-        cutflow[label] = cutflow[label][:-1]
-        shown = {n: h.copy() for n, h in histograms[label].items() if n.startswith("cutflow")}
+        cutflow[label], own = cutflow[label][:_FIRST_HIDDEN_ROW], histograms[label]
+        shown = {name: own[name].copy() for name in ("cutflow", "cutflow_unweighted")}
         for histogram in shown.values():
-            histogram[-1] = math.nan, math.nan
-        histograms[label] = shown
+            for row in range(_FIRST_HIDDEN_ROW, histogram.size):
+                histogram[row] = math.nan, math.nan
+        in_control = (name for name, plot in selection.plots.items() if plot.region in controls)
+        histograms[label] = shown | {name: own[name] for name in in_control}
     return replace(selection, cutflow=cutflow, histograms=histograms)

@@ -11,10 +11,12 @@ from typing import Any
 
 from ...processors.result import NODE_COLUMNS, Selection
 from ...stats.result import Histogram, Inference, Limit
+from ...stats.scans.result import PointScan
 from ..cache import LIBRARIES, code_digest
 from ..config import Config
+from ..recipe import Recipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -28,7 +30,7 @@ def read_json(path: Path) -> Any:
 
 def _example_event(selection: Selection) -> dict[str, Any] | None:
     """One signal graph, as in the paper's Fig. 2."""
-    for dataset in selection.datasets:
+    for dataset in selection.for_training().datasets:
         for events in dataset.events() if dataset.kind == "signal" else ():
             if len(events.graphs):
                 graph = events.graphs.take(abs(events.graphs.sizes - 6).argsort()[:1])
@@ -55,6 +57,8 @@ def write_selection(folder: Path, selection: Selection) -> None:
         "example_event": _example_event(selection),
         "detector": selection.detector,
         "notes": selection_notes(selection),
+        "rows": list(next(iter(selection.histograms.values()))["cutflow"].axes[0]),
+        "plots": dict(selection.plots),
     }
     write_json(folder / "selection.json", summary)
 
@@ -102,7 +106,8 @@ def write_limit(folder: Path, limit: Limit) -> None:
         write_json(folder / "toys.json", limit.toys)
 
 
-def write_inference(folder: Path, inference: Inference, config: Config, inputs: Any) -> None:
+def write_inference(folder: Path, inference: Inference, recipe: Recipe, inputs: Any) -> None:
+    config = recipe.config
     write_json(folder / "workspace.json", inference.workspace)
     write_limit(folder, inference.limit)
     write_json(folder / "inference.json", inference)
@@ -125,6 +130,15 @@ def write_inference(folder: Path, inference: Inference, config: Config, inputs: 
         "versions": {"python": platform.python_version(), **{n: version(n) for n in libraries}},
         "code": {package: code_digest(package) for package in LIBRARIES},
         "inputs": inputs,
-        "paper_cuts": config.selection == Config().selection,
+        "paper_cuts": config.selection == Config().selection and not recipe.changes_cuts,
+        **recipe.record(),
     }
     write_json(folder / "results.json", results)
+
+
+def write_hypotheses(folder: Path, points: PointScan, inference: Inference) -> None:
+    from ...report.figures.canvas import luminosity_label, origin
+    from .points import write_points
+
+    conditions = luminosity_label(inference.luminosity_fb, inference.beta)
+    write_points(folder, points, left=origin(inference), right=conditions)

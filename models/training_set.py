@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,48 +10,103 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..processors.result import Events, Graphs, SelectedDataset, Selection
+from ..processors.result import STANDARD_MODEL, Events, Graphs, SelectedDataset, Selection
 from .errors import ModelError
-from .mpnn.inputs import Indices, Inputs, prepare
+from .folds import Indices, split
 from .settings import NetworkSettings
 
 #: In each class, counting the copies of a hard event once.
 LEAST_EVENTS = 20
 
+_WITHOUT_TRAINING = "To use the network that comes with the preset, add --model bundled."
+
 _Chunks = list[tuple[SelectedDataset, Events]]
 
 
 @dataclass(frozen=True)
-class Sample:
-    inputs: Inputs
+class TrainingSet:
+    """What `Classifier.fit` gets: simulated events, none of which the fit will have to score.
+
+    `features` has a column for each of `feature_names`, and `graphs` holds the objects.
+    `is_signal` is the truth. `weight` is proportional to the cross section within each class, and
+    may be negative; `balanced_weights()` makes the classes equal. `validation` marks the part to
+    keep for early stopping, if the classifier stops early. Draw random numbers from `seed`.
+
+    >>> from hh_analysis import TrainingSet
+    >>> def signal_mean(events: TrainingSet):
+    ...     weights = events.balanced_weights() * events.is_signal
+    ...     return np.average(events.features, axis=0, weights=weights)
+    """
+
+    graphs: Graphs
     identity: NDArray[np.uint64]
-    #: The network's output that is right: 0 for signal.
+    #: 0 for signal, and then the place in `background_classes` from 1.
     label: Indices
-    #: Only ratios within the signal, or within the background, have a meaning.
     weight: NDArray[np.float64]
-    #: The names of outputs 1, 2…
     background_classes: tuple[str, ...]
+    settings: NetworkSettings
+    validation: NDArray[np.bool_]
+    seed: tuple[int, ...] = ()
+    #: "auto", "cpu" or "cuda".
+    device: str = "cpu"
 
     @property
     def is_signal(self) -> NDArray[np.bool_]:
         return self.label == 0
 
-    def balanced_weights(self, events: Indices, power: float) -> NDArray[np.float64]:
-        """Return these events' signed |weight| ** power, scaled to sum to ½ in each class."""
+    @property
+    def features(self) -> NDArray[np.float32]:
+        return self.graphs.features
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.graphs.feature_names
+
+    @property
+    def digest(self) -> str:
+        """Of all that a training depends on."""
+        content = hashlib.sha256(repr((self.settings, self.background_classes)).encode())
+        content.update(repr(self.feature_names).encode())
+        graphs = (self.graphs.offsets, self.graphs.nodes, self.features)
+        for array in (*graphs, self.identity, self.label, self.weight):
+            content.update(array.tobytes())
+        return content.hexdigest()
+
+    def without_fold(self, fold: int, member: int, device: str) -> TrainingSet:
+        """For one member of that fold's ensemble."""
+        fitted, validation = split(self.identity, self.is_signal, fold, member, self.settings)
+        rows = np.union1d(fitted, validation)
+        return TrainingSet(
+            self.graphs.take(rows),
+            self.identity[rows],
+            self.label[rows],
+            self.weight[rows],
+            self.background_classes,
+            self.settings,
+            np.isin(rows, validation),
+            (self.settings.seed, fold, member),
+            device,
+        )
+
+    def balanced_weights(self, events: Indices | slice = slice(None)) -> NDArray[np.float64]:
+        """These events' signed |weight| ** `weight_power`, scaled to sum to ½ in each class."""
         weight, is_signal = self.weight[events], self.is_signal[events]
-        weight = np.copysign(np.abs(weight) ** power, weight)
+        weight = np.copysign(np.abs(weight) ** self.settings.weight_power, weight)
         for name, in_class in (("signal", is_signal), ("background", ~is_signal)):
             total = weight[in_class].sum()
             if not total > 0:
                 raise ModelError(
                     f"too few events to train: a part of the cross-validation has {in_class.sum()} "
-                    f"{name} events, whose weights sum to {total:.3g}"
+                    f"{name} events, whose weights sum to {total:.3g}. {_WITHOUT_TRAINING}"
                 )
             weight[in_class] /= 2 * total
         return weight
 
 
-def collect(selection: Selection, settings: NetworkSettings) -> Sample:
+def collect(
+    selection: Selection, settings: NetworkSettings, features: Sequence[str] = ()
+) -> TrainingSet:
+    selection = selection.for_training()
     signal = _read(
         [
             dataset
@@ -67,9 +123,9 @@ def collect(selection: Selection, settings: NetworkSettings) -> Sample:
     chunks = [events for _, events in signal + background]
     label = np.repeat(labels, [len(events.weight) for events in chunks])
     identity = np.concatenate([events.identity for events in chunks])
-    graphs = Graphs.concatenate([events.graphs for events in chunks])
+    graphs = Graphs.concatenate([events.graphs.with_features(features) for events in chunks])
     weight = np.concatenate(
-        [_mixed_weights(signal, settings.kappa_mixture), *(e.weight for _, e in background)]
+        [_signal_weights(signal, settings.kappa_mixture), *(e.weight for _, e in background)]
     )
     if not np.isfinite(weight).all():
         raise ModelError("some selected events have NaN or infinite weights")
@@ -78,8 +134,8 @@ def collect(selection: Selection, settings: NetworkSettings) -> Sample:
 
     order = np.lexsort([weight, _fingerprints(graphs), label, identity])
     order = order[weight[order] != 0]
-    inputs = prepare(graphs, settings).take(order)
-    return Sample(inputs, identity[order], label[order], weight[order], classes)
+    columns = identity[order], label[order], weight[order]
+    return TrainingSet(graphs.take(order), *columns, classes, settings, np.zeros(len(order), bool))
 
 
 def _read(datasets: Sequence[SelectedDataset]) -> _Chunks:
@@ -95,8 +151,20 @@ def _require_enough(signal: _Chunks, background: _Chunks) -> None:
         raise ModelError(
             f"too few events to train: {counts[0]} signal and {counts[1]} background events pass "
             f"the selection, and each class needs {LEAST_EVENTS}. Copies of a hard event count "
-            "once, and signal only if made at κλ = 1 or at a value in kappa_mixture."
+            "once, and signal only if made at κλ = 1 or at a value in kappa_mixture. "
+            + _WITHOUT_TRAINING
         )
+
+
+def _signal_weights(signal: _Chunks, mixture: Sequence[float]) -> NDArray[np.float64]:
+    """Every hypothesis weighs the same."""
+    weights = np.empty(sum(len(events.weight) for _, events in signal))
+    names = [dataset.hypothesis or STANDARD_MODEL for dataset, _ in signal]
+    owner = np.repeat(names, [len(events.weight) for _, events in signal])
+    for name in set(names):
+        own = [chunk for chunk, its in zip(signal, names, strict=True) if its == name]
+        weights[owner == name] = _mixed_weights(own, mixture)
+    return weights
 
 
 def _mixed_weights(signal: _Chunks, mixture: Sequence[float]) -> NDArray[np.float64]:

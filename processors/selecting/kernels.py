@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common.compiling import compiled
+from ...common.compiling import compiled
 
 Column = NDArray[Any]
 Indices = NDArray[np.int64]
@@ -53,6 +53,35 @@ def leading_two(
                     second = row
         rows[event, 0], rows[event, 1] = first, second
     return counts, rows
+
+
+@compiled()
+def count_flags(offsets: Indices, flags: NDArray[np.bool_]) -> Indices:
+    counts = np.zeros(len(offsets) - 1, dtype=np.int64)
+    for event in range(len(counts)):
+        for row in range(offsets[event], offsets[event + 1]):
+            counts[event] += flags[row]
+    return counts
+
+
+@compiled()
+def accepted_rows(
+    offsets: Indices, events: Indices, pt: Column, eta: Column, min_pt: float, max_eta: float
+) -> tuple[Indices, Indices]:
+    """New offsets and rows, for these events' objects in the acceptance, in falling pT."""
+    rows, ends = np.empty(len(pt), dtype=np.int64), np.zeros(len(events) + 1, dtype=np.int64)
+    end = 0
+    for place, event in enumerate(events):
+        start, in_order = end, True
+        for row in range(offsets[event], offsets[event + 1]):
+            if pt[row] > min_pt and abs(eta[row]) < max_eta:
+                in_order &= end == start or pt[row] <= pt[rows[end - 1]]
+                rows[end], end = row, end + 1
+        if not in_order:
+            own = rows[start:end].copy()
+            rows[start:end] = own[np.argsort(-pt[own], kind="mergesort")]
+        ends[place + 1] = end
+    return ends, rows[:end]
 
 
 @compiled()

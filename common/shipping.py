@@ -1,0 +1,76 @@
+"""Carries a user's functions and classes to workers that have none of the user's files."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+import re
+import site
+import sys
+import sysconfig
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Generic, TypeVar
+
+from .errors import AnalysisError
+
+Content = TypeVar("Content")
+
+#: cloudpickle gives each class a random name of this form, which says nothing of its content.
+_RANDOM_NAME = re.compile(rb"\x8c [0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}")
+
+
+def _users_modules() -> list[ModuleType]:
+    """The loaded modules that are neither installed nor ours."""
+    folders = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+    installed = tuple(str(Path(folder).resolve()) for folder in folders)
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] != __name__.partition(".")[0]
+        and isinstance(module, ModuleType)
+        and module.__name__ == name
+        and (file := str(vars(module).get("__file__"))).endswith(".py")
+        and not str(Path(file).resolve()).startswith(installed)
+    ]
+
+
+@lru_cache(maxsize=8)
+def _opened(pickled: bytes) -> object:
+    return pickle.loads(pickled)  # made by Shipped.of in this run, never read from a file
+
+
+@dataclass(frozen=True)
+class Shipped(Generic[Content]):
+    """An object with all the user's code and data that it refers to."""
+
+    pickled: bytes = field(repr=False)
+
+    @staticmethod
+    def of(content: Content) -> Shipped[Content]:
+        import cloudpickle
+
+        already = cloudpickle.list_registry_pickle_by_value()
+        modules = [module for module in _users_modules() if module.__name__ not in already]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            return Shipped(cloudpickle.dumps(content))
+        except Exception as error:  # it runs the objects' own code
+            raise AnalysisError(
+                f"The definition uses something that cannot be sent to workers ({error}). "
+                "Open files and connections inside the function that needs them."
+            ) from error
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
+
+    @property
+    def fingerprint(self) -> str:
+        """For cache keys: it changes with the code, and with every value that the code uses."""
+        return hashlib.sha256(_RANDOM_NAME.sub(b"", self.pickled)).hexdigest()
+
+    def open(self) -> Content:
+        return _opened(self.pickled)  # type: ignore[return-value]

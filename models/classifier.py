@@ -1,0 +1,125 @@
+"""What a classifier must offer. Folds, storage, the fit and the report are the same for all."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..common.blame import cause_of, line_of
+from ..common.errors import AnalysisError, DefinitionError
+from ..processors.result import FEATURE_COLUMNS, Graphs
+from .result import TrainingRecord
+from .settings import NetworkSettings
+from .training_set import TrainingSet
+
+#: All that one fit has learnt, by name. Arrays can be stored without storing code.
+Fitted = Mapping[str, NDArray[Any]]
+#: Scores events, each with the fits of the fold that is given for it.
+Scorer = Callable[[Graphs, NDArray[np.int64]], NDArray[np.float64]]
+#: A fit may return these too, with one value for each epoch. The report draws them.
+LOSSES = ("training_loss", "validation_loss")
+
+
+class Classifier(ABC):
+    """Tells signal from background. Subclass it, and put an instance in the definition.
+
+    `fit` is called once for each fold, with the events of the other folds, and returns what it has
+    learnt as a dict of numerical arrays. `score` gets that dict back with other events, and
+    returns a number from 0 to 1 for each. Set `features` to the names of the inputs that you need;
+    by default they are all the built-in variables and every `Feature`.
+
+    >>> from hh_analysis import Classifier
+    >>> class NearSignalMass(Classifier):
+    ...     features = ["m_bb"]
+    ...     def fit(self, events):
+    ...         return {"peak": np.median(events.features[events.is_signal])}
+    ...     def score(self, fitted, events):
+    ...         return np.exp(-abs(events.features[:, 0] - fitted["peak"]) / 20)
+    >>> NearSignalMass().name
+    'NearSignalMass'
+    """
+
+    features: Sequence[str] | None = None
+
+    @property
+    def name(self) -> str:
+        """A stored model knows its classifier by this."""
+        return type(self).__name__
+
+    @abstractmethod
+    def fit(self, events: TrainingSet) -> Fitted: ...
+
+    def score(self, fitted: Fitted, events: Graphs) -> Any:
+        """Needed unless `scorer` is overridden."""
+        raise DefinitionError("it needs a method score(self, fitted, events)")
+
+    def inputs(self, settings: NetworkSettings, added: Sequence[str]) -> tuple[str, ...]:
+        """The names of its features. `added` are those of the definition's `Feature` items."""
+        wanted = (*FEATURE_COLUMNS, *added) if self.features is None else self.features
+        return tuple(dict.fromkeys([wanted] if isinstance(wanted, str) else wanted))
+
+    def runs_in_parallel(self, device: str) -> bool:
+        return True
+
+    def scorer(self, model: TrainedModel, device: str) -> Scorer:
+        """Averages each fold's fits. Override it only to be faster."""
+
+        def scores(events: Graphs, folds: NDArray[np.int64]) -> NDArray[np.float64]:
+            result = np.empty(len(events))
+            for fold in np.unique(folds):
+                rows = np.flatnonzero(folds == fold)
+                own = events.take(rows)
+                with blaming(self, self.score):
+                    answers = [
+                        _checked(self.score(each, own), len(rows)) for each in model.fits[fold]
+                    ]
+                result[rows] = np.mean(answers, axis=0)
+            return result
+
+        return scores
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    classifier: Classifier
+    settings: NetworkSettings
+    #: By fold, then by member of its ensemble.
+    fits: tuple[tuple[Fitted, ...], ...] = field(repr=False)
+    feature_names: tuple[str, ...]
+    #: What the labels after the signal's stand for.
+    background_classes: tuple[str, ...]
+    record: TrainingRecord
+
+
+def _checked(answer: Any, count: int) -> NDArray[np.float64]:
+    scores = np.asarray(answer, dtype=np.float64)
+    if scores.shape != (count,):
+        raise DefinitionError(
+            f"score must give one number for each event, not shape {scores.shape}"
+        )
+    if not ((scores >= 0) & (scores <= 1)).all():
+        raise DefinitionError("score must give numbers from 0 to 1, and no NaN")
+    return scores
+
+
+@contextmanager
+def blaming(classifier: Classifier, method: Any) -> Iterator[None]:
+    """Names the line of a user's classifier."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        if isinstance(error, AnalysisError) and not isinstance(error, DefinitionError):
+            raise
+        code = method.__code__
+        place = (
+            line_of(error, [code.co_filename]) or f"{code.co_filename}, line {code.co_firstlineno}"
+        )
+        raise DefinitionError(f"{place}: {classifier.name}: {cause_of(error)}") from error

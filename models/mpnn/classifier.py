@@ -1,0 +1,61 @@
+"""The message passing network as a classifier. torch and DGL are imported only when it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...processors.result import Graphs
+from ..classifier import Classifier, Fitted, Scorer, TrainedModel
+from ..settings import NetworkSettings
+from ..training_set import TrainingSet
+from .inputs import prepare, usual_features
+
+if TYPE_CHECKING:
+    from .prediction import Ensembles
+
+
+class GraphNetwork(Classifier):
+    name = "network"
+
+    def inputs(self, settings: NetworkSettings, added: Sequence[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*usual_features(settings), *added]))
+
+    def runs_in_parallel(self, device: str) -> bool:
+        from .device import choose_device
+
+        # Processes would only take turns on a GPU, each with its copy of CUDA and of the events.
+        return choose_device(device).type == "cpu"
+
+    def fit(self, events: TrainingSet) -> Fitted:
+        from .device import choose_device
+        from .fitting import fit
+
+        return fit(events, choose_device(events.device))
+
+    def scorer(self, model: TrainedModel, device: str) -> Scorer:
+        from .device import choose_device, one_thread
+        from .prediction import signal_scores
+
+        chosen = choose_device(device)
+        ensembles = tuple(tuple(n.to(chosen) for n in fold) for fold in networks_of(model))
+
+        def scores(events: Graphs, folds: NDArray[np.int64]) -> NDArray[np.float64]:
+            inputs = prepare(events, model.settings, model.feature_names)
+            with one_thread():
+                return signal_scores(ensembles, inputs, folds, chosen)
+
+        return scores
+
+
+def networks_of(model: TrainedModel) -> Ensembles:
+    """By fold, then member; on the CPU and in evaluation mode."""
+    from .network import restore
+
+    if not all(np.isfinite(a).all() for fold in model.fits for fit in fold for a in fit.values()):
+        raise ValueError("its weights are not all finite")
+    sizes = len(model.background_classes), len(model.feature_names)
+    return tuple(tuple(restore(model.settings, *sizes, fit) for fit in fold) for fold in model.fits)

@@ -1,0 +1,270 @@
+"""The kinds of item in an analysis' list. Each holds a name and functions of the events."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
+from typing import Any
+
+from ...common.errors import DefinitionError
+
+#: Takes an awkward array of events, and gives a value for each.
+Variable = Callable[[Any], Any]
+#: Takes events, and gives their moved objects by the name of the collection.
+Move = Callable[[Any], Mapping[str, Any]]
+
+MAX_BINS = 10_000
+#: Names become files, ROOT directories and nuisances.
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
+_OWN_NUISANCE = re.compile(r"mu|luminosity|signal_theory|(beta|mc|xsec|norm|extrapolation)_.*")
+
+
+@dataclass(frozen=True)
+class Axis:
+    edges: tuple[float, ...]
+    label: str
+
+    @staticmethod
+    def even(bins: int, low: float, high: float, label: str) -> Axis:
+        return Axis(tuple(low + (high - low) * i / bins for i in range(bins + 1)), label)
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    #: The file and the line that made it, for errors.
+    origin: tuple[str, int] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        frame = inspect.currentframe()
+        ours = (__file__, "<string>", dataclasses.__file__)
+        while frame and (frame.f_code.co_filename in ours and frame.f_back):
+            frame = frame.f_back
+        self._set("origin", (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0))
+        self._require(
+            isinstance(self.name, str) and _NAME.fullmatch(self.name),
+            "a name is a letter, then up to 59 letters, digits and underscores",
+        )
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__} {self.name!r}"
+
+    def fault(self, cause: str, place: str | None = None) -> DefinitionError:
+        return DefinitionError(f"{place or '{}, line {}'.format(*self.origin)}: {self}: {cause}")
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _require(self, holds: object, rule: str) -> None:
+        if not holds:
+            raise self.fault(rule)
+
+    def _functions(self, *required: str, optional: Sequence[str] = ()) -> None:
+        for name in (*required, *(n for n in optional if getattr(self, n) is not None)):
+            self._require(callable(getattr(self, name)), f"{name} must be a function of the events")
+
+    def _names(self, name: str) -> None:
+        given = getattr(self, name)
+        given = [given] if isinstance(given, str) else given
+        holds = isinstance(given, list | tuple | set) and all(isinstance(n, str) for n in given)
+        self._require(holds, f"{name} must be a list of names")
+        self._set(name, tuple(sorted(set(given))))
+
+    def _axis(self, given: Any) -> None:
+        if isinstance(given, Axis):
+            return
+        traits = getattr(given, "traits", None)
+        self._require(
+            traits is not None and traits.ordered and not (traits.circular or traits.growth),
+            "its axis must be a hist.axis.Regular, Variable or Integer of fixed range",
+        )
+        edges = tuple(map(float, given.edges))
+        self._require(len(edges) <= MAX_BINS + 1, f"its axis may have at most {MAX_BINS:,} bins")
+        self._require(
+            all(map(math.isfinite, edges)) and edges[0] < edges[-1],
+            "the edges of its axis must be finite and rise",
+        )
+        self._set("axis", Axis(edges, str(getattr(given, "label", "") or self.name)))
+
+
+@dataclass(frozen=True)
+class Cut(Item):
+    """Keeps the events whose `variable` lies strictly `above` and `below` the bounds.
+
+    Without bounds, `variable` must give True or False. The cut gets a row in the cutflow and an
+    N−1 histogram. That takes its bins from `axis`, or from a `Histogram` of the same name, or else
+    from the bounds. `also` is a further condition that belongs to the same row.
+
+    >>> from hh_analysis import Cut
+    >>> boosted = Cut("pt_bb", lambda events: (events.b1 + events.b2).pt, above=250)
+    >>> no_third_jet = Cut("two_jets", lambda events: ak.num(events.jets) == 2)
+    >>> boosted.above, boosted.below
+    (250.0, None)
+    """
+
+    variable: Variable
+    _: KW_ONLY
+    above: float | None = None
+    below: float | None = None
+    axis: Any = None
+    also: Variable | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._functions("variable", optional=["also"])
+        for side in ("above", "below"):
+            if (bound := getattr(self, side)) is not None:
+                is_number = isinstance(bound, Real) and not isinstance(bound, bool)
+                self._require(is_number and not math.isnan(bound), f"{side} must be a number")
+                self._set(side, float(bound))
+        low, high = self.range
+        self._require(low < high, f"no value is both above {low:g} and below {high:g}")
+        if self.axis is not None:
+            self._axis(self.axis)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        low = -math.inf if self.above is None else self.above
+        return low, math.inf if self.below is None else self.below
+
+
+@dataclass(frozen=True)
+class Histogram(Item):
+    """Shows `variable` for the events that pass all cuts, or for those of one `region`.
+
+    The variable may give a list for each event. Values of None are left out.
+
+    >>> from hh_analysis import Histogram
+    >>> axis = hist.axis.Regular(20, 0, 400, label="Jet pT [GeV]")
+    >>> Histogram("jet_pt", lambda events: events.jets.pt, axis).axis.label
+    'Jet pT [GeV]'
+    """
+
+    variable: Variable
+    axis: Any
+    _: KW_ONLY
+    region: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._functions("variable")
+        self._axis(self.axis)
+
+
+@dataclass(frozen=True)
+class Feature(Item):
+    """One number for each event, which the classifier gets as an input.
+
+    >>> from hh_analysis import Feature
+    >>> Feature("ht", lambda events: ak.sum(events.jets.pt, axis=1)).name
+    'ht'
+    """
+
+    variable: Variable
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._functions("variable")
+
+
+@dataclass(frozen=True)
+class Region(Item):
+    """A part of the fit of its own, for the events `where` a condition holds.
+
+    Without `inverts` it is a category: selected events that get their own score bins. With it, it
+    is a control region: one bin of the events that fail any of the cuts named there, and pass all
+    others. The backgrounds that it `normalises` float freely in the fit. An event that fits
+    several regions goes to the last.
+
+    >>> from hh_analysis import Region
+    >>> category = Region("two_jets", lambda events: ak.num(events.jets) == 2)
+    >>> sideband = Region("top", lambda e: e.bb.mass > 150, inverts=["m_bb"], normalises=["tt"])
+    >>> category.inverts, sideband.inverts
+    ((), ('m_bb',))
+    """
+
+    where: Variable | None = None
+    _: KW_ONLY
+    inverts: Sequence[str] = ()
+    normalises: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._functions(optional=["where"])
+        self._names("inverts")
+        self._names("normalises")
+        self._require(self.where or self.inverts, "it needs a condition, or cuts that it inverts")
+        self._require(
+            self.name not in ("all", "other", "same_flavour", "different_flavour"),
+            "the fit has a category of that name already",
+        )
+
+
+@dataclass(frozen=True)
+class Nuisance(Item):
+    """What `Weight` and `Shift` share."""
+
+    _: KW_ONLY
+    up: Any = None
+    down: Any = None
+    #: None for all simulation.
+    processes: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._functions(optional=["up", "down"])
+        self._require(not _OWN_NUISANCE.fullmatch(self.name), "the fit uses that name itself")
+        if self.processes is not None:
+            self._names("processes")
+            self._require(self.processes, "processes is empty; leave it out to name them all")
+
+    @property
+    def sides(self) -> dict[str, Any]:
+        """The given functions, by the name of their variation."""
+        given = {f"{self.name}_up": self.up, f"{self.name}_down": self.down}
+        return {name: function for name, function in given.items() if function}
+
+
+@dataclass(frozen=True)
+class Weight(Nuisance):
+    """A factor on the weight of simulated events, of all `processes` or of those named.
+
+    `nominal` corrects the yields, and is 1 if left out. `up` and `down` are the factors to use in
+    its place at ±1σ, and make a nuisance of this name. A missing side mirrors the other.
+
+    >>> from hh_analysis import Weight
+    >>> top_pt = Weight("top_pt", up=lambda e: 1 + e.b1.pt / 2000, processes=["tt"])
+    >>> list(top_pt.sides)
+    ['top_pt_up']
+    """
+
+    nominal: Variable | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._functions(optional=["nominal"])
+        self._require(self.nominal or self.sides, "it needs nominal, up or down")
+
+
+@dataclass(frozen=True)
+class Shift(Nuisance):
+    """A nuisance that moves the objects of simulated events. Cuts and scores are made again.
+
+    `up` and `down` get events with all their `jets`, `leptons` and `photons`, accepted or not, and
+    their `met`. They return the moved four-vectors of any of these, by name. Unless `met` is among
+    them, it makes up for the change of the accepted objects. A missing side mirrors the other.
+
+    >>> from hh_analysis import Shift
+    >>> scale = Shift("lepton_scale", up=lambda events: {"leptons": events.leptons * 1.005})
+    >>> list(scale.sides)
+    ['lepton_scale_up']
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(self.sides, "it needs up or down")

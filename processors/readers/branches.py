@@ -1,0 +1,82 @@
+"""A chunk's branches by their names in the file, whichever schema coffea has read them with."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from numpy.typing import NDArray
+
+from ...common.errors import DefinitionError
+from ..errors import InputError
+
+#: In the events' `attrs`: reads a branch that they were made without. None if there is none.
+READ_MORE = "@read_more"
+
+
+def _paths(events: ak.Array) -> Iterator[tuple[str, str | tuple[str, str]]]:
+    form = events.layout.form
+    for field in events.fields:
+        yield field.rpartition("/")[2], field
+        for leaf in form.content(field).fields:
+            yield from ((f"{field}{separator}{leaf}", (field, leaf)) for separator in "._")
+
+
+class Branches:
+    def __init__(self, events: ak.Array) -> None:
+        self._events, self._paths = events, dict(_paths(events))
+        self._read_more: Callable[[str], ak.Array | None] = events.attrs.get(
+            READ_MORE, lambda name: None
+        )
+        self._more: dict[str, ak.Array | None] = {}
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
+
+    def __getitem__(self, name: str) -> ak.Array:
+        if name not in self:
+            raise InputError(f"it lacks the branch {name}")
+        return self._events[self._paths[name]]
+
+    def any(self, name: str) -> ak.Array:
+        """Also those that the built-in analysis does not read."""
+        if name not in self and name not in self._more:
+            self._more[name] = self._read_more(name)
+        if (values := self[name] if name in self else self._more[name]) is None:
+            raise DefinitionError(f"the file has no branch {name}")
+        return values
+
+    def per_event(self, name: str) -> NDArray[Any]:
+        values: NDArray[Any] = ak.to_numpy(ak.ravel(self[name]))
+        if len(values) != len(self):
+            raise InputError(f"{name} does not hold one value for each event")
+        return values
+
+
+class FileOfEvents:
+    """Finds the branches that `branch` is asked for."""
+
+    def __init__(self, branches: Branches, prefixes: Sequence[str]) -> None:
+        self._branches, self._prefixes = branches, prefixes
+
+    def branch(self, name: str) -> ak.Array:
+        return self._branches.any(name)
+
+    def of_objects(
+        self, leaf: str, collection: NDArray[Any], entry: NDArray[Any], index: NDArray[Any]
+    ) -> NDArray[Any]:
+        """`collection` holds each object's place among the prefixes."""
+        parts, places = [np.empty(0, bool)], [np.empty(0, np.int64)]
+        for code in np.unique(collection):
+            prefix, own = self._prefixes[code], np.flatnonzero(collection == code)
+            column = self.branch(prefix + re.sub(f"^{re.escape(prefix)}", "", leaf))
+            starts = np.concatenate([[0], np.cumsum(ak.to_numpy(ak.num(column)))])
+            parts.append(ak.to_numpy(ak.flatten(column))[starts[entry[own]] + index[own]])
+            places.append(own)
+        return np.concatenate(parts)[np.argsort(np.concatenate(places))]

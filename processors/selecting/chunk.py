@@ -1,0 +1,161 @@
+"""Takes one chunk of events through the list, under all its variations."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from numpy.typing import NDArray
+
+from ..definition.resolved import Definition
+from ..readers.branches import Branches, FileOfEvents
+from ..readers.objects import Objects
+from ..result import Events, Graphs, in_control
+from ..settings import Cuts
+from . import weights
+from .candidates import as_events, as_objects, candidates, fingerprints
+from .decisions import Decisions, decide
+from .graphs import build_graphs
+from .hashing import hash_rows
+from .histograms import candidates_fills, candidates_sums, row_sums
+from .kernels import Indices
+from .kinematics import Array
+from .scene import SOURCES, Scene, b_pairs, preselected
+from .shifting import shifted
+
+#: Variations go through the list together, which saves awkward's overhead, up to this many events.
+_MOST_TOGETHER = 100_000
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """The candidates of some variations, one after another. Their column "variation" says which."""
+
+    names: list[str]
+    found: Scene
+    events: ak.Array
+    decisions: Decisions
+
+
+@dataclass(frozen=True)
+class ChunkSelector:
+    definition: Definition
+    cuts: Cuts
+    objects: Objects
+    branches: Branches
+    #: The names that the dataset's process goes by; None for data.
+    process: Collection[str] | None
+    #: The entry in the file at which the chunk starts.
+    start: int
+
+    def run(self) -> tuple[dict[str, Array], dict[str, Events], dict[str, NDArray[Any]]]:
+        """The histograms' sums, the events by variation, and what finds repeated candidates."""
+        batches = self._batches()
+        first = next(batches)
+        sums, record = self._histograms(first)
+        selected = self._selected(first)
+        for batch in batches:
+            selected |= self._selected(batch)
+        return sums, selected, record
+
+    def last_rows(self) -> Indices:
+        """For each event, the place of the last row of the cutflow that holds it."""
+        rows, nominal = self._has_b_pair().astype(np.int64), next(self._batches())
+        own = nominal.found.columns["variation"] == 0
+        rows[nominal.found.columns["entry"][own]] = nominal.decisions.depth[own]
+        return rows
+
+    @property
+    def _file(self) -> FileOfEvents:
+        return FileOfEvents(self.branches, [getattr(self.objects, n).prefix for n in SOURCES])
+
+    def _has_b_pair(self) -> NDArray[np.bool_]:
+        return b_pairs(self.objects.jets, self.definition.cuts[0].range[0], self.cuts)[0]
+
+    def _variations(self) -> Iterator[tuple[str, Scene]]:
+        nominal = preselected(self.objects, self.cuts)
+        yield "nominal", nominal
+        for shift in self.definition.shifts(self.process):
+            for name, move in shift.sides.items():
+                yield (
+                    name,
+                    shifted(nominal, as_objects(nominal, self._file), shift, move, self.cuts),
+                )
+
+    def _batches(self) -> Iterator[_Batch]:
+        def decided(parts: dict[str, Scene]) -> _Batch:
+            found = Scene.concatenate(list(parts.values()))
+            events = as_events(found, self._file)
+            return _Batch(list(parts), found, events, decide(self.definition, events))
+
+        waiting: dict[str, Scene] = {}
+        for name, scene in self._variations():
+            found = candidates(scene, self.cuts)
+            waiting[name] = found.with_columns(variation=np.full(len(found), len(waiting)))
+            if sum(map(len, waiting.values())) > _MOST_TOGETHER:
+                yield decided(waiting)
+                waiting = {}
+        if waiting:
+            yield decided(waiting)
+
+    def _histograms(self, batch: _Batch) -> tuple[dict[str, Array], dict[str, NDArray[Any]]]:
+        objects, count = self.objects, int(np.sum(batch.found.columns["variation"] == 0))
+        entry = batch.found.columns["entry"][:count]
+
+        def hard_id(rows: Any) -> Indices | None:
+            return None if objects.hard_id is None else objects.hard_id[rows]
+
+        acting = self.definition.weights(self.process)
+        weight = weights.corrected(acting, batch.events[:count], objects.weight[entry])
+        fills = candidates_fills(self.definition, batch.events, batch.decisions, count)
+        sums = candidates_sums(fills, self.definition, weight, hard_id(entry))
+        # The first two rows also hold events that are no candidates.
+        held: tuple[Any, ...] = slice(None), np.flatnonzero(self._has_b_pair())
+        for place, rows in enumerate(held):
+            sums["cutflow"][:, place] = row_sums(objects.weight[rows], hard_id(rows))
+            sums["cutflow_unweighted"][:, place] = len(objects.weight[rows])
+
+        record: dict[str, NDArray[Any]] = {"fingerprint": fingerprints(batch.found)[:count]}
+        if objects.numbers is not None:
+            record["number"] = hash_rows(*(column[entry] for column in objects.numbers))
+            record["entry"] = self.start + entry
+            record |= {f"fills/{name}": np.array(each, np.int32) for name, each in fills.items()}
+        return sums, record
+
+    def _selected(self, batch: _Batch) -> dict[str, Events]:
+        decisions = batch.decisions
+        selected = self._events(batch, decisions.selected, with_graphs=True)
+        if any(region.inverts for region in self.definition.regions):
+            inside = (decisions.region > 0) & ~decisions.selected
+            controls = self._events(batch, inside, with_graphs=False)
+            selected |= {in_control(name): events for name, events in controls.items()}
+        return selected
+
+    def _events(
+        self, batch: _Batch, chosen: NDArray[np.bool_], *, with_graphs: bool
+    ) -> dict[str, Events]:
+        objects, rows = self.objects, np.flatnonzero(chosen)
+        scene = batch.found.take(rows)
+        events, entry = as_events(scene, self._file), scene.columns["entry"]
+        acting, flavour = self.definition.weights(self.process), scene.objects["leptons"]["flavour"]
+        together = Events(
+            build_graphs(scene, events, self.definition.features)
+            if with_graphs
+            else Graphs.without_nodes(len(rows)),
+            scene.columns["identity"],
+            weights.corrected(acting, events, objects.weight[entry]),
+            flavour[0::2] == flavour[1::2],
+            {},
+            None if objects.kappa_terms is None else objects.kappa_terms[entry],
+            self.start + entry,
+            batch.decisions.region[rows] if self.definition.regions else None,
+        )
+        ends = np.searchsorted(scene.columns["variation"], np.arange(len(batch.names) + 1))
+        apart = {n: together.part(ends[i], ends[i + 1]) for i, n in enumerate(batch.names)}
+        if "nominal" in apart:
+            varied = weights.varied(acting, events[: ends[1]], objects.weight[entry[: ends[1]]])
+            apart["nominal"] = replace(apart["nominal"], varied_weights=varied)
+        return apart

@@ -1,0 +1,55 @@
+"""Which cuts each candidate passes, and which region it falls in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from numpy.typing import NDArray
+
+from ..definition.items import Cut
+from ..definition.resolved import Definition
+from .evaluating import condition_of, values_of
+
+
+@dataclass(frozen=True)
+class Decisions:
+    #: For each cut, its variable.
+    values: list[NDArray[Any]]
+    #: (cuts, candidates)
+    passed: NDArray[np.bool_]
+    #: Passes every cut.
+    selected: NDArray[np.bool_]
+    #: As `Events.region`. One that is not selected is in a control region, or in none.
+    region: NDArray[np.int16]
+
+    @property
+    def depth(self) -> NDArray[np.int64]:
+        """How many cuts each candidate passes before it first fails."""
+        return np.logical_and.accumulate(self.passed).sum(axis=0)
+
+
+def _apply(cut: Cut, events: ak.Array) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    if cut.above is None and cut.below is None:
+        values = passed = condition_of(cut, cut.variable, events)
+    else:
+        values, passed = values_of(cut, cut.variable, events), np.ones(len(events), bool)
+        # In float64, or a bound would be rounded to the precision of the values.
+        if cut.above is not None:
+            passed &= values > np.float64(cut.above)
+        if cut.below is not None:
+            passed &= values < np.float64(cut.below)
+    return values, passed & condition_of(cut, cut.also, events) if cut.also else passed
+
+
+def decide(definition: Definition, events: ak.Array) -> Decisions:
+    values, answers = zip(*(_apply(cut, events) for cut in definition.cuts), strict=True)
+    passed = np.array(answers)
+    selected, region = np.logical_and.reduce(passed), np.zeros(len(events), np.int16)
+    for number, each in enumerate(definition.regions, start=1):
+        held = [cut.name not in each.inverts for cut in definition.cuts]
+        rows = np.flatnonzero(passed[held].all(axis=0) & ~selected if each.inverts else selected)
+        region[rows[condition_of(each, each.where, events[rows])] if each.where else rows] = number
+    return Decisions(list(values), passed, selected, region)

@@ -1,0 +1,110 @@
+"""The selection's histograms. Copies of a hard event are summed before they enter a variance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import awkward as ak
+import hist
+import numpy as np
+from numpy.typing import NDArray
+
+from ..definition.resolved import Definition, n_minus_1_name
+from ..result import Plot
+from .decisions import Decisions
+from .evaluating import entries_of
+from .kernels import Indices
+from .kinematics import Array
+
+#: What goes into one histogram: for each entry, its event and its bin. Bins count the underflow.
+Fills = tuple[Indices, Indices]
+
+
+def _axis(name: str, plot: Plot) -> Any:
+    edges = np.array(plot.edges)
+    naming: dict[str, Any] = {"name": name.rpartition("/")[2], "label": plot.label}
+    if np.allclose(np.diff(edges), edges[1] - edges[0], rtol=1e-9, atol=0):
+        return hist.axis.Regular(len(edges) - 1, edges[0], edges[-1], **naming)
+    return hist.axis.Variable(edges, **naming)
+
+
+def axes_of(definition: Definition) -> dict[str, Any]:
+    rows = hist.axis.StrCategory(definition.rows, name="cut", label="Cut", overflow=False)
+    plots = {name: _axis(name, plot) for name, plot in definition.plots.items()}
+    return {"cutflow": rows, "cutflow_unweighted": rows, **plots}
+
+
+def as_histogram(axis: Any, sums: Array) -> hist.Hist:
+    """`sums` holds the values and the variances, with the underflow and the overflow."""
+    histogram = hist.Hist(axis, storage=hist.storage.Weight())
+    view = np.asarray(histogram.view(flow=True))
+    view["value"], view["variance"] = sums
+    return histogram
+
+
+def blank_outside(sums: Array, plot: Plot, low: float, high: float) -> None:
+    """Set to NaN the bins that do not lie within the range."""
+    edges = np.concatenate([[-math.inf], np.round(plot.edges, 9), [math.inf]])
+    sums[:, (edges[:-1] < low) | (edges[1:] > high)] = math.nan
+
+
+def candidates_fills(
+    definition: Definition, events: ak.Array, decisions: Decisions, count: int
+) -> dict[str, Fills]:
+    """Of the first `count` candidates. The cutflow has them from the row `two_leptons` on."""
+    passed, plots = decisions.passed[:, :count], definition.plots
+
+    def binned(name: str, rows: Indices, values: NDArray[Any]) -> Fills:
+        # Rounded, so that 0.3 lies on the edge 3 × 0.1.
+        return rows, np.searchsorted(np.round(plots[name].edges, 12), values, side="right")
+
+    row, candidate = np.nonzero(np.logical_and.accumulate(passed)[1:])
+    fills = dict.fromkeys(("cutflow", "cutflow_unweighted"), (candidate, row + 2))
+    failures = np.count_nonzero(~passed, axis=0)
+    for cut, own, values in zip(definition.cuts, passed, decisions.values, strict=True):
+        rows, name = np.flatnonzero(failures == ~own), n_minus_1_name(cut.name)
+        fills[name] = binned(name, rows, values[rows])
+    numbers = {region.name: number for number, region in enumerate(definition.regions, start=1)}
+    for each in definition.histograms:
+        inside = decisions.region == numbers[each.region] if each.region else decisions.selected
+        rows = np.flatnonzero(inside[:count])
+        owner, values = entries_of(each, each.variable, events[rows])
+        fills[each.name] = binned(each.name, rows[owner], values)
+    return fills
+
+
+def summed(fills: Fills, size: int, weight: Array, hard_event: Indices | None) -> Array:
+    """Values and variances. `hard_event` numbers them; it is None if each entry stands alone."""
+    rows, bins = fills
+    weight = weight[rows]
+    if hard_event is not None:
+        cells, cell = np.unique(hard_event[rows] * size + bins, return_inverse=True)
+        bins, weight = cells % size, np.bincount(cell, weight, len(cells)).astype(np.float64)
+    return np.array([np.bincount(bins, w, size) for w in (weight, weight**2)], dtype=np.float64)
+
+
+def candidates_sums(
+    fills: Mapping[str, Fills], definition: Definition, weight: Array, hard_id: Indices | None
+) -> dict[str, Array]:
+    sizes = {name: len(plot.edges) + 1 for name, plot in definition.plots.items()}
+    hard_event = None if hard_id is None else np.unique(hard_id, return_inverse=True)[1]
+    # Two jets of one event in one bin are not independent either.
+    own = np.arange(len(weight)) if hard_event is None else hard_event
+    listed = {each.name for each in definition.histograms}
+    rows = len(definition.rows)
+    sums = {
+        name: summed(each, sizes.get(name, rows), weight, own if name in listed else hard_event)
+        for name, each in fills.items()
+        if name != "cutflow_unweighted"
+    }
+    counts = np.bincount(fills["cutflow_unweighted"][1], minlength=rows).astype(np.float64)
+    return {**sums, "cutflow_unweighted": np.array([counts, counts])}
+
+
+def row_sums(weight: Array, hard_id: Indices | None) -> tuple[float, float]:
+    """The value and the variance of one row of the cutflow, which holds all these events."""
+    if hard_id is not None:
+        weight = np.bincount(np.unique(hard_id, return_inverse=True)[1], weight).astype(np.float64)
+    return float(weight.sum()), float(np.sum(weight**2))

@@ -1,0 +1,39 @@
+"""Applies the `Weight` items."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import awkward as ak
+import numpy as np
+from coffea.analysis_tools import Weights
+
+from ..definition.items import Weight
+from .evaluating import factors_of
+from .kinematics import Array
+
+
+def corrected(weights: Sequence[Weight], events: ak.Array, generated: Array) -> Array:
+    """The generator's weights times every nominal factor."""
+    for each in weights:
+        if each.nominal:
+            generated = generated * factors_of(each, each.nominal, events)
+    return generated
+
+
+def varied(weights: Sequence[Weight], events: ak.Array, generated: Array) -> dict[str, Array]:
+    """By the name of the variation: the weights with that factor in place of its nominal one."""
+    if not len(events):
+        return {name: generated for each in weights for name in each.sides}
+    total = Weights(len(events), storeIndividual=True)
+    total.add("generator weight", generated)
+    for each in weights:
+        if each.nominal:
+            total.add(each.name, factors_of(each, each.nominal, events))
+    # Weights' own variations divide by the nominal factor, which may be zero.
+    return {
+        name: np.asarray(total.partial_weight(exclude=[each.name]))
+        * factors_of(each, function, events)
+        for each in weights
+        for name, function in each.sides.items()
+    }
