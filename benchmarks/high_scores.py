@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hh_analysis.models.result import ScoredEvents, Scores
-from hh_analysis.stats.model.binning import Region, cut_keeping
+from hh_analysis.stats.model.binning import cut_keeping
 from hh_analysis.stats.model.samples import merge, samples_of
 from hh_analysis.stats.result import Category
 from hh_analysis.stats.settings import StatsSettings
@@ -25,10 +25,12 @@ def background_at(
 
 def highest_bin(scores: Scores, category: Category) -> dict[str, np.ndarray]:
     """For each background dataset, the weights of its hard events in that bin."""
-    region, weights = Region(category.name, True, (category.edges[-2], np.inf)), {}
+    flavours = {"different_flavour": [0], "same_flavour": [1]}.get(category.name, [0, 1])
+    weights = {}
     for dataset in (d for d in scores.datasets if d.kind == "background"):
         events = merge([dataset]).nominal
-        sums = np.bincount(events.hard, events.weight * region.contains(events))
+        inside = (events.score >= category.edges[-2]) & np.isin(events.category, flavours)
+        sums = np.bincount(events.hard, events.weight * inside)
         weights[dataset.name] = sums[sums != 0]
     return weights
 

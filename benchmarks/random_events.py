@@ -27,7 +27,7 @@ def graphs_of(sizes: NDArray[np.int64], nodes: NDArray, features: NDArray) -> Gr
         delta_phi = (phi[:, None] - phi + np.pi) % (2 * np.pi) - np.pi
         matrices.append(np.hypot(eta[:, None] - eta, delta_phi).ravel())
     floats = (array.astype(np.float32) for array in (nodes, np.concatenate(matrices), features))
-    return Graphs(offsets, *floats)
+    return Graphs(offsets, *floats, FEATURE_COLUMNS[: features.shape[1]])
 
 
 def random_graphs(count: int, seed: int, *, mean_pt: float = 0.06) -> Graphs:

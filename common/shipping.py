@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import pickle
 import re
 import site
@@ -11,8 +12,8 @@ import sysconfig
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from types import ModuleType
-from typing import Generic, TypeVar
+from types import CodeType, ModuleType
+from typing import Any, Generic, TypeVar
 
 from .errors import AnalysisError
 
@@ -37,6 +38,26 @@ def _users_modules() -> list[ModuleType]:
     ]
 
 
+def _code(filename: str, arguments: tuple[Any, ...]) -> CodeType:
+    return CodeType(*arguments).replace(co_filename=filename)
+
+
+def _dumps(content: object) -> bytes:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):
+        """Keeps the names of files, which cloudpickle may drop and errors need."""
+
+        def reducer_override(self, part: Any) -> Any:
+            if isinstance(part, CodeType):
+                return _code, (part.co_filename, self.dispatch_table[CodeType](part)[1])
+            return super().reducer_override(part)
+
+    file = io.BytesIO()
+    Pickler(file).dump(content)
+    return file.getvalue()
+
+
 @lru_cache(maxsize=8)
 def _opened(pickled: bytes) -> object:
     return pickle.loads(pickled)  # made by Shipped.of in this run, never read from a file
@@ -57,7 +78,7 @@ class Shipped(Generic[Content]):
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return Shipped(cloudpickle.dumps(content))
+            return Shipped(_dumps(content))
         except Exception as error:  # it runs the objects' own code
             raise AnalysisError(
                 f"The definition uses something that cannot be sent to workers ({error}). "

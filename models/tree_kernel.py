@@ -18,11 +18,11 @@ def leaf_sums(
 ) -> NDArray[np.float64]:
     sums = np.zeros(len(inputs))
     for event in range(len(inputs)):
-        for node in roots:
+        for root in roots:
+            node, child = -1, root
             # Children come after their parent, so even a damaged file cannot make it loop.
-            while (
-                child := children[node, int(inputs[event, feature[node]] > threshold[node])]
-            ) > node:
+            while child > node:
                 node = child
+                child = children[node, 1 if inputs[event, feature[node]] > threshold[node] else 0]
             sums[event] += value[node]
     return sums

@@ -10,7 +10,7 @@ import pytest
 USE_LOOPS = """
 import numpy as np
 from hh_analysis.models.mpnn.edge_kernels import list_edges
-from hh_analysis.processors.kernels import delta_r
+from hh_analysis.processors.selecting.kernels import delta_r
 
 print(delta_r(3.0, 0.0, 0.0, 0.0), list_edges(np.array([2]), 2, 1)[1])
 """

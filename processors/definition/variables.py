@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 import awkward as ak
 import numpy as np
 
+from ..selecting.kinematics import Particles
 from .items import Variable
 
 Events: TypeAlias = ak.Array
@@ -201,15 +202,14 @@ def same_flavour(events: Events) -> Values:
     return events.l1.flavour == events.l2.flavour
 
 
-def _columns(vectors: ak.Array, components: tuple[str, ...] = ("px", "py", "pz", "energy")) -> Any:
-    """As the compiled minimisers take them."""
-    return np.column_stack([ak.to_numpy(getattr(vectors, name)) for name in components])
-
-
 @_shared
 def _momenta(events: Events) -> dict[str, Any]:
-    visible = {name: _columns(events[name]) for name in ("b1", "b2", "l1", "l2")}
-    return {**visible, "met": _columns(events.met, ("px", "py"))}
+    """As the compiled minimisers take them: (px, py, pz, E), and for MET (px, py)."""
+    momenta = {
+        name: Particles(*(ak.to_numpy(events[name][c]) for c in ("pt", "eta", "phi", "mass"))).p4
+        for name in ("b1", "b2", "l1", "l2", "met")
+    }
+    return {**momenta, "met": np.ascontiguousarray(momenta["met"][:, :2])}
 
 
 def _minimisers() -> Any:

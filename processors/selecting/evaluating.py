@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +33,8 @@ def blaming(item: Item, function: Callable[..., Any]) -> Iterator[None]:
     except Exception as error:
         if Path(item.origin[0]).parent == Path(builtin.__file__).parent:
             raise InputError(f"{item}: {cause_of(error)}") from error
-        files = {item.origin[0], getattr(getattr(function, "__code__", None), "co_filename", "")}
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        files = {item.origin[0], getattr(code, "co_filename", "")}
         raise item.fault(cause_of(error), line_of(error, files)) from error
 
 
@@ -79,9 +82,10 @@ def finite_values_of(item: Item, function: Variable, events: ak.Array) -> Array:
 def factors_of(item: Item, function: Variable, events: ak.Array) -> Array:
     """A plain number is the factor of every event."""
 
+    @wraps(function)
     def for_each(events: ak.Array) -> Any:
         answer = function(events)
-        return np.full(len(events), answer) if isinstance(answer, int | float) else answer
+        return np.full(len(events), answer) if type(answer) in (int, float) else answer
 
     return finite_values_of(item, for_each, events)
 

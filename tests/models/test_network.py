@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.random_events import graphs_of, random_graphs
 from benchmarks.textbook import TextbookNetwork, event_graphs
+from hh_analysis import AnalysisError
 from hh_analysis.models.errors import ModelError
 from hh_analysis.models.mpnn.dense_batch import DenseBatch, DeviceInputs
 from hh_analysis.models.mpnn.dgl_batch import DglBatch
@@ -148,7 +149,7 @@ def test_standardised_inputs_get_noise_in_training_only():
 
 
 def test_unusable_graphs_are_refused():
-    with pytest.raises(ModelError, match="did not compute them"):
-        prepare(replace(GRAPHS, features=GRAPHS.features[:, :0]), EXTENDED)
+    with pytest.raises(AnalysisError, match="selection lacks it"):
+        prepare(GRAPHS.with_features([]), EXTENDED)
     with pytest.raises(ModelError, match="NaN"):
         prepare(replace(GRAPHS, delta_r=GRAPHS.delta_r * np.nan), PAPER)

@@ -1,4 +1,3 @@
-from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from benchmarks.random_events import random_events
 from hh_analysis.models.errors import ModelError
 from hh_analysis.models.mpnn import batching
+from hh_analysis.models.mpnn.classifier import networks_of
 from hh_analysis.models.mpnn.dgl_batch import DglBatch
 from hh_analysis.models.mpnn.inputs import prepare
 from hh_analysis.models.mpnn.prediction import probabilities
@@ -18,7 +18,9 @@ from hh_analysis.processors.result import SelectedDataset, Selection
 def test_each_event_gets_the_mean_score_of_its_own_folds_ensemble(selection, signal, model, device):
     batch = DglBatch(prepare(signal.graphs, model.settings))
     with torch.no_grad():
-        by_network = np.array([[n(batch)[:, 0].exp().numpy() for n in f] for f in model.networks])
+        by_network = np.array(
+            [[n(batch)[:, 0].exp().numpy() for n in f] for f in networks_of(model)]
+        )
     expected = by_network.mean(axis=1)[signal.identity % 5, np.arange(300)]
     found = score(selection, model, device=device.type).datasets[0].variations["nominal"]
     np.testing.assert_allclose(found.score, expected, atol=1e-6)
@@ -27,7 +29,7 @@ def test_each_event_gets_the_mean_score_of_its_own_folds_ensemble(selection, sig
 @pytest.mark.parametrize("count", [0, 1, 200])
 def test_dense_batches_are_bounded_and_give_dgls_scores(count, signal, model, device, monkeypatch):
     monkeypatch.setattr(batching, "DENSE_EDGES", 400)  # less than the largest event has
-    inputs, network = prepare(signal.graphs, model.settings), deepcopy(model.networks[0][0])
+    inputs, network = prepare(signal.graphs, model.settings), networks_of(model)[0][0]
     events = np.random.default_rng(0).permutation(300)[:count]
     batcher = batching.DenseBatcher(inputs, device)
     for positions in batcher.groups(events):
@@ -41,7 +43,7 @@ def test_variations_are_scored_and_varied_weights_share_the_nominal_scores(
     tmp_path, select, signal, model
 ):
     factor, terms = np.linspace(0.9, 1.1, 300), np.arange(900.0).reshape(300, 3)
-    nominal = replace(signal, varied_weights={"btag_up": factor}, kappa_terms=terms)
+    nominal = replace(signal, varied_weights={"btag_up": signal.weight * factor}, kappa_terms=terms)
     shifted = random_events(20, seed=3)
     path = tmp_path / "chunk.npz"
     np.savez(path, **nominal.arrays("nominal"), **shifted.arrays("jes_up"))

@@ -13,13 +13,13 @@ def test_a_loaded_model_gives_the_same_scores(tmp_path, selection, model):
     storage.save(model, tmp_path / "model.safetensors")
     assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
     loaded = storage.load(tmp_path / "model.safetensors")
-    assert replace(loaded, networks=()) == replace(model, networks=())
+    assert replace(loaded, fits=()) == replace(model, fits=())
     before, after = (asdict(score(selection, m, device="cpu")) for m in (model, loaded))
     np.testing.assert_equal(after, before)
 
 
 def test_scores_survive_a_round_trip(tmp_path, select, signal, model):
-    varied = replace(signal, varied_weights={"up": signal.weight}, kappa_terms=np.ones((300, 3)))
+    varied = replace(signal, varied_weights={"a_up": signal.weight}, kappa_terms=np.ones((300, 3)))
     scores = score(select(hh=("signal", [varied], 5.0), tt=("background", [])), model, device="cpu")
     storage.save_scores(scores, tmp_path / "scores")
     np.testing.assert_equal(asdict(storage.load_scores(tmp_path / "scores")), asdict(scores))
@@ -43,7 +43,7 @@ def test_weights_that_do_not_fit_their_settings_are_refused(tmp_path, model):
 
 
 @pytest.mark.parametrize(
-    ("version", "remedy"), [(storage.FORMAT_VERSION + 1, "upgrade"), (0, "make it again")]
+    ("version", "remedy"), [(storage.FORMAT_VERSION + 1, "upgrade"), (1, "make it again")]
 )
 def test_an_unknown_format_is_refused(tmp_path, model, monkeypatch, version, remedy):
     with monkeypatch.context() as patch:

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hh_analysis.models.sample import collect
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,30 +13,20 @@ from hh_analysis.models.mpnn.fitting import draw, learning_rates
 from hh_analysis.models.scoring import score
 from hh_analysis.models.settings import NetworkSettings
 from hh_analysis.models.training import train
-from hh_analysis.processors.result import Events, Graphs
+from hh_analysis.models.training_set import collect
+from hh_analysis.processors.result import Graphs
 from hh_analysis.workflow.executors import Executor
 
 PAPER = NetworkSettings()
 
 
-def subset(events, rows):
-    return Events(
-        events.graphs.take(rows),
-        events.identity[rows],
-        events.weight[rows],
-        events.same_flavour[rows],
-        {},
-        None,
-    )
-
-
 def weights_of(ensemble):
-    return torch.cat([t.flatten() for network in ensemble for t in network.state_dict().values()])
+    return np.concatenate([array.ravel() for fitted in ensemble for array in fitted.values()])
 
 
 def same_folds(first, second):
-    pairs = zip(first.networks, second.networks, strict=True)
-    return [torch.equal(weights_of(a), weights_of(b)) for a, b in pairs]
+    pairs = zip(first.fits, second.fits, strict=True)
+    return [np.array_equal(weights_of(a), weights_of(b)) for a, b in pairs]
 
 
 def held_out_auc(selection, settings, device):
@@ -57,8 +46,8 @@ def test_true_labels_are_learnt_and_shuffled_ones_are_not(preset, select, select
     hard, soft = random_events(300, seed=3, mean_pt=0.2), random_events(300, seed=4)
     first, second = np.split(np.random.default_rng(0).permutation(300), 2)
     shuffled = select(
-        hh=("signal", [subset(hard, first), subset(soft, first)]),
-        tt=("background", [subset(hard, second), subset(soft, second)]),
+        hh=("signal", [hard.take(first), soft.take(first)]),
+        tt=("background", [hard.take(second), soft.take(second)]),
     )
     assert held_out_auc(shuffled, settings, device) == pytest.approx(0.5, abs=0.07)
 
@@ -94,9 +83,9 @@ def test_order_chunks_workers_data_and_other_couplings_change_nothing(
     parts = np.split(np.random.default_rng(0).permutation(300), [0, 70, 200])
     rearranged = select(
         data=("data", [random_events(50, seed=5)]),
-        tt=("background", [subset(background, rows) for rows in parts]),
+        tt=("background", [background.take(rows) for rows in parts]),
         hh_20=("signal", [random_events(50, seed=6)], 20.0),
-        hh=("signal", [subset(signal, rows) for rows in parts]),
+        hh=("signal", [signal.take(rows) for rows in parts]),
     )
     calls = []
     with Executor(workers=2) as pool:
@@ -145,10 +134,10 @@ def test_classes_weigh_the_same_and_backgrounds_by_cross_section(select, signal,
     rare = replace(random_events(100, seed=3), weight=np.full(100, background.weight.sum() / 900))
     sample = collect(
         select(hh=("signal", [signal]), tw=("background", [rare]), tt=("background", [background])),
-        brief,
+        replace(brief, weight_power=1),
     )
     assert sample.background_classes == ("tt", "tw")
-    totals = np.bincount(sample.label, sample.balanced_weights(np.arange(700), power=1))
+    totals = np.bincount(sample.label, sample.balanced_weights())
     np.testing.assert_allclose(totals, [0.5, 0.45, 0.05], rtol=1e-6)
 
 
@@ -159,9 +148,9 @@ def test_the_weight_power_evens_out_both_classes_and_keeps_signs(select, signal,
             hh=("signal", [replace(signal, weight=weight)]),
             tt=("background", [replace(background, weight=weight)]),
         ),
-        PAPER,
+        replace(PAPER, weight_power=0.5),
     )
-    evened = sample.balanced_weights(np.arange(600), power=0.5)
+    evened = sample.balanced_weights()
     for in_class in (sample.is_signal, ~sample.is_signal):
         np.testing.assert_allclose(np.unique(evened[in_class]), [-0.001, 0.002, 0.004], rtol=1e-6)
 
@@ -206,8 +195,8 @@ def test_samples_that_cannot_train_are_refused(select, signal, background):
     def attempt(*chunks):
         train(select(hh=("signal", [signal]), tt=("background", chunks)), PAPER, device="cpu")
 
-    with pytest.raises(ModelError, match="300 signal and 9 background"):
-        attempt(subset(background, np.arange(18)))
+    with pytest.raises(ModelError, match=r"300 signal and 9 background.*--model bundled"):
+        attempt(background.take(np.arange(18)))
     with pytest.raises(ModelError, match="300 signal and 0 background"):
         attempt()
     with pytest.raises(ModelError, match="background events, whose weights sum to -"):

@@ -2,10 +2,10 @@ import math
 
 import numpy as np
 import pytest
-from hh_analysis.processors.kernels import delta_r_matrices
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hh_analysis.processors.selecting.kernels import delta_r_matrices
 from tests import event_loop
 
 directions = st.fixed_dictionaries({"Eta": st.floats(-5, 5), "Phi": st.floats(-math.pi, math.pi)})

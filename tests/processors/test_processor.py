@@ -2,7 +2,6 @@ import copy
 import math
 from dataclasses import replace
 
-import awkward as ak
 import numpy as np
 import pytest
 from coffea.nanoevents import BaseSchema, NanoEventsFactory
@@ -12,27 +11,16 @@ from hypothesis import strategies as st
 
 from hh_analysis.processors.errors import InputError
 from hh_analysis.processors.processor import HiggsPairProcessor
-from hh_analysis.processors.readers import nanoaod
 from hh_analysis.processors.result import FEATURE_COLUMNS
 from hh_analysis.processors.settings import MEDIUM, WIDE, Cuts, NanoAODObjects, SelectionSettings
 from tests import event_loop
-from tests.event_files import collections, random_events, write_delphes, write_nanoaod
+from tests.event_files import random_events, write_delphes, write_nanoaod
 from tests.feature_loop import features_of
+from tests.processors.running import process
 
 EVENTS = random_events(800, seed=1)
 PAPER = Cuts()
 HARD_JET = {"PT": 400.0, "Eta": 0.5, "Phi": 1.0, "Mass": 20.0, "BTag": 0, "Flavor": 21}
-
-
-def process(events, cuts=PAPER, hard_ids=None, **more):
-    columns = collections(events)
-    if hard_ids is not None:
-        columns["Event"] = ak.with_field(columns["Event"], np.array(hard_ids), "HardId")
-    # Collections of records, as DelphesSchema gives them.
-    array = ak.zip(columns, depth_limit=1, with_name="NanoEvents", behavior=BaseSchema.behavior())
-    array = ak.with_parameter(array, "metadata", {"dataset": "d"})
-    array.layout.parameters["metadata"] = {"dataset": "d"}
-    return HiggsPairProcessor(SelectionSettings(cuts, **more)).process(array)["d"]
 
 
 def assert_cutflow(histograms, events, cuts):
@@ -132,10 +120,10 @@ def test_b_tag_variation_is_the_ratio_of_tag_probabilities():
         true_b = [jet for jet in event_loop.jets_of(event, PAPER) if jet["Flavor"] == 5]
         return math.prod(efficiency if jet["BTag"] & 1 else 1 - efficiency for jet in true_b)
 
-    factors = process(EVENTS)["events"]["nominal"][0].varied_weights
+    (nominal,) = process(EVENTS)["events"]["nominal"]
     for name, efficiency in (("btag_up", 0.765), ("btag_down", 0.735)):
         events = event_loop.selected(EVENTS, PAPER)
-        assert factors[name] == pytest.approx(
+        assert nominal.varied_weights[name] / nominal.weight == pytest.approx(
             [probability(event, efficiency) / probability(event, 0.75) for event in events]
         )
 
@@ -174,7 +162,9 @@ def test_a_met_cut_of_zero_keeps_events_without_any():
 @pytest.mark.parametrize(("variation", "factor"), [("nominal", 1), ("jes_up", 1.02)])
 def test_event_features_equal_a_plain_event_loop(variation, factor, cuts):
     events = EVENTS + [event | {"Jet": [*event["Jet"], HARD_JET]} for event in EVENTS[:200]]
-    features = process(events, cuts, event_features=True)["events"][variation][0].graphs.features
+    features = process(events, cuts, features=FEATURE_COLUMNS)["events"][variation][
+        0
+    ].graphs.features
     varied = [event_loop.with_scaled_jets(event, factor, cuts) for event in events]
     expected = [features_of(event, cuts) for event in event_loop.selected(varied, cuts)]
     minimised = {"mt2_bl", "mt2_b", "mt2_l", "log_higgsness", "log_topness"}  # tested on their own
@@ -191,7 +181,7 @@ def test_event_features_equal_a_plain_event_loop(variation, factor, cuts):
 
 
 def test_features_of_an_empty_selection():
-    (events,) = process(EVENTS, Cuts(met=1e6), event_features=True)["events"]["nominal"]
+    (events,) = process(EVENTS, Cuts(met=1e6), features=FEATURE_COLUMNS)["events"]["nominal"]
     assert events.graphs.features.shape == (0, len(FEATURE_COLUMNS))
 
 
@@ -210,7 +200,7 @@ def test_coffeas_own_runner_can_drive_the_processor(tmp_path):
 
 def process_nanoaod(path, **objects):
     events = NanoEventsFactory.from_root(
-        {path: "Events"}, schemaclass=nanoaod.SCHEMA, metadata={"dataset": "d"}, mode="eager"
+        {path: "Events"}, schemaclass=BaseSchema, metadata={"dataset": "d"}, mode="eager"
     ).events()
     chosen = SelectionSettings(nanoaod=NanoAODObjects(**objects))
     return HiggsPairProcessor(chosen).process(events)["d"]["histograms"]

@@ -40,7 +40,7 @@ def page_of(results):
     """With blank pictures, which take the time."""
     names = "event_graph training_loss overtraining score_fractions roc significance_vs_score"
     scans = "score_distribution cls ranking discovery limit_vs_luminosity limit_vs_kappa"
-    variables = [f"n_minus_1_{variable}" for variable in results.n_minus_1]
+    variables = list(results.distributions)
     yields = [f"yields_{category.name}" for category in results.inference.categories]
     return Page(
         render(results, dict.fromkeys([*names.split(), *scans.split(), *variables, *yields], b""))

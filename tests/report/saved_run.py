@@ -3,17 +3,19 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import hist
 import numpy as np
-from hh_analysis.processors.histograms import N_MINUS_1, empty
 
-from hh_analysis.models.result import LossCurve, ScoreHistogram, TrainingRecord
+from hh_analysis.models.result import Histogram, LossCurve, TrainingRecord
 from hh_analysis.processors.result import NODE_COLUMNS, CutflowRow, Selection
+from hh_analysis.processors.selecting.histograms import axes_of
 from hh_analysis.processors.settings import CUTS
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.scans import scan
 from hh_analysis.workflow.config import Config
 from hh_analysis.workflow.publishing import outputs
 from hh_analysis.workflow.publishing.blinding import visible
+from hh_analysis.workflow.recipe import Recipe
 
 HOSTILE_NAMES = (
     "<script>x()</script>", "$x_^{", "=cmd()", "_under", 'a,"b"\n$c$', "été中/%:;", "W" * 60,
@@ -47,20 +49,21 @@ def cutflow_of(dataset):
     )
 
 
-def histograms_of(dataset):
+def histograms_of(dataset, definition):
     events = dataset.variations["nominal"]
-    return {
-        f"n_minus_1/{axis.name}": empty(f"n_minus_1/{axis.name}").fill(
-            np.interp(events.score, [0, 1], axis.edges[[0, -1]]), weight=events.weight
-        )
-        for axis in N_MINUS_1.values()
+    histograms = {
+        n: hist.Hist(a, storage=hist.storage.Weight()) for n, a in axes_of(definition).items()
     }
+    for name, plot in definition.plots.items():
+        ends = plot.edges[0], plot.edges[-1]
+        histograms[name].fill(np.interp(events.score, [0, 1], ends), weight=events.weight)
+    return histograms
 
 
 def training_record():
     edges = np.linspace(0, 1, 21)
     rising = np.diff(edges**2)
-    signal, background = (ScoreHistogram(tuple(v), tuple(v / 900)) for v in (rising, rising[::-1]))
+    signal, background = (Histogram(tuple(v), tuple(v / 900)) for v in (rising, rising[::-1]))
     loss = 0.4 + 0.3 / np.arange(1, 13)
     curves = tuple(LossCurve(k, 0, tuple(loss + k / 99), tuple(loss + 0.03), 9) for k in range(2))
     return TrainingRecord(curves, 300, 400, tuple(edges), signal, signal, background, background)
@@ -72,18 +75,23 @@ def save_run(folder, scores, settings, skipped=None):
         each.process + (f" (κλ = {each.kappa_lambda:g})" if each.kappa_lambda != 1 else ""): each
         for each in scores.datasets
     }
+    recipe = Recipe.of(replace(Config(), stats=settings))
     selection = Selection(
-        tuple(SimpleNamespace(label=n, kind=d.kind, events=tuple) for n, d in labelled.items()),
+        tuple(
+            SimpleNamespace(label=n, kind=d.kind, hypothesis=None, events=tuple)
+            for n, d in labelled.items()
+        ),
         {label: cutflow_of(dataset) for label, dataset in labelled.items()},
-        {label: histograms_of(dataset) for label, dataset in labelled.items()},
+        {label: histograms_of(dataset, recipe.definition) for label, dataset in labelled.items()},
         skipped or {},
+        plots=recipe.definition.plots,
     )
     inference = infer(scores, settings)
     inputs = {d.name: {"metadata": {"process": d.process}, "files": []} for d in scores.datasets}
     selection = visible(selection, unblind=settings.unblind)
     outputs.write_selection(folder, selection)
     outputs.write_histograms(folder, selection, settings.luminosity_fb)
-    outputs.write_inference(folder, inference, replace(Config(), stats=settings), inputs)
+    outputs.write_inference(folder, inference, recipe, inputs)
     outputs.write_json(folder / "scans.json", scan(scores, inference, settings))
     outputs.write_json(folder / "training.json", training_record())
 

@@ -2,13 +2,13 @@ from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
-from hh_analysis.report.figures.cuts import n_minus_1
 from matplotlib.patches import StepPatch
 
 from hh_analysis.report.figures import canvas
 from hh_analysis.report.figures import scans as scan_figures
 from hh_analysis.report.figures import scores as score_figures
 from hh_analysis.report.figures import yields as yield_figures
+from hh_analysis.report.figures.distributions import distribution
 from hh_analysis.report.figures.stack import Points
 from hh_analysis.report.processes import background_components, signal_decays
 from hh_analysis.stats.result import Histogram, Interval
@@ -47,26 +47,27 @@ def test_the_stack_adds_up_to_the_fitted_background(blind):
     assert signal.values == pytest.approx(category.signal.values)
 
 
+def n_minus_1(variable, results):
+    return distribution(results.distributions[f"n_minus_1_{variable}"], results)
+
+
 def test_n_minus_1_has_the_configured_cut_and_only_the_sm_signal(blind):
-    selection = blind.record["config"]["selection"] | {"m_bb": [90, 145], "jet_pt": 35}
-    results = replace(blind, record={"config": {"selection": selection}})
-    figure = n_minus_1("m_bb", results)
+    stored = blind.distributions["n_minus_1_m_bb"]
+    figure = distribution(replace(stored, plot=replace(stored.plot, above=90, below=145)), blind)
     assert [x[0] for x, _ in curves(figure.axes[0], linestyle="--")] == [90, 145]
     *_, total, _, signal = steps(figure.axes[0])
     assert signal.values.sum() == pytest.approx(0.0105 * 2000)
     assert total.values.sum() == pytest.approx((1.8568 + 0.2189) * 2000)
-    assert labels(n_minus_1("b_jet_pt", results))[-1] == "Cut at 35"
+    assert labels(n_minus_1("b_jet_pt", blind))[-1] == "Cut at 30"
     assert "Not known" not in labels(figure)
 
 
 def test_a_bin_that_one_sample_cannot_fill_is_empty_for_all(blind):
-    stored = blind.n_minus_1["m_bb"]
+    stored = blind.distributions["n_minus_1_m_bb"]
     hidden = (np.nan,) * 5
     tw = Histogram(*((*hidden, *bins[5:]) for bins in astuple(stored.by_process["tw"])))
     skimmed = replace(stored, by_process=stored.by_process | {"tw": tw})
-    whole, figure = (
-        n_minus_1("m_bb", replace(blind, n_minus_1={"m_bb": each})) for each in (stored, skimmed)
-    )
+    whole, figure = (distribution(each, blind) for each in (stored, skimmed))
     for before, after in zip(steps(whole.axes[0]), steps(figure.axes[0]), strict=True):
         assert after.values.tolist() == [0] * 5 + before.values[5:].tolist()
     assert "Not known" in labels(figure)
@@ -76,9 +77,9 @@ def test_each_bundled_process_has_its_own_label_and_colour(blind):
     histogram = blind.inference.distribution.signal
     names = ("tt", "tw", "llbj", "tth", "tautaubb", "ttv", "jjllvv", "bbh", "zh")
     backgrounds = dict.fromkeys(names, histogram)
-    distribution = replace(blind.inference.distribution, backgrounds=backgrounds)
+    fine = replace(blind.inference.distribution, backgrounds=backgrounds)
     drawn = [
-        *background_components(replace(blind.inference, distribution=distribution), backgrounds),
+        *background_components(replace(blind.inference, distribution=fine), backgrounds),
         *signal_decays(dict.fromkeys(("hh", "hh_tautau", "hh_zz"), histogram)),
     ]
     expected = [r"$b\bar{b}h$", "Zh", "hh (WW*)", "hh (ττ)", "hh (ZZ*)"]

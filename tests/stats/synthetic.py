@@ -32,7 +32,8 @@ def events(score, weight, *, identity=None, same_flavour=None, kappa_terms=None)
 
 def dataset(name, nominal, *, kind="background", process=None, kappa_lambda=1.0, **variations):
     variations = {"nominal": nominal, **variations}
-    return ScoredDataset(name, process or name, kind, kappa_lambda, variations)
+    reweighted = ("btag",) * ("btag_up" in variations)
+    return ScoredDataset(name, process or name, kind, kappa_lambda, variations, {}, reweighted)
 
 
 def kappa_terms(score):

@@ -30,7 +30,7 @@ def test_every_bin_meets_the_rule_in_a_plain_loop(seed, size, log_xsec, categori
     )
     choice = choose(dataset("tt", background), categories=categories)
     assert choice.rule_met
-    regions = choice.binning.regions
+    regions = choice.binning.channels
     columns = background.score, background.weight, background.identity, background.same_flavour
     assert [r.name for r in regions] == sorted(r.name for r in regions)
     index = choice.binning.index(merge([dataset("tt", background)]).nominal)
@@ -86,7 +86,7 @@ def test_a_thin_category_is_merged():
     flavour = np.arange(2000) % 200 == 0
     background = events(np.linspace(0, 1, 2000), 1e-4, same_flavour=flavour)
     choice = choose(dataset("tt", background), categories=True)
-    assert {region.category for region in choice.binning.regions} == {"all"}
+    assert {region.category for region in choice.binning.channels} == {"all"}
     assert "merged" in choice.notes[0]
 
 

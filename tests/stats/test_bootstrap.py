@@ -22,7 +22,7 @@ def test_a_replica_draws_whole_hard_events_as_a_plain_loop_does(identities, seed
     score, weight = rng.random((2, len(identities)))
     nominal = events(score, weight, identity=identities)
     up = events(score, 3 * weight, identity=identities)
-    samples = samples_of(Scores((SIGNAL, dataset("tt", nominal, btag_up=up))))
+    samples = samples_of(Scores((SIGNAL, dataset("tt", nominal, jes_up=up, btag_up=up))))
     counts = rng.poisson(1, 400)
     drawn = replica(samples, lambda sample: counts[sample.identities]).backgrounds["tt"]
 
@@ -32,8 +32,9 @@ def test_a_replica_draws_whole_hard_events_as_a_plain_loop_does(identities, seed
     expected = [hard_weights[i] for i in sorted(hard_weights) for _ in range(counts[i])]
     assert drawn.hard_events == len(expected)
     assert np.bincount(drawn.nominal.hard, drawn.nominal.weight) == pytest.approx(expected)
-    btag = drawn.shifts[1]
-    assert np.bincount(btag.hard, btag.weight) / 2 == pytest.approx(expected)
+    jes, (btag, _) = drawn.shifts["jes"], drawn.reweighted["btag"]
+    assert np.bincount(jes.hard, jes.weight) / 2 == pytest.approx(expected)
+    assert np.bincount(drawn.nominal.hard, btag) / 3 == pytest.approx(expected)
 
 
 def test_the_error_equals_error_propagation_where_the_cut_cannot_move():

@@ -186,7 +186,7 @@ def test_several_signal_processes_are_one_signal():
     whole = paper_like(varied=False)
     signal = nominal(whole)[0]
     parts = [
-        dataset(name, ScoredEvents(*(c[rows] for c in astuple(signal))), kind="signal")
+        dataset(name, ScoredEvents(*(c[rows] for c in astuple(signal)[:5])), kind="signal")
         for name, rows in zip(
             ("hh_zz", "hh", "hh_tautau"), np.array_split(np.argsort(signal.score), 3), strict=True
         )

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from hh_analysis.models.result import Scores
 from hh_analysis.stats.inference import infer
-from hh_analysis.stats.model.binning import single_bin
+from hh_analysis.stats.model.binning import Binning
 from hh_analysis.stats.model.morphing import KappaTemplates, kappa_signal
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.model.templates import binned_and_single
@@ -116,7 +116,7 @@ def test_the_allowed_interval_is_where_the_limit_is_above_the_theory(scores, inf
 def test_morphing_recovers_the_quadratic_and_propagates_mc_errors(scores):
     nodes = [signal_at(scores, kappa) for kappa in (0, 1, 20)]
     morphed = Scores((*nodes, *scores.datasets[1:]))
-    _, standard = binned_and_single(samples_of(morphed), single_bin(0))
+    _, standard = binned_and_single(samples_of(morphed), Binning(0, ()).single())
     signal = KappaTemplates(kappa_signal(morphed), standard).at(5).signal
     lagrange = np.array([4 * -15 / 20, 5 * -15 / -19, 5 * 4 / (20 * 19)])
     variances = [np.sum(node.variations["nominal"].weight ** 2) for node in nodes]

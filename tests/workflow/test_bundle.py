@@ -19,9 +19,11 @@ from hh_analysis.workflow.bundled_weights import bundled_weights
 from hh_analysis.workflow.config import PRESETS, load_config
 from hh_analysis.workflow.executors import Executor
 from hh_analysis.workflow.inputs.fileset import BUNDLE, bundle, load_fileset
-from hh_analysis.workflow.inputs.hypotheses import one_hypothesis
+from hh_analysis.workflow.inputs.hypotheses import with_headline_only
 from hh_analysis.workflow.pipeline import Analysis
 from tests.workflow.command import run_command
+
+pytestmark = pytest.mark.slow
 
 NOTEBOOK = Path(__file__).parents[2] / "docs/coffea_casa.ipynb"
 
@@ -74,7 +76,9 @@ def test_the_default_run_uses_all_processes(results):
     # An independent simulation gives about 0.004 and 0.5 fb, without τ decays or all of tt̄'s tail.
     assert 0.7 < cutflow["hh"][-1]["xsec_fb"] / 0.004 < 1.4
     assert 0.7 < cutflow["tt"][-1]["xsec_fb"] / 0.5 < 2.5
-    assert "jjllvv" in (results / "report.html").read_text()
+    page = (results / "report.html").read_text()
+    included = re.search(r'<p id="included">(.*?)</p>', page, re.DOTALL)[1]
+    assert set(re.findall("<code>(.*?)</code>", included)) == set(paper.BACKGROUNDS_FB)
     for path in (*results.glob("*.json"), *results.glob("tables/*"), results / "report.html"):
         assert not re.search(r"\bcoverage\b|too low", path.read_text())
 
@@ -97,7 +101,7 @@ def test_bundled_weights_score_each_event_as_held_out_in_training(results, tmp_p
     if preset == "hl-lhc":
         cutflow = analysis.select().cutflow
         assert sum(rows[-1].xsec_fb for name, rows in cutflow.items() if name[:2] == "hh") > 0.04
-    record = load(bundled_weights(one_hypothesis(analysis.datasets)[0], analysis.config)).record
+    record = load(bundled_weights(with_headline_only(analysis.datasets), analysis.config)).record
     signal = [d.variations["nominal"] for d in analysis.score().datasets if d.kind == "signal"]
     found = sum(np.histogram(e.score, record.score_edges, weights=e.weight)[0] for e in signal)
     assert found / found.sum() == pytest.approx(record.signal_held_out.values, abs=3e-4)

@@ -1,6 +1,7 @@
 """Every executor gives the same answer. All schedulers here are started by the tests."""
 
 import json
+import math
 import os
 import shutil
 import socket
@@ -15,11 +16,14 @@ import distributed
 import pytest
 import trustme
 
+from hh_analysis import load_definition
+from hh_analysis.common.errors import DefinitionError
 from hh_analysis.workflow.errors import WorkflowError
 from hh_analysis.workflow.executors import Executor
 from hh_analysis.workflow.parallel.cluster import OLDEST_ON_WORKERS, version_faults
 from hh_analysis.workflow.patchsets import scan_patchset
 from hh_analysis.workflow.pipeline import Analysis
+from tests import event_loop
 from tests.workflow.workspaces import adding, write_patchset
 
 # distributed leaves sockets for the garbage collector to close.
@@ -170,3 +174,29 @@ def test_only_mismatches_that_matter_are_named():
         "W has coffea 0.7.22",
         "W lacks numba",
     ]
+
+
+def test_a_users_file_reaches_workers_that_lack_it(tmp_path, cluster, config, fileset, samples):
+    (tmp_path / "my_variables.py").write_text("def pt_bb(e):\n    return (e.b1 + e.b2).pt\n")
+    (tmp_path / "mine.py").write_text(
+        "from hh_analysis import Cut, branch\nfrom my_variables import pt_bb\n"
+        "definition = [Cut('pt_bb', pt_bb, above=200), Cut('rho', lambda e: branch(e, 'Rho') > 0)]"
+    )
+    good, faulty = load_definition(tmp_path / "mine.py")
+    cluster.add_worker()
+
+    def selected(name, executor, *definition):
+        where = {"fileset": fileset, "output": tmp_path / name, "executor": executor}
+        return Analysis(config, definition=definition, **where).select().cutflow
+
+    remote = Executor("casa", scheduler=cluster.address)
+    cutflow = selected("tls", remote, good)
+    assert cutflow == selected("futures", Executor("futures", 1), good)
+    pairs = [
+        [event_loop.four_momentum(jet) for jet in event_loop.b_pair(event, config.selection)]
+        for event in event_loop.selected(samples[1]["s0"] + samples[1]["s1"], config.selection)
+    ]
+    passing = sum(math.hypot(a[1] + b[1], a[2] + b[2]) > 200 for a, b in pairs)
+    assert 0 < cutflow["hh"][-1].events == passing < len(pairs)
+    with pytest.raises(DefinitionError, match=r"mine.py, line 3: Cut 'rho': .* no branch Rho"):
+        selected("tls", remote, faulty)
