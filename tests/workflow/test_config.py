@@ -1,9 +1,9 @@
 import pytest
 
+from hh_analysis import AnalysisError
 from hh_analysis.stats.errors import StatsError
 from hh_analysis.workflow.cache import digest
 from hh_analysis.workflow.config import PRESETS, load_config
-from hh_analysis.workflow.errors import WorkflowError
 
 
 def load(tmp_path, text, **options):
@@ -87,5 +87,5 @@ def test_the_config_of_a_result_serves_its_fileset_again(later):
     ids=lambda value: ascii(value)[:30],
 )
 def test_faults_name_the_file_and_the_cause(tmp_path, text, cause):
-    with pytest.raises(WorkflowError, match=f"my config é.toml: .*{cause}"):
+    with pytest.raises(AnalysisError, match=f"my config é.toml: .*{cause}"):
         load(tmp_path, text)

@@ -6,8 +6,8 @@ import tracemalloc
 
 import pytest
 
+from hh_analysis import AnalysisError
 from hh_analysis.common.documents import MAX_DEPTH, read_document
-from hh_analysis.workflow.errors import WorkflowError
 
 NESTED = {
     "dotted key": (tomllib.loads, lambda n: "a" + ".a" * (n - 1) + " = 1"),
@@ -27,7 +27,7 @@ def test_the_limit_is_exact_and_far_past_it_little_memory_is_used(tmp_path, kind
     for depth in (MAX_DEPTH + 1, 40_000):
         path.write_text(text(depth))
         tracemalloc.start()
-        with pytest.raises(WorkflowError, match="document: it is nested more than 32 levels"):
+        with pytest.raises(AnalysisError, match="document: it is nested more than 32 levels"):
             read_document(path, parse, 1)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hh_analysis.workflow.errors import WorkflowError
+from hh_analysis import AnalysisError
 from hh_analysis.workflow.inputs.fileset import Source, load_fileset
 
 XSEC = {"xsec_fb": 1}
@@ -76,5 +76,5 @@ def one(files=("a.root",), **metadata):
     ids=lambda value: str(value)[:40],
 )
 def test_faults_name_the_file_and_the_cause(tmp_path, document, cause):
-    with pytest.raises(WorkflowError, match=f"fileset.json: .*{cause}"):
+    with pytest.raises(AnalysisError, match=f"fileset.json: .*{cause}"):
         load(tmp_path, document)
