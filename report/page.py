@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import jinja2
 from matplotlib.figure import Figure
 
 from ..common.errors import AnalysisError
-from . import paper, wording
+from . import paper
+from .assembly import fill_template, pictures_in, write_tables
 from .figures import canvas
 from .figures import scores as score_figures
 from .figures import training as training_figures
 from .figures import yields as yield_figures
+from .figures.diagnostics import diagnostic_figures
 from .figures.distributions import distribution
 from .figures.event_graph import event_graph, event_tables
 from .figures.inputs import MOST_SHOWN, classifier_inputs
 from .saved import Results, read_results
 from .tables.cutflow import cutflow
+from .tables.diagnostics import diagnostic_tables, likelihood_intervals
 from .tables.inputs import classifier_inputs as inputs_table
-from .tables.latex import to_latex
 from .tables.paper import significance_as_in_paper, table_1
 from .tables.points import points_summary
 from .tables.record import record_tables
 from .tables.results import result_tables
-from .tables.table import Table, cell_text, to_csv
+from .tables.table import Table
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
@@ -45,6 +45,10 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     yield "score_distribution", yield_figures.score_distribution(inference)
     for category in inference.categories:
         yield f"yields_{category.name}", yield_figures.fitted_yields(category, inference)
+    if results.diagnostics:
+        source = canvas.origin(inference, with_data=results.unblinded)
+        conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
+        yield from diagnostic_figures(results.diagnostics, "SM", source, conditions)
     for name, stored in results.distributions.items():
         yield name, distribution(stored, results)
 
@@ -62,40 +66,38 @@ def tables(results: Results) -> dict[str, Table]:
         made.append(inputs_table(results.classifier.inputs))
     if results.hypotheses and len(results.hypotheses.points) > 1:
         made.append(points_summary(results.hypotheses))
+    if results.diagnostics:
+        made += diagnostic_tables(results.diagnostics)
+    if (kappa := results.scans.kappa) and kappa.likelihood:
+        fitted_to = results.inference.observations
+        made.append(
+            likelihood_intervals("kappa_likelihood_intervals", "κλ", kappa.likelihood, fitted_to)
+        )
     return {table.name: table for table in made}
 
 
 def render(results: Results, pictures: Mapping[str, bytes]) -> str:
     """`pictures` holds each figure's PNG, by name."""
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["cell"] = cell_text
     included = results.processes("background")
-    return environment.get_template("page.html.j2").render(
+    return fill_template(
+        "page.html.j2",
+        pictures,
         results=results,
         tables=tables(results),
-        pictures={name: base64.b64encode(png).decode() for name, png in pictures.items()},
         included=included,
         empty=[process for process in included if not results.cutflow[process][-1].events],
         missing=[process for process in paper.BACKGROUNDS_FB if process not in included],
         significance_as_in_paper=significance_as_in_paper(results),
         most_inputs=MOST_SHOWN,
         paper=paper,
-        words=wording,
     )
 
 
 def write_report(results_folder: Path, target_folder: Path) -> None:
     """Write report.html, figures/ and tables/. The two folders may be the same."""
     results = read_results(results_folder)
-    figures_folder, tables_folder = target_folder / "figures", target_folder / "tables"
-    for folder in (figures_folder, tables_folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    figures_folder = target_folder / "figures"
+    figures_folder.mkdir(parents=True, exist_ok=True)
     for path in (results_folder / "figures").iterdir():
         (figures_folder / path.name).write_bytes(path.read_bytes())
     # In its own folder, the report finds its earlier figures too.
@@ -109,8 +111,6 @@ def write_report(results_folder: Path, target_folder: Path) -> None:
                 )
             drawn.add(name.lower())
             canvas.save(figure, figures_folder, name)
-    for name, table in tables(results).items():
-        (tables_folder / f"{name}.csv").write_bytes(to_csv(table).encode())
-        (tables_folder / f"{name}.tex").write_bytes(to_latex(table).encode())
-    pictures = {path.stem: path.read_bytes() for path in figures_folder.glob("*.png")}
+    write_tables(tables(results).values(), target_folder / "tables")
+    pictures = pictures_in(figures_folder)
     (target_folder / "report.html").write_bytes(render(results, pictures).encode())

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 from ..models.result import ClassifierSummary, Histogram, TrainingRecord
 from ..processors.result import CutflowRow, Plot
 from ..stats.result import Estimate, Inference, Scans, ToyLimit
-from ..stats.scans.result import PointScan
+from ..stats.scans.result import Diagnostics, PointScan
 from .migration import plots_before_format_3
 
 Content = TypeVar("Content")
@@ -63,6 +63,8 @@ class Results:
     #: These two are None before format 3.
     classifier: ClassifierSummary | None
     hypotheses: PointScan | None
+    #: None in results of versions up to 0.4.0.
+    diagnostics: Diagnostics | None
 
     def processes(self, kind: str) -> list[str]:
         return [process for process, own in self.selection.kinds.items() if own == kind]
@@ -145,4 +147,5 @@ def read_results(folder: Path) -> Results:
         record=record,
         classifier=_read_if_there(folder / "classifier.json", ClassifierSummary),
         hypotheses=_read_if_there(folder / "points.json", PointScan),
+        diagnostics=_read_if_there(folder / "diagnostics.json", Diagnostics),
     )

@@ -33,7 +33,7 @@ MAIN_OUTPUTS = {
     "train": ("model.safetensors", "training.json"),
     "score": ("classifier.json",),
     "limit": ("workspace.json", "limit.json", "inference.json", "results.json", "points.json"),
-    "scan": ("scans.json",),
+    "scan": ("scans.json", "diagnostics.json"),
     "report": ("report.html",),
 }
 ORDER = tuple(MAIN_OUTPUTS)
@@ -217,11 +217,13 @@ class Stages:
         def fill(folder: Path) -> None:
             from ..models.storage import load_scores
             from ..report.figures.scans import write_scan_figures
-            from ..stats.scans import scan
+            from ..stats.scans import check_fit, scan
 
             inference = read_inference(limit / "outputs/inference.json")
             scans = scan(load_scores(scores_file), inference, self.config.stats)
             outputs.write_json(folder / "outputs/scans.json", scans)
+            diagnostics = check_fit(inference)
+            outputs.write_json(folder / "outputs/diagnostics.json", diagnostics)
             write_scan_figures(scans, inference, folder / "outputs/figures")
 
         return self._stage("scan", (limit.name, code_digest("report")), fill)

@@ -114,5 +114,6 @@ def diagnostic_tables(checks: Diagnostics) -> Iterator[Table]:
     yield likelihood_intervals("mu_intervals", "μ", checks.curves, checks.fitted_to)
     yield uncertainty_by_group(checks)
     yield parameters(checks)
-    yield correlations(checks)
+    if len(checks.correlations.names) > 1:
+        yield correlations(checks)
     yield postfit_yields(checks)

@@ -6,18 +6,29 @@ import numpy as np
 
 from ...models.result import Scores
 from ..engine.asymptotics import Cls
-from ..engine.ranking import best_fit, rank_nuisances, signed_profile
+from ..engine.loading import load
 from ..model.binning import binning_of
 from ..model.morphing import kappa_signal
 from ..model.samples import samples_of
 from ..model.templates import binned_and_single
 from ..model.workspace import build_likelihood
-from ..result import Inference, Ranking, Scans
+from ..result import Inference, Scans
 from ..settings import StatsSettings
 from .curves import cls_curve
+from .diagnostics import FitChecks
 from .kappa import KappaModel
-from .labels import meanings_of
 from .luminosity import discovery_scan, is_sparse, luminosity_scan
+from .result import Diagnostics
+
+
+def _checks(inference: Inference) -> FitChecks:
+    injected = inference.observations == "injected"
+    return FitChecks(inference.workspace, load(inference.workspace), injected=injected)
+
+
+def check_fit(inference: Inference) -> Diagnostics:
+    """−2 Δln L against μ, pulls, correlations, the error by group, yields and goodness of fit."""
+    return _checks(inference).diagnostics()
 
 
 def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans:
@@ -35,14 +46,11 @@ def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans
     if not isinstance(signal, str):
         sparse = is_sparse(binned, settings.luminosity_fb, settings)
         kappa = KappaModel(signal, binned, single, settings, counts).scan(sparse=sparse)
-    profile = signed_profile(likelihood, data or likelihood.asimov(likelihood.with_poi(1)))
-    meanings = meanings_of(inference.workspace, likelihood.names, likelihood.names[likelihood.poi])
-    nuisances = rank_nuisances(profile, [meaning.label for meaning in meanings])
     return Scans(
         cls=cls_curve(Cls(likelihood, data), inference.limit),
         luminosity=luminosity_scan(binned, single, settings),
         discovery=discovery_scan(binned, single, settings),
         kappa=kappa,
         why_no_kappa=signal if isinstance(signal, str) else None,
-        ranking=Ranking(inference.observations, best_fit(profile), nuisances),
+        ranking=_checks(inference).ranking(),
     )

@@ -17,6 +17,7 @@ _KNOWN = (
     ("beta_normalisation", "β, all background", _BETA),
     ("beta_extrapolation", "β, above the working point", _BETA),
     (r"beta_(.+)_(\d+)", r"β, \1 bin \2", _BETA),
+    ("extrapolation_(.+)", r"β, \1 outside its control region", _BETA),
     ("xsec_(.+)", r"Cross section of \1", _THEORY),
     ("signal_theory", "Signal cross section", _THEORY),
     ("[Ll]umi(nosity)?", "Luminosity", "Luminosity"),

@@ -40,6 +40,7 @@ def page_of(results):
     """With blank pictures, which take the time."""
     names = "event_graph training_loss overtraining score_fractions roc significance_vs_score"
     scans = "score_distribution cls ranking discovery limit_vs_luminosity limit_vs_kappa"
+    scans += " likelihood_mu likelihood_kappa kappa_plane pulls correlations postfit_1"
     variables = list(results.distributions)
     yields = [f"yields_{category.name}" for category in results.inference.categories]
     return Page(

@@ -11,7 +11,7 @@ from hh_analysis.processors.result import NODE_COLUMNS, CutflowRow, Selection
 from hh_analysis.processors.selecting.histograms import axes_of
 from hh_analysis.processors.settings import CUTS
 from hh_analysis.stats.inference import infer
-from hh_analysis.stats.scans import scan
+from hh_analysis.stats.scans import check_fit, scan
 from hh_analysis.workflow.config import Config
 from hh_analysis.workflow.publishing import outputs
 from hh_analysis.workflow.publishing.blinding import visible
@@ -93,6 +93,7 @@ def save_run(folder, scores, settings, skipped=None):
     outputs.write_histograms(folder, selection, settings.luminosity_fb)
     outputs.write_inference(folder, inference, recipe, inputs)
     outputs.write_json(folder / "scans.json", scan(scores, inference, settings))
+    outputs.write_json(folder / "diagnostics.json", check_fit(inference))
     outputs.write_json(folder / "training.json", training_record())
 
     eta, phi = np.array(NODES)[:, 7:9].T

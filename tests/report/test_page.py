@@ -43,7 +43,18 @@ def test_the_whole_report_is_written_whatever_the_names_and_the_callers_style(
     assert tmp_path / "figures/yields_same_flavour.pdf" in linked
     assert base64.b64encode((hostile_folder / "figures/cls.png").read_bytes()).decode() in html
     assert "url(" not in html
-    assert len(html) < 2.3e6
+    assert len(html) < 3.5e6
+
+
+def test_a_blind_page_checks_its_fit_without_the_data(blind):
+    page = page_of(blind)
+    assert "Data" not in page.tables["postfit_yields"][0]
+    assert "A goodness of fit needs recorded data" in page.text
+    row = next(row for row in page.tables["kappa_likelihood_intervals"] if row[2] == "95%")
+    piece = blind.scans.kappa.likelihood.fitted.interval_95[0]
+    assert numbers(row[3]) + numbers(row[4]) == pytest.approx([piece.low, piece.high], rel=0.01)
+    total = numbers(page.tables["uncertainty_groups"][-1][-1])
+    assert total == pytest.approx([blind.scans.ranking.best_fit.error_up], rel=0.01)
 
 
 def test_headline_equals_results_json(blind, blind_folder):
