@@ -4,14 +4,21 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 	&& echo $$python && break; done)
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test lint generators bench validation comparison weights
+.PHONY: run test test-slow lint api generators bench validation comparison weights
 
 run: .venv/installed
 	$(BIN)/python analysis.py --executor futures
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
+
+api: .venv/installed
+	$(BIN)/python -m docs.write_api
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

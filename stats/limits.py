@@ -167,9 +167,17 @@ def workspace_limit(
     point: str | None = None,
     progress: Progress = _unwatched,
 ) -> Limit:
-    """`upper_limit` of workspace files, combined, and then changed by each patch in turn.
+    """The CLs limits of any pyhf workspace files, combined, and then changed by each patch in turn.
 
     `point` names the patch to take from a patchset.
+
+    >>> import json, pyhf
+    >>> from hh_analysis import workspace_limit
+    >>> model = pyhf.simplemodels.uncorrelated_background([10.0], [50.0], [7.0])
+    >>> workspace = pyhf.Workspace.build(model, [52.0, *model.config.auxdata])
+    >>> _ = Path("workspace.json").write_text(json.dumps(workspace))
+    >>> round(workspace_limit("workspace.json", cl=0.95).observed, 1)
+    2.2
     """
     workspace = read_workspace(workspace_path, patch_path, measurement, point)
     try:

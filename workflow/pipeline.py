@@ -104,7 +104,7 @@ class Analysis:
             yield stages
 
     def run(self, last: str = "report") -> dict[str, Path]:
-        """Returns each stage's folder in the cache. With "train", bundled weights are not used."""
+        """Each stage's folder in the cache, up to `last`. "train" takes no bundled weights."""
         with self._stages(last) as stages:
             return stages.up_to(last)
 
