@@ -13,9 +13,9 @@ import hh_analysis
 PAGE = Path(__file__).with_name("api.md")
 _HEAD = """# API reference
 
-Import these names from `hh_analysis`. The examples take `np`, `ak`, `hist` and `Path` as imported.
-`signal_file` is a bundled file of Higgs pairs, and `signal_fileset` a fileset of it. `make api` writes
-this page from the docstrings.
+Import these names from `hh_analysis`. The examples take `np`, `ak`, `hist` and `Path` as
+imported. `signal_file` is a bundled file of Higgs pairs, and `signal_fileset` a fileset of it.
+`make api` writes this page from the docstrings.
 """
 
 

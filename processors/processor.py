@@ -50,8 +50,10 @@ class HiggsPairProcessor(ProcessorABC):
     >>> from coffea.nanoevents import BaseSchema
     >>> from coffea.processor import IterativeExecutor, Runner
     >>> from hh_analysis import HiggsPairProcessor
-    >>> runner = Runner(IterativeExecutor(status=False), schema=BaseSchema)
-    >>> output = runner({"hh": {"files": {signal_file: "Delphes"}}}, HiggsPairProcessor())
+    >>> runner = Runner(IterativeExecutor(), schema=BaseSchema)
+    >>> fileset = {"hh": {"files": {signal_file: "Delphes"}}}
+    >>> output = runner(fileset, HiggsPairProcessor())  # doctest: +ELLIPSIS
+    Preprocessing ...
     >>> list(output["hh"]["histograms"]["cutflow"].axes["cut"])[:3]
     ['all', 'two_b_jets', 'two_leptons']
     """

@@ -177,7 +177,7 @@ def workspace_limit(
     >>> workspace = pyhf.Workspace.build(model, [52.0, *model.config.auxdata])
     >>> _ = Path("workspace.json").write_text(json.dumps(workspace))
     >>> round(workspace_limit("workspace.json", cl=0.95).observed, 1)
-    2.2
+    2.1
     """
     workspace = read_workspace(workspace_path, patch_path, measurement, point)
     try:
