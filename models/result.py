@@ -44,6 +44,7 @@ class ScoredDataset:
     parameters: Mapping[str, float] = field(default_factory=dict)
     #: As its metadata state it.
     xsec_fb: float | None = None
+    full_xsec_fb: float | None = None
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ def score_with(selection: Selection, scorer: EventScorer) -> Scores:
             dataset.hypothesis,
             dataset.parameters,
             dataset.xsec_fb,
+            dataset.full_xsec_fb,
         )
 
     return Scores(tuple(map(scored, selection.datasets)), selection.regions)

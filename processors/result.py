@@ -213,6 +213,7 @@ class SelectedDataset:
     parameters: Mapping[str, float] = field(default_factory=dict)
     #: As its metadata state it. None for data.
     xsec_fb: float | None = None
+    full_xsec_fb: float | None = None
 
     @property
     def label(self) -> str:

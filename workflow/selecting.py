@@ -97,6 +97,7 @@ def _described(dataset: Dataset, survey: Survey) -> SelectedDataset:
         chunks=(),
         hypothesis=dataset.hypothesis,
         parameters=dataset.metadata.parameters or {},
+        full_xsec_fb=dataset.metadata.full_xsec_fb,
     )
 
 

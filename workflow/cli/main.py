@@ -25,7 +25,7 @@ _analysis_options = together(
         "--fileset",
         multiple=True,
         metavar="FILE|bundled",
-        help="coffea JSON; several are joined.  [default: bundled]",
+        help="coffea JSON, or bundled:resonances; several are joined.  [default: bundled]",
     ),
     click.option("--config", **FILE, help="TOML that changes the preset."),
     click.option("--analysis", **FILE, help="Python file with your own cuts, histograms and more."),
