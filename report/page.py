@@ -100,8 +100,9 @@ def write_report(results_folder: Path, target_folder: Path) -> None:
     figures_folder.mkdir(parents=True, exist_ok=True)
     for path in (results_folder / "figures").iterdir():
         (figures_folder / path.name).write_bytes(path.read_bytes())
-    # In its own folder, the report finds its earlier figures too.
-    earlier = () if results_folder == target_folder else figures_folder.iterdir()
+    # Where there has been a report, its earlier figures are found too.
+    reported = results_folder == target_folder or (results_folder / "report.html").exists()
+    earlier = () if reported else figures_folder.iterdir()
     drawn = {path.stem.lower() for path in earlier}
     with canvas.hep_style():
         for name, figure in figures(results):

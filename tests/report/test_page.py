@@ -4,7 +4,9 @@ import io
 import json
 import math
 import re
+import shutil
 from dataclasses import astuple, replace
+from pathlib import Path
 
 import matplotlib
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from hh_analysis.processors.settings import CUTS
 from hh_analysis.report.figures.scans import write_scan_figures
 from hh_analysis.report.page import tables, write_report
+from hh_analysis.report.saved import read_results
 from hh_analysis.report.tables.latex import to_latex
 from hh_analysis.report.tables.table import to_csv
 from hh_analysis.stats.result import Interval, ToyLimit
@@ -228,3 +231,16 @@ def test_intervals_and_luminosities_that_are_never_reached(blind):
     sigma, stat_only, _, counting = page.tables["luminosity_needed"][-1]
     assert (sigma, counting) == ("5", "never")
     assert numbers(stat_only) == pytest.approx([scans.discovery.needed[-1].stat_only], abs=0.5)
+
+
+@pytest.mark.slow
+def test_a_finished_report_of_0_3_0_is_drawn_again_elsewhere(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/results_0.3.0.zip", tmp_path)
+    old = tmp_path / "analysis"
+    results = read_results(old)
+    write_scan_figures(results.scans, results.inference, old / "figures")  # the archive has few
+    (old / "figures/n_minus_1_met.png").touch()
+    write_report(old, tmp_path / "again")
+    page = Page((tmp_path / "again/report.html").read_text("utf-8"))
+    assert "ranking" in page.tables
+    assert "postfit_yields" not in page.tables

@@ -89,3 +89,10 @@ def test_the_config_of_a_result_serves_its_fileset_again(later):
 def test_faults_name_the_file_and_the_cause(tmp_path, text, cause):
     with pytest.raises(AnalysisError, match=f"my config é.toml: .*{cause}"):
         load(tmp_path, text)
+
+
+def test_the_scans_grids_are_settings(tmp_path):
+    grids = load(tmp_path, "[scans]\nluminosity_fb = [300, 3000]\nkappa_t = [0.5, 1]").stats.scans
+    assert (grids.luminosity_fb, grids.kappa_t) == ((300, 3000), (0.5, 1))
+    with pytest.raises(AnalysisError, match="kappa_lambda must be in rising order"):
+        load(tmp_path, "[scans]\nkappa_lambda = [2, 1]")

@@ -13,6 +13,7 @@ _MAX_BYTES = 2**26
 _JSON_KEYS = {
     "selection.json": "format kinds skipped example_event",
     "training.json": "curves signal_events background_events score_edges",
+    "classifier.json": "name frozen inputs",
     "limit.json": "cl expected observed",
     "toys.json": "cl toys seed expected expected_error",
     "results.json": "preset auc significance limit working_point",
@@ -36,9 +37,10 @@ _POINT_FILES = {
 }
 _REPORT_FILES = (
     "figures/(event_graph|n_minus_1_(b_jet_pt|second_lepton_pt|met|dr_ll|dr_bb|m_ll|m_bb)"
-    "|training_loss|overtraining|score_fractions|roc|significance_vs_score|score_distribution"
+    "|classifier_inputs|training_loss|overtraining|score_fractions|roc|significance_vs_score|score_distribution"
     rf"|{_YIELDS})\.(pdf|png)"
     "|tables/(headline|paper_limits|limit|luminosity_needed|ranking|kappa_intervals|toys|cutflow"
+    "|classifier_inputs"
     "|(mu|kappa_likelihood)_intervals|uncertainty_groups|parameters|correlations|postfit_yields"
     rf"|points|table_1|config|versions|inputs|event_nodes|event_edges|{_YIELDS})\.(csv|tex)"
 )
