@@ -24,7 +24,7 @@ def test_loops_run_without_their_cache(tmp_path, pytestconfig, fault):
     shutil.copytree(pytestconfig.rootpath / "hh_analysis", package, ignore=without)
     if fault == "read-only":
         # Permissions do not stop root, but a file in the place of a folder does.
-        for folder in ("processors/__pycache__", "models/mpnn/__pycache__", "../home"):
+        for folder in ("processors/selecting/__pycache__", "models/mpnn/__pycache__", "../home"):
             (package / folder).touch()
     run = subprocess.run(
         [sys.executable, "-c", FULL_DISK * (fault == "full") + USE_LOOPS],

@@ -6,6 +6,7 @@ import awkward as ak
 import numpy as np
 
 from ...common.errors import DefinitionError
+from ..readers.objects import flattened
 from ..selecting.hashing import hash_rows
 
 #: The key in an array's `attrs` under which it knows its file. "@" keeps it out of pickles.
@@ -27,7 +28,7 @@ def branch(source: ak.Array, name: str) -> ak.Array:
     file = source.attrs[FILE]
     if "collection" not in source.fields:
         return file.branch(name)[source.entry]
-    flat = [_flat(source[field]) for field in ("collection", "entry", "index")]
+    flat = [flattened(source[field]) for field in ("collection", "entry", "index")]
     return _shaped_like(file.of_objects(name, *flat), source)
 
 
@@ -39,7 +40,7 @@ def noise(objects: ak.Array) -> ak.Array:
     >>> from hh_analysis import Shift, noise
     >>> jer = Shift("jer", up=lambda e: {"jets": e.jets * np.exp(0.05 * noise(e.jets))})
     """
-    bits = hash_rows(*(_flat(getattr(objects, n)) for n in ("pt", "eta", "phi")))
+    bits = hash_rows(*(flattened(getattr(objects, n)) for n in ("pt", "eta", "phi")))
     radius, angle = ((half + 0.5) / 2**32 for half in (bits >> 32, bits & 0xFFFFFFFF))
     return _shaped_like(np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle), objects)
 
@@ -55,7 +56,3 @@ def _shaped_like(flat: np.ndarray, objects: ak.Array) -> ak.Array:
 
     shape = ak.to_packed(ak.transform(without_gaps, ak.to_packed(objects.pt)))
     return ak.transform(filled, shape)
-
-
-def _flat(values: ak.Array) -> np.ndarray:
-    return np.asarray(ak.to_numpy(ak.flatten(values, axis=None)))

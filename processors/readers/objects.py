@@ -28,7 +28,7 @@ class Collection:
         """Flatten columns of one shape, and refuse values that are not numbers."""
         counts = ak.to_numpy(ak.num(next(iter(jagged.values()))))
         offsets = np.concatenate([[0], np.cumsum(counts)])
-        columns = {key: ak.to_numpy(ak.flatten(column)) for key, column in jagged.items()}
+        columns = {key: flattened(column) for key, column in jagged.items()}
         for key, column in columns.items():
             require_finite(f"{prefix[:-1]} {key}", column)
             if len(column) != offsets[-1]:
@@ -65,6 +65,14 @@ class Collection:
         if "index" in self.columns:
             return kept
         return kept.with_columns(index=rows - self.offsets[kept.owner])
+
+
+def flattened(lists: ak.Array) -> NDArray[Any]:
+    layout = lists.layout
+    if isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy:
+        # Unlike ak.flatten, this copies nothing.
+        return np.asarray(layout.content.data)[layout.offsets[0] : layout.offsets[-1]]
+    return np.asarray(ak.to_numpy(ak.flatten(lists, axis=None)))
 
 
 def require_finite(name: str, column: NDArray[Any]) -> None:

@@ -16,14 +16,17 @@ from ..settings import Cuts
 from .hashing import Hashes, hash_rows
 from .kernels import Indices, accepted_rows, leading_two
 from .kinematics import from_cartesian
-from .scene import Scene, acceptance, b_pairs, particles
+from .scene import MOMENTUM, Scene, acceptance, b_pairs, particles
 
 
 def candidates(scene: Scene, cuts: Cuts) -> Scene:
     """With their accepted objects only, in falling pT. The column "in_pair" marks the pair."""
     jets, leptons, limits = scene.objects["jets"], scene.objects["leptons"], acceptance(cuts)
-    found, jet_rows = b_pairs(jets, cuts.jet_pt, cuts)
-    counts, rows = leading_two(leptons.offsets, leptons["pt"], leptons["eta"], *limits["leptons"])
+    every = np.arange(len(scene))
+    found, jet_rows = b_pairs(jets, every, cuts.jet_pt, cuts)
+    counts, rows = leading_two(
+        leptons.offsets, every, leptons["pt"], leptons["eta"], *limits["leptons"]
+    )
     events = np.flatnonzero(found & (counts == 2))
     events = events[leptons["charge"][rows[events]].prod(axis=1) < 0]
 
@@ -36,7 +39,13 @@ def candidates(scene: Scene, cuts: Cuts) -> Scene:
         )
         for name, each in whole.items()
     }
-    return Scene(objects, {name: column[events] for name, column in scene.columns.items()})
+    columns = {name: column[events] for name, column in scene.columns.items()}
+    for pair, collection, own in (("bb", jets, jet_rows[events]), ("ll", leptons, rows[events])):
+        total = from_cartesian(
+            particles(collection, own[:, 0]).p4 + particles(collection, own[:, 1]).p4
+        )
+        columns |= {f"{pair}_{name}": getattr(total, name) for name in MOMENTUM}
+    return Scene(objects, columns)
 
 
 def _pairs(found: Scene) -> dict[str, tuple[str, Indices]]:
@@ -89,12 +98,10 @@ def as_objects(scene: Scene, file: FileOfEvents) -> ak.Array:
 
 def as_events(found: Scene, file: FileOfEvents) -> ak.Array:
     """What the other items get, for the scene of `candidates`."""
-    pairs, fields = _pairs(found), {}
-    for name, (collection, rows) in pairs.items():
+    fields = {}
+    for name, (collection, rows) in _pairs(found).items():
         columns = found.objects[collection].columns
         fields[name] = _vectors({key: column[rows] for key, column in columns.items()})
-    for name, members in (("bb", ("b1", "b2")), ("ll", ("l1", "l2"))):
-        first, second = (particles(found.objects[pairs[m][0]], pairs[m][1]) for m in members)
-        total = from_cartesian(first.p4 + second.p4)
-        fields[name] = _vectors({k: getattr(total, k) for k in ("pt", "eta", "phi", "mass")})
+    for pair in ("bb", "ll"):
+        fields[pair] = _vectors({name: found.columns[f"{pair}_{name}"] for name in MOMENTUM})
     return _as_array(found, file, **fields)

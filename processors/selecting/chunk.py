@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import awkward as ak
@@ -23,7 +24,7 @@ from .hashing import hash_rows
 from .histograms import candidates_fills, candidates_sums, row_sums
 from .kernels import Indices
 from .kinematics import Array
-from .scene import SOURCES, Scene, b_pairs, preselected
+from .scene import SOURCES, Scene, b_pairs, preselected, with_two_tags
 from .shifting import shifted
 
 #: Variations go through the list together, which saves awkward's overhead, up to this many events.
@@ -63,7 +64,8 @@ class ChunkSelector:
 
     def last_rows(self) -> Indices:
         """For each event, the place of the last row of the cutflow that holds it."""
-        rows, nominal = self._has_b_pair().astype(np.int64), next(self._batches())
+        rows, nominal = np.zeros(len(self.branches), np.int64), next(self._batches())
+        rows[self._with_b_pair()] = 1
         own = nominal.found.columns["variation"] == 0
         rows[nominal.found.columns["entry"][own]] = nominal.decisions.depth[own]
         return rows
@@ -72,11 +74,16 @@ class ChunkSelector:
     def _file(self) -> FileOfEvents:
         return FileOfEvents(self.branches, [getattr(self.objects, n).prefix for n in SOURCES])
 
-    def _has_b_pair(self) -> NDArray[np.bool_]:
-        return b_pairs(self.objects.jets, self.definition.cuts[0].range[0], self.cuts)[0]
+    @cached_property
+    def _tagged(self) -> Indices:
+        return with_two_tags(self.objects)
+
+    def _with_b_pair(self) -> Indices:
+        min_pt, _ = self.definition.cuts[0].range
+        return self._tagged[b_pairs(self.objects.jets, self._tagged, min_pt, self.cuts)[0]]
 
     def _variations(self) -> Iterator[tuple[str, Scene]]:
-        nominal = preselected(self.objects, self.cuts)
+        nominal = preselected(self.objects, self._tagged, self.cuts)
         yield "nominal", nominal
         for shift in self.definition.shifts(self.process):
             for name, move in shift.sides.items():
@@ -113,7 +120,7 @@ class ChunkSelector:
         fills = candidates_fills(self.definition, batch.events, batch.decisions, count)
         sums = candidates_sums(fills, self.definition, weight, hard_id(entry))
         # The first two rows also hold events that are no candidates.
-        held: tuple[Any, ...] = slice(None), np.flatnonzero(self._has_b_pair())
+        held: tuple[Any, ...] = slice(None), self._with_b_pair()
         for place, rows in enumerate(held):
             sums["cutflow"][:, place] = row_sums(objects.weight[rows], hard_id(rows))
             sums["cutflow_unweighted"][:, place] = len(objects.weight[rows])

@@ -16,7 +16,8 @@ Indices = NDArray[np.int64]
 
 @compiled()
 def delta_r(eta_a: float, phi_a: float, eta_b: float, phi_b: float) -> float:
-    delta_phi = (np.float64(phi_a) - phi_b + math.pi) % (2 * math.pi) - math.pi
+    delta_phi = np.float64(phi_a) - phi_b
+    delta_phi -= 2 * math.pi * np.rint(delta_phi * (0.5 / math.pi))
     return math.sqrt((np.float64(eta_a) - eta_b) ** 2 + delta_phi**2)
 
 
@@ -37,21 +38,21 @@ def delta_r_matrices(offsets: Indices, eta: Column, phi: Column) -> NDArray[np.f
 
 @compiled()
 def leading_two(
-    offsets: Indices, pt: Column, eta: Column, min_pt: float, max_eta: float
+    offsets: Indices, events: Indices, pt: Column, eta: Column, min_pt: float, max_eta: float
 ) -> tuple[Indices, Indices]:
-    """How many objects each event has in the acceptance, and the rows of its two hardest."""
-    counts = np.zeros(len(offsets) - 1, dtype=np.int64)
-    rows = np.full((len(counts), 2), -1, dtype=np.int64)
-    for event in range(len(counts)):
+    """How many objects these events have in the acceptance, and the rows of the two hardest."""
+    counts = np.zeros(len(events), dtype=np.int64)
+    rows = np.full((len(events), 2), -1, dtype=np.int64)
+    for place, event in enumerate(events):
         first = second = -1
         for row in range(offsets[event], offsets[event + 1]):
             if pt[row] > min_pt and abs(eta[row]) < max_eta:
-                counts[event] += 1
+                counts[place] += 1
                 if first < 0 or pt[row] > pt[first]:
                     first, second = row, first
                 elif second < 0 or pt[row] > pt[second]:
                     second = row
-        rows[event, 0], rows[event, 1] = first, second
+        rows[place, 0], rows[place, 1] = first, second
     return counts, rows
 
 
@@ -82,6 +83,25 @@ def accepted_rows(
             rows[start:end] = own[np.argsort(-pt[own], kind="mergesort")]
         ends[place + 1] = end
     return ends, rows[:end]
+
+
+@compiled()
+def transverse_change(
+    offsets: Indices, chosen: Column, pt: Column, phi: Column, new_pt: Column, new_phi: Column
+) -> NDArray[np.float64]:
+    """(2, events): x and y of the change in the sum of the chosen objects' momenta."""
+    change = np.zeros((2, len(offsets) - 1))
+    for event in range(len(offsets) - 1):
+        for row in range(offsets[event], offsets[event + 1]):
+            if chosen[row]:
+                x, y = math.cos(phi[row]), math.sin(phi[row])
+                change[0, event] -= pt[row] * x
+                change[1, event] -= pt[row] * y
+                if new_phi[row] != phi[row]:
+                    x, y = math.cos(new_phi[row]), math.sin(new_phi[row])
+                change[0, event] += new_pt[row] * x
+                change[1, event] += new_pt[row] * y
+    return change
 
 
 @compiled()

@@ -25,6 +25,7 @@ class Scene:
     #: "jets", "leptons" and "photons", in float64.
     objects: Mapping[str, Collection]
     #: One value for each event: its "entry" in the chunk, "identity", "met" and "met_phi".
+    #: Candidates also have the components of their pairs, such as "bb_mass".
     columns: Mapping[str, NDArray[Any]]
 
     def __len__(self) -> int:
@@ -65,13 +66,17 @@ def particles(collection: Collection, rows: Indices | slice = slice(None)) -> Pa
     return Particles(*(collection[name][rows] for name in MOMENTUM))
 
 
-def b_pairs(jets: Collection, min_pt: float, cuts: Cuts) -> tuple[NDArray[np.bool_], Indices]:
-    """Whether each event has a b pair above this pT, and the rows of the two jets in question."""
+def b_pairs(
+    jets: Collection, events: Indices, min_pt: float, cuts: Cuts
+) -> tuple[NDArray[np.bool_], Indices]:
+    """Whether these events have a b pair above this pT, and the rows of their two jets."""
     pt = jets["pt"] * jets["tagged"] if cuts.b_jets == "tagged" else jets["pt"]
-    counts, rows = leading_two(jets.offsets, pt, jets["eta"], min_pt, cuts.jet_eta)
-    found = counts >= 2
-    found[found] = jets["tagged"][rows[found]].all(axis=1)
-    return found, rows
+    counts, rows = leading_two(jets.offsets, events, pt, jets["eta"], min_pt, cuts.jet_eta)
+    return (counts >= 2) & jets["tagged"][rows[:, 0]] & jets["tagged"][rows[:, 1]], rows
+
+
+def with_two_tags(objects: Objects) -> Indices:
+    return np.flatnonzero(count_flags(objects.jets.offsets, objects.jets["tagged"]) >= 2)
 
 
 def _gathered(objects: Objects, source: str, events: Indices, *labels: str) -> Collection:
@@ -99,17 +104,16 @@ def _leptons(objects: Objects, events: Indices) -> Collection:
 def _identity(scene: Scene, cuts: Cuts) -> NDArray[np.uint64]:
     """Event numbers restart in every file, so an event is known by its own kinematics."""
     jets, leptons = scene.objects["jets"], scene.objects["leptons"]
-    limits = acceptance(cuts)["leptons"]
-    lepton = leading_two(leptons.offsets, leptons["pt"], leptons["eta"], *limits)[1][:, 0]
-    jet = b_pairs(jets, 0.0, cuts)[1][:, 0]
+    every, limits = np.arange(len(scene)), acceptance(cuts)["leptons"]
+    lepton = leading_two(leptons.offsets, every, leptons["pt"], leptons["eta"], *limits)[1][:, 0]
+    jet = b_pairs(jets, every, 0.0, cuts)[1][:, 0]
     leading = ((leptons["pt"], lepton), (leptons["phi"], lepton), (jets["eta"], jet))
     return hash_rows(*(np.where(at < 0, 0, of[at]) for of, at in leading), scene.columns["met"])
 
 
-def preselected(objects: Objects, cuts: Cuts) -> Scene:
-    """The events with two b-tagged jets and two leptons, however soft: a shift may move them."""
-    tags = count_flags(objects.jets.offsets, objects.jets["tagged"])
-    events = np.flatnonzero((tags >= 2) & (objects.electrons.counts + objects.muons.counts >= 2))
+def preselected(objects: Objects, tagged: Indices, cuts: Cuts) -> Scene:
+    """The events `with_two_tags` that have two leptons, however soft: a shift may move them."""
+    events = tagged[(objects.electrons.counts + objects.muons.counts)[tagged] >= 2]
     scene = Scene(
         {
             "jets": _gathered(objects, "jets", events, "tagged", "true_b"),

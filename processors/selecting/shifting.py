@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from ...common.errors import DefinitionError
 from ..definition.items import Move, Shift
-from ..readers.objects import Collection
+from ..readers.objects import Collection, flattened
 from ..settings import Cuts
 from .evaluating import blaming
+from .kernels import transverse_change
 from .kinematics import Array
 from .scene import MOMENTUM, Scene, acceptance
 
@@ -23,7 +24,7 @@ def _momenta(name: str, moved: Any, counts: NDArray[np.int64]) -> dict[str, Arra
     columns = {}
     for component in MOMENTUM[: 4 if name == "jets" else 3]:
         values = getattr(moved, component)
-        columns[component] = np.asarray(ak.to_numpy(ak.flatten(values, axis=None)), np.float64)
+        columns[component] = np.asarray(flattened(values), np.float64)
         if not np.isfinite(columns[component]).all():
             raise DefinitionError(f"the moved {name} have NaN or infinite {component}")
     found = np.ones(len(moved)) if moved.ndim == 1 else ak.to_numpy(ak.num(moved))
@@ -32,16 +33,12 @@ def _momenta(name: str, moved: Any, counts: NDArray[np.int64]) -> dict[str, Arra
     return columns
 
 
-def _transverse(pt: Array, phi: Array) -> Array:
-    return pt * np.array([np.cos(phi), np.sin(phi)])
-
-
 def _change(before: Collection, after: Collection, min_pt: float, max_eta: float) -> Array:
     """(2, events): in the sum of the momenta of the objects that were accepted."""
     accepted = (before["pt"] > min_pt) & (np.abs(before["eta"]) < max_eta)
-    new, old = (_transverse(each["pt"] * accepted, each["phi"]) for each in (after, before))
-    owner, events = before.owner, len(before.counts)
-    return np.array([np.bincount(owner, axis, events) for axis in new - old])
+    old, new = ((each["pt"], each["phi"]) for each in (before, after))
+    change: Array = transverse_change(before.offsets, accepted, *old, *new)
+    return change
 
 
 def shifted(scene: Scene, objects: ak.Array, shift: Shift, move: Move, cuts: Cuts) -> Scene:
@@ -65,7 +62,8 @@ def shifted(scene: Scene, objects: ak.Array, shift: Shift, move: Move, cuts: Cut
             if pt.shape != (len(scene),) or not np.isfinite([pt, phi]).all():
                 raise DefinitionError("the moved met must be one finite vector for each event")
     if "met" not in answer:
-        x, y = _transverse(scene.columns["met"], scene.columns["met_phi"]) - sum(
+        pt, phi = scene.columns["met"], scene.columns["met_phi"]
+        x, y = pt * np.array([np.cos(phi), np.sin(phi)]) - sum(
             _change(scene.objects[name], after, *acceptance(cuts)[name])
             for name, after in moved.items()
         )

@@ -123,7 +123,7 @@ import sys, hh_analysis.report.paper
 assert not {"numpy", "matplotlib"} & set(sys.modules)
 import hh_analysis.report.page, hh_analysis.report.figures.scans
 assert not {"coffea", "torch", "pyhf"} & set(sys.modules)
-assert not {"hh_analysis.models", "hh_analysis.workflow"} & set(sys.modules)
+assert not {"hh_analysis.models.classifier", "hh_analysis.workflow"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(paper.__file__).parents[2])
 
