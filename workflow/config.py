@@ -156,6 +156,16 @@ def _build(base: Config, changes: Mapping[str, Any]) -> Config:
     return Config(base.preset, **sections, stats=_section(StatsSettings, document, ""))
 
 
+def changed_config(config: Config, changes: Mapping[str, Any]) -> Config:
+    """`changes` have the layout of a config file."""
+    if "preset" in changes:
+        raise WorkflowError("a finished config cannot change its preset")
+    try:
+        return _build(config, changes)
+    except ValueError as error:
+        raise WorkflowError(str(error)) from error
+
+
 def load_config(path: str | Path | None = None, **options: Any) -> Config:
     """Read a TOML config. `options` are its keys, tables included, and take precedence over it.
 

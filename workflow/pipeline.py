@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,9 +14,10 @@ from ..processors.result import Selection
 from ..stats.result import Inference, Scans
 from ..stats.scans.result import PointScan
 from .cache import StageCache, outputs_of
-from .config import Config
+from .config import Config, changed_config
 from .errors import WorkflowError
 from .executors import Executor
+from .exporting import stages as exporting
 from .inputs.hypotheses import with_headline_only
 from .inputs.joining import BUNDLED, joined_datasets
 from .inputs.survey import Survey
@@ -24,6 +25,8 @@ from .publishing.output_folder import OutputFolder
 from .recipe import Recipe
 from .selecting import Handed
 from .stages import MAIN_OUTPUTS, ORDER, Stages, read_inference, stages_up_to
+from .terminal import say
+from .varying import changes_of, scan_setting, write_variation
 
 if TYPE_CHECKING:
     from ..processors.processor import HiggsPairProcessor
@@ -64,6 +67,11 @@ class Analysis:
         self.executor = executor or Executor()
         self.device = device
         self._handed: Handed = {}
+        self._given: Any = {
+            "definition": list(definition),
+            "model": model,
+            "fileset": self.filesets,
+        }
 
     def _require_datasets_for(self, last: str) -> None:
         if last not in ORDER:
@@ -137,6 +145,62 @@ class Analysis:
         """The path of the page."""
         self.run("report")
         return self.output / "report.html"
+
+    def export(self, *formats: str) -> exporting.Exported:
+        """Write "parquet", "hepdata" and "histfactory", by default all, under `output`/export."""
+        parts = exporting.stages_for(formats or exporting.FORMATS)
+        last = "scan" if "hepdata" in parts else "limit"
+        try:
+            self._require_datasets_for(last)
+        except WorkflowError:
+            if parts != ["parquet"]:
+                raise
+            self._require_datasets_for(last := "score")
+        names = [f"{exporting.FOLDER}/{n}" for part in parts for n in exporting.MAIN_OUTPUTS[part]]
+        folder = OutputFolder(self.output)
+        earlier = [name for stage in stages_up_to(last) for name in MAIN_OUTPUTS[stage]]
+        with folder.locked([*earlier, *names]), self.executor:
+            stages = self._fresh_stages()
+            made = stages.up_to(last)
+            exports = exporting.Exports(stages, has_limit=last != "score")
+            made |= {part: getattr(exports, part) for part in parts}
+            folder.publish(outputs_of(made.values()), {s: path.name for s, path in made.items()})
+            notes = (note for part in parts for note in exporting.notes_in(made[part]))
+            return exporting.Exported(tuple(self.output / name for name in names), tuple(notes))
+
+    def vary(
+        self,
+        key: str,
+        values: Sequence[Any],
+        *,
+        preset_config: Callable[[Any], Config] | None = None,
+    ) -> PointScan:
+        """The headline's limit at each value of a config's key, such as "selection.met".
+
+        The points replace the results in `output`. One that fails has an `error` in place of a
+        limit. The key "preset" needs `preset_config`, which gives the config for a preset's name.
+        """
+
+        def stages_at(value: Any) -> Stages:
+            if key == "preset" and preset_config:
+                config = preset_config(value)
+            else:
+                config = changed_config(self.config, changes_of(key, value))
+            where: Any = {"output": self.output, "executor": self.executor, "device": self.device}
+            analysis = Analysis(config, **self._given, **where)
+            analysis._require_datasets_for("limit")
+            return analysis._fresh_stages()
+
+        folder = OutputFolder(self.output)
+        with folder.locked(["points.json", "points.csv"]), self.executor:
+            scan = scan_setting(key, values, stages_at, StageCache(self.output), self.executor)
+            with folder.scratch("made") as made:
+                write_variation(made / "outputs", scan, self.config.stats)
+                model = self.recipe.model_file
+                removed = folder.publish(outputs_of([made]), inputs=[model] if model else [])
+        if "cutflow.json" in removed:
+            say(f"This replaces an analysis' results in {self.output}. Its command restores them.")
+        return scan
 
     def _survey(self) -> Survey:
         self._require_datasets_for("select")

@@ -8,24 +8,33 @@ from .. import terminal
 from ..cache import outputs_of
 from ..errors import WorkflowError
 from .options import take, take_executor
+from .varying import take_variation
 from .workspaces import require_every_point, show_points
 
 if TYPE_CHECKING:
+    from ..config import Config
     from ..pipeline import Analysis
 
 
-def analysis_of(options: dict[str, Any]) -> Analysis:
-    from ...processors.definition.resolved import BoundsError
+def _config_of(settings: dict[str, Any]) -> Config:
     from ..config import load_config
+
+    options = dict(settings)
+    changes = {"input": take(options, "xcache", "skip_bad_files")}
+    changes |= take(options, luminosity_fb="luminosity")
+    return load_config(options.pop("config", None), **changes, **options)
+
+
+def analysis_of(options: dict[str, Any]) -> Analysis:
+    """It leaves in `options` those that make the config."""
+    from ...processors.definition.resolved import BoundsError
     from ..inputs.analysis_file import load_definition
     from ..pipeline import Analysis
 
     executor = take_executor(options)
     where = take(options, "fileset", "output", "device", "model")
-    config_file, analysis_file = options.pop("config", None), options.pop("analysis", None)
-    changes = {"input": take(options, "xcache", "skip_bad_files")}
-    changes |= take(options, luminosity_fb="luminosity")
-    config = load_config(config_file, **changes, **options)
+    config_file, analysis_file = options.get("config"), options.pop("analysis", None)
+    config = _config_of(options)
     definition = load_definition(analysis_file) if analysis_file else ()
     try:
         return Analysis(config, definition=definition, executor=executor, **where)
@@ -54,3 +63,22 @@ def run_analysis(stage: str, options: dict[str, Any]) -> None:
     terminal.say(f"Results: {analysis.output / ('report.html' if stage == 'report' else '')}")
     if points:
         require_every_point(points)
+
+
+def run_export(options: dict[str, Any]) -> None:
+    formats = options.pop("format", ())
+    exported = analysis_of(options).export(*formats)
+    terminal.show_notes(vars(exported))
+    terminal.say("Exported:" + "".join(f"\n  {path}" for path in exported.files))
+
+
+def run_variation(options: dict[str, Any]) -> None:
+    from ..varying import OPTIMISTIC
+
+    key, values = take_variation(options)
+    analysis = analysis_of(options)
+    scan = analysis.vary(key, values, preset_config=lambda name: _config_of(options | {key: name}))
+    show_points(scan)
+    terminal.say(OPTIMISTIC)
+    terminal.say(f"Results: {analysis.output / 'points.json'}")
+    require_every_point(scan)

@@ -96,9 +96,32 @@ def limit(**_: Any) -> None:
 @cli.command()
 @_analysis_options
 @workspace_options
+@click.option("--vary", metavar="KEY=VALUE,…", help="Find the limit at each value of a setting.")
 def scan(**_: Any) -> None:
-    """Scan μ, luminosity and κλ and check the fit, or scan the points of a patchset."""
-    (run_workspace if takes_workspace() else _run)("scan")
+    """Scan μ, luminosity and κλ and check the fit, or scan a patchset or a setting."""
+    from .commands import run_variation
+
+    if takes_workspace():
+        run_workspace("scan")
+    elif "vary" in given():
+        run_variation(given())
+    else:
+        _run("scan")
+
+
+@cli.command()
+@_analysis_options
+@click.option(
+    "--format",
+    type=click.Choice(["parquet", "hepdata", "histfactory"]),
+    multiple=True,
+    help="It may be repeated.  [default: all]",
+)
+def export(**_: Any) -> None:
+    """Write the events, the likelihood and the results for other tools."""
+    from .commands import run_export
+
+    run_export(given())
 
 
 for _command in simulating_cli.COMMANDS:

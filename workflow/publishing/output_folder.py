@@ -61,7 +61,7 @@ class OutputFolder:
     ) -> list[str]:
         """Copy these files in. Removes an earlier run's, except `inputs`, and returns their names.
 
-        If `stages` are the first ones of the earlier run, its results still hold, and they stay.
+        Where `stages` agree with those of the earlier run, its results still hold, and they stay.
         """
         before, stages = self._manifest(), dict(stages or {})
         is_prefix = stages and stages.items() < before.stages.items()
@@ -69,6 +69,9 @@ class OutputFolder:
             return []
         read = {path.resolve() for path in inputs}
         kept = {n: own for n, own in before.files.items() if (self.path / n).resolve() in read}
+        shared = stages.keys() & before.stages.keys()
+        if shared and not is_prefix and all(stages[s] == before.stages[s] for s in shared):
+            stages, kept = before.stages | stages, before.files
         outdated = sorted(before.files.keys() - files.keys() - kept.keys())
         self._require_ours([*files, *outdated], before)
         new = {name: [file_digest(path)] for name, path in files.items()}
@@ -82,7 +85,7 @@ class OutputFolder:
             for name in [*outdated, *files]:
                 (self.path / name).unlink(missing_ok=True)
             for name, copy in copies.items():
-                (self.path / name).parent.mkdir(exist_ok=True)
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 copy.replace(self.path / name)
         unchanged = {name: own for name, own in kept.items() if self._is_ours(name, before)}
         self._save(_Manifest(stages=stages, files=unchanged | new))
@@ -109,8 +112,8 @@ class OutputFolder:
             path = self.path / name
             if _is_taken(path) and not self._is_ours(name, manifest):
                 in_the_way.add(path)
-            elif _is_taken(path.parent) and not path.parent.is_dir():
-                in_the_way.add(path.parent)
+            folders = (self.path / folder for folder in Path(name).parents)
+            in_the_way.update(each for each in folders if _is_taken(each) and not each.is_dir())
         if in_the_way:
             raise WorkflowError(
                 "This run would replace or remove files that it did not write, or that were "

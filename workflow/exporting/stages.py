@@ -1,0 +1,180 @@
+"""Each format is one more stage, which is cached and published like the others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ...processors.definition.items import Feature
+from ...processors.definition.resolved import Definition
+from ...processors.result import FEATURE_COLUMNS
+from ...stats.result import Scans
+from ...stats.scans.result import PointScan
+from ..cache import code_digest, digest
+from ..errors import WorkflowError
+from ..publishing.outputs import read_json, write_json
+from ..stages import Stages, read_inference
+from ..terminal import say
+
+FOLDER = "export"
+#: The stages of each format, and the files by which a user's own would stop a run at its start.
+FORMATS = {
+    "parquet": ("parquet",),
+    "hepdata": ("patchset", "hepdata"),
+    "histfactory": ("patchset", "histfactory"),
+}
+MAIN_OUTPUTS = {
+    "parquet": ("events.parquet",),
+    "patchset": ("background.json", "patchset.json"),
+    "histfactory": ("histfactory/measurement.xml",),
+    "hepdata": ("hepdata/submission.tar.gz",),
+}
+_NOTES = "notes.json"
+
+
+@dataclass(frozen=True)
+class Exported:
+    #: The main file of each part, in the output folder.
+    files: tuple[Path, ...]
+    #: Sentences to read before the files are passed on.
+    notes: tuple[str, ...]
+
+
+def stages_for(formats: Collection[str]) -> list[str]:
+    for name in set(formats) - FORMATS.keys():
+        raise WorkflowError(f"The format must be one of {', '.join(FORMATS)}, not {name}.")
+    return list(dict.fromkeys(stage for name in formats for stage in FORMATS[name]))
+
+
+def notes_in(stage: Path) -> list[str]:
+    return list(read_json(stage / _NOTES))
+
+
+def _with_every_variable(stages: Stages) -> Stages:
+    """A selection holds only the classifier's variables, so the events may be read once more."""
+    recipe, settings = stages.recipe, stages.recipe.selection_settings
+    added = (item.name for item in recipe.added if isinstance(item, Feature))
+    features = tuple(dict.fromkeys([*settings.features, *FEATURE_COLUMNS, *added]))
+    if features == settings.features:
+        return stages
+    unshifted = replace(settings.variations, jet_energy_scale=0.0)
+    settings = replace(settings, features=features, variations=unshifted)
+    recipe = replace(recipe, selection_settings=settings, definition=Definition.of(settings))
+    wider = replace(stages, recipe=recipe, handed={})
+    for location in wider.selection.skipped.keys() ^ stages.selection.skipped.keys():
+        raise WorkflowError(
+            f"{location} was read for only one of the fit and the export. Try again."
+        )
+    return wider
+
+
+@dataclass
+class Exports:
+    stages: Stages
+    #: If not, a frozen model has scored events that give no limit.
+    has_limit: bool
+
+    def _stage(self, name: str, key: Any, write: Callable[[Path], Sequence[str]]) -> Path:
+        """`write` gets the folder for its main files, and returns its notes."""
+
+        def fill(folder: Path) -> None:
+            place = (folder / "outputs" / FOLDER / MAIN_OUTPUTS[name][0]).parent
+            place.mkdir(parents=True)
+            say(f"Exporting {MAIN_OUTPUTS[name][0]}…", stderr=True)
+            write_json(folder / _NOTES, write(place))
+
+        return self.stages.cache.stage(name, digest(key, code_digest("workflow")), fill)
+
+    def _data_below(self) -> float:
+        """The end of the data that other results show, so that no difference tells more."""
+        if self.stages.config.stats.unblind:
+            return math.inf
+        if not self.has_limit:
+            return 0.0
+        shown = read_inference(self.stages.limit / "outputs/inference.json").distribution
+        counts = zip(shown.edges[1:], shown.data or (), strict=False)
+        return max((edge for edge, count in counts if count is not None), default=0.0)
+
+    @cached_property
+    def parquet(self) -> Path:
+        stages, data_below = self.stages, self._data_below()
+
+        def write(folder: Path) -> list[str]:
+            from ...models.storage import load
+            from .parquet import write_events
+
+            wider = _with_every_variable(stages)
+            model = load(stages.train / "outputs/model.safetensors", stages.recipe.classifier)
+            where: Any = {"executor": stages.executor, "device": stages.device}
+            path = folder / MAIN_OUTPUTS["parquet"][0]
+            write_events(path, wider.survey, wider.selection, model, data_below=data_below, **where)
+            is_blind = data_below < math.inf and any(d.kind == "data" for d in stages.datasets)
+            return [
+                f"{path.name} is blind: it lacks data with scores from {data_below:g} up."
+            ] * is_blind
+
+        return self._stage("parquet", (stages.select.name, stages.score.name, data_below), write)
+
+    @cached_property
+    def patchset(self) -> Path:
+        stages = self.stages
+
+        def write(folder: Path) -> list[str]:
+            from ...models.storage import load_scores
+            from ...stats.kappa_patchset import kappa_patchset
+
+            inference = read_inference(stages.limit / "outputs/inference.json")
+            scores = load_scores(stages.score / "scores.npz")
+            made = kappa_patchset(scores, inference, stages.config.stats)
+            write_json(folder / "background.json", made.background)
+            write_json(folder / "patchset.json", made.patchset)
+            return [f"patchset.json holds only κλ = 1. {made.why_no_kappa}"] * bool(
+                made.why_no_kappa
+            )
+
+        return self._stage("patchset", stages.limit.name, write)
+
+    @cached_property
+    def histfactory(self) -> Path:
+        def write(folder: Path) -> list[str]:
+            from .histfactory import differences_in_root, write_histfactory
+
+            workspace = read_json(self.stages.limit / "outputs/workspace.json")
+            write_histfactory(folder, workspace)
+            return list(differences_in_root(workspace))
+
+        return self._stage("histfactory", self.stages.limit.name, write)
+
+    @cached_property
+    def hepdata(self) -> Path:
+        selected, limit, scan = (
+            each / "outputs" for each in (self.stages.select, self.stages.limit, self.stages.scan)
+        )
+        patchset = self.patchset / "outputs" / FOLDER
+
+        def write(folder: Path) -> list[str]:
+            from .hepdata import write_hepdata
+
+            write_hepdata(
+                folder,
+                read_inference(limit / "inference.json"),
+                TypeAdapter(PointScan).validate_json((limit / "points.json").read_bytes()),
+                TypeAdapter(Scans).validate_json((scan / "scans.json").read_bytes()),
+                read_json(selected / "cutflow.json"),
+                read_json(selected / "selection.json")["kinds"],
+                {
+                    "The pyhf workspace of the limit": limit / "workspace.json",
+                    "The same without its signal": patchset / "background.json",
+                    "Its signal at each kappa_lambda, as a patchset": patchset / "patchset.json",
+                },
+            )
+            return []
+
+        return self._stage("hepdata", (self.stages.scan.name, version("hepdata-lib")), write)
