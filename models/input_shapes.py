@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..processors.result import NODE_COLUMNS, Events, Selection
+from ..processors.result import NODE_COLUMNS, Events, SelectedDataset, Selection
 from .classifier import TrainedModel
 from .mpnn.classifier import GraphNetwork
 from .result import InputShape
+from .thinning import thinned
 
 _BINS = 24
-#: The range of an axis comes from about this many events, at most.
-_EVENTS_FOR_RANGES = 100_000
 _GEV_PER_TEV = 1000
+#: Every so many edges are enough for a picture.
+_EDGES_APART = 7
 
 Columns = dict[str, tuple[NDArray[Any], NDArray[np.float64]]]
 
@@ -32,17 +31,11 @@ def _columns(events: Events, model: TrainedModel) -> Columns:
         for name in ("pt", "energy", "mass"):
             values = _GEV_PER_TEV * graphs.nodes[:, NODE_COLUMNS.index(name)]
             columns[f"objects' {name} [GeV]"] = values, of_nodes
-        apart = graphs.delta_r > 0
+        apart = np.flatnonzero(graphs.delta_r > 0)[::_EDGES_APART]
         columns["ΔR between objects"] = graphs.delta_r[apart], of_edges[apart]
     return columns | {
         n: (graphs.features[:, i], events.weight) for i, n in enumerate(model.feature_names)
     }
-
-
-def _chunks(selection: Selection) -> Iterator[tuple[bool, Events]]:
-    for dataset in selection.for_training().datasets:
-        if dataset.kind == "background" or dataset.kappa_lambda == 1:
-            yield from ((dataset.kind == "signal", e) for e in dataset.events() if len(e.weight))
 
 
 def _edges(values: NDArray[Any]) -> NDArray[np.float64]:
@@ -52,28 +45,35 @@ def _edges(values: NDArray[Any]) -> NDArray[np.float64]:
     return np.linspace(low, high if high > low else low + 1, _BINS + 1)
 
 
-def input_shapes(selection: Selection, model: TrainedModel) -> tuple[InputShape, ...]:
-    """Two passes, so that only one chunk is held at a time."""
-    most = 1 + _EVENTS_FOR_RANGES // sum(
-        1 + len(d.chunks) for d in selection.for_training().datasets
-    )
-    seen = defaultdict(list)
-    for _, events in _chunks(selection):
-        for name, (values, _) in _columns(
-            events.part(0, min(most, len(events.weight))), model
-        ).items():
-            seen[name].append(values)
-    edges = {name: _edges(np.concatenate(parts)) for name, parts in seen.items()}
-    sums = {name: np.zeros((2, len(own) - 1)) for name, own in edges.items()}
-    for is_signal, events in _chunks(selection):
-        for name, (values, weight) in _columns(events, model).items():
-            bins = np.searchsorted(edges[name][1:-1], values, side="right")
-            sums[name][0 if is_signal else 1] += np.bincount(bins, weight, len(edges[name]) - 1)
-    return tuple(
-        InputShape(
-            name,
-            tuple(edges[name].tolist()),
-            *(tuple((each / (each.sum() or 1)).tolist()) for each in sums[name]),
+def _joined(datasets: list[SelectedDataset], model: TrainedModel) -> Columns:
+    chunks = []
+    for _, events in thinned(datasets):
+        if events.score is not None:
+            return {}  # a worker has kept their graphs
+        chunks.append(_columns(events, model))
+    return {
+        name: (
+            np.concatenate([c[name][0] for c in chunks]),
+            np.concatenate([c[name][1] for c in chunks]),
         )
-        for name in edges
-    )
+        for name in (chunks[0] if chunks else ())
+    }
+
+
+def input_shapes(selection: Selection, model: TrainedModel) -> tuple[InputShape, ...]:
+    """Nothing unless there are both signal and background events."""
+    datasets = selection.for_training().datasets
+    signal = _joined([d for d in datasets if d.kind == "signal" and d.kappa_lambda == 1], model)
+    background = _joined([d for d in datasets if d.kind == "background"], model)
+
+    def shape(name: str) -> InputShape:
+        edges = _edges(np.concatenate([signal[name][0], background[name][0]]))
+        shares = []
+        for values, weight in (signal[name], background[name]):
+            sums = np.histogram(
+                values.astype(np.float64).clip(edges[0], edges[-1]), edges, weights=weight
+            )[0]
+            shares.append(tuple((sums / (sums.sum() or 1)).tolist()))
+        return InputShape(name, tuple(edges.tolist()), *shares)
+
+    return tuple(shape(name) for name in signal if name in background)

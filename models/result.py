@@ -25,6 +25,8 @@ class ScoredEvents:
     kappa_terms: NDArray[np.float64] | None = None
     #: 1 for the first of `Scores.regions` and so on, and 0 for none. None if there are none.
     region: NDArray[np.int16] | None = None
+    #: Only in `condensed` scores: how many like hard events share each weight.
+    multiplicity: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ class ScoredDataset:
 class Scores:
     datasets: tuple[ScoredDataset, ...]
     regions: tuple[FitRegion, ...] = ()
+
+    @property
+    def is_condensed(self) -> bool:
+        """Its rows are sums and a sample, and not the events themselves."""
+        return any(d.variations["nominal"].multiplicity is not None for d in self.datasets)
 
     @property
     def hypotheses(self) -> list[str]:

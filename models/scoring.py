@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,15 +20,42 @@ EventScorer = Callable[[Events], NDArray[np.float64]]
 _NO_EVENTS = ScoredEvents(np.empty(0), np.empty(0), np.empty(0, np.uint64), np.empty(0, bool))
 
 
-def score(selection: Selection, model: TrainedModel, *, device: str = "auto") -> Scores:
-    """Score all datasets under all their variations. Only one chunk of graphs is held at a time."""
+def held_out_scorer(model: TrainedModel, device: str) -> EventScorer:
     scorer = model.classifier.scorer(model, device)
 
     def held_out(events: Events) -> NDArray[np.float64]:
+        if events.score is not None or not len(events.weight):
+            return np.empty(0) if events.score is None else events.score
         graphs = events.graphs.with_features(model.feature_names)
         return scorer(graphs, fold_of(events.identity, model.settings))
 
-    return score_with(selection, held_out)
+    return held_out
+
+
+def score(selection: Selection, model: TrainedModel, *, device: str = "auto") -> Scores:
+    """Score all datasets under all their variations. Only one chunk of graphs is held at a time."""
+    return score_with(selection, held_out_scorer(model, device))
+
+
+def described(
+    dataset: SelectedDataset,
+    variations: Mapping[str, ScoredEvents],
+    controls: Mapping[str, ScoredEvents],
+) -> ScoredDataset:
+    weights = (name.rpartition("_")[0] for name in variations if name not in dataset.variations)
+    return ScoredDataset(
+        dataset.name,
+        dataset.process,
+        dataset.kind,
+        dataset.kappa_lambda,
+        variations,
+        controls,
+        tuple(dict.fromkeys(weights)),
+        dataset.hypothesis,
+        dataset.parameters,
+        dataset.xsec_fb,
+        dataset.full_xsec_fb,
+    )
 
 
 def score_with(selection: Selection, scorer: EventScorer) -> Scores:
@@ -42,20 +69,7 @@ def score_with(selection: Selection, scorer: EventScorer) -> Scores:
             controls = _variations(
                 dataset, lambda name: dataset.events(in_control(name)), lambda e: 0 * e.weight
             )
-        weights = (name.rpartition("_")[0] for name in variations if name not in dataset.variations)
-        return ScoredDataset(
-            dataset.name,
-            dataset.process,
-            dataset.kind,
-            dataset.kappa_lambda,
-            variations,
-            controls,
-            tuple(dict.fromkeys(weights)),
-            dataset.hypothesis,
-            dataset.parameters,
-            dataset.xsec_fb,
-            dataset.full_xsec_fb,
-        )
+        return described(dataset, variations, controls)
 
     return Scores(tuple(map(scored, selection.datasets)), selection.regions)
 

@@ -14,6 +14,7 @@ from ..processors.result import STANDARD_MODEL, Events, Graphs, SelectedDataset,
 from .errors import ModelError
 from .folds import Indices, split
 from .settings import NetworkSettings
+from .thinning import thinned
 
 #: In each class, counting the copies of a hard event once.
 LEAST_EVENTS = 20
@@ -107,14 +108,16 @@ def collect(
     selection: Selection, settings: NetworkSettings, features: Sequence[str] = ()
 ) -> TrainingSet:
     selection = selection.for_training()
-    signal = _read(
-        [
-            dataset
-            for dataset in selection.datasets
-            if dataset.kind == "signal" and dataset.kappa_lambda in (1, *settings.kappa_mixture)
-        ]
+    signal = list(
+        thinned(
+            [
+                dataset
+                for dataset in selection.datasets
+                if dataset.kind == "signal" and dataset.kappa_lambda in (1, *settings.kappa_mixture)
+            ]
+        )
     )
-    background = _read([dataset for dataset in selection.datasets if dataset.kind == "background"])
+    background = list(thinned([d for d in selection.datasets if d.kind == "background"]))
     _require_enough(signal, background)
 
     names = [d.process if settings.background_outputs else "background" for d, _ in background]
@@ -136,10 +139,6 @@ def collect(
     order = order[weight[order] != 0]
     columns = identity[order], label[order], weight[order]
     return TrainingSet(graphs.take(order), *columns, classes, settings, np.zeros(len(order), bool))
-
-
-def _read(datasets: Sequence[SelectedDataset]) -> _Chunks:
-    return [(d, events) for d in datasets for events in d.events() if len(events.weight)]
 
 
 def _require_enough(signal: _Chunks, background: _Chunks) -> None:

@@ -137,6 +137,8 @@ class Events:
     entry: NDArray[np.int64] | None = None
     #: 1 for the first of `Selection.regions` and so on, and 0 for none. None if there are none.
     region: NDArray[np.int16] | None = None
+    #: Where a worker has scored the events already. Their graphs then have no nodes.
+    score: NDArray[np.float64] | None = None
 
     def take(self, rows: NDArray[np.integer]) -> Events:
         return self._with(self.graphs.take(rows), rows)
@@ -155,7 +157,7 @@ class Events:
             self.weight[rows],
             self.same_flavour[rows],
             {name: weight[rows] for name, weight in self.varied_weights.items()},
-            *map(of, (self.kappa_terms, self.entry, self.region)),
+            *map(of, (self.kappa_terms, self.entry, self.region, self.score)),
         )
 
     def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
@@ -169,20 +171,24 @@ class Events:
             "kappa_terms": self.kappa_terms,
             "entry": self.entry,
             "region": self.region,
+            "score": self.score,
         }
         return {f"{prefix}/{name}": array for name, array in arrays.items() if array is not None}
 
     @staticmethod
     def load(path: Path, prefix: str) -> Events:
         with np.load(path) as stored:
-            arrays = {
-                name.removeprefix(f"{prefix}/"): stored[name]
-                for name in stored
-                if name.startswith(f"{prefix}/")
-            }
-        graphs = (arrays[name] for name in ("offsets", "nodes", "delta_r", "features"))
+            return Events.of(stored, prefix)
+
+    @staticmethod
+    def of(stored: Mapping[str, NDArray[Any]], prefix: str) -> Events:
+        own = (name for name in stored if name.startswith(f"{prefix}/"))
+        arrays = {name.removeprefix(f"{prefix}/"): stored[name] for name in own}
+        names = tuple(arrays["feature_names"].tolist())
         return Events(
-            Graphs(*graphs, tuple(arrays["feature_names"].tolist())),  # type: ignore[call-arg]
+            Graphs(
+                arrays["offsets"], arrays["nodes"], arrays["delta_r"], arrays["features"], names
+            ),
             arrays["identity"],
             arrays["weight"],
             arrays["same_flavour"],
@@ -190,6 +196,7 @@ class Events:
             arrays.get("kappa_terms"),
             arrays.get("entry"),
             arrays.get("region"),
+            arrays.get("score"),
         )
 
 
@@ -227,6 +234,14 @@ class SelectedDataset:
             events = Events.load(path, variation)
             varied = {name: weight * self.scale for name, weight in events.varied_weights.items()}
             yield replace(events, weight=events.weight * self.scale, varied_weights=varied)
+
+    def weights(self, variation: str = "nominal") -> NDArray[np.float64]:
+        """Of all its events, without reading their graphs."""
+        parts = [np.empty(0)]
+        for path in self.chunks:
+            with np.load(path) as stored:
+                parts.append(stored[f"{variation}/weight"] * self.scale)
+        return np.concatenate(parts)
 
 
 def in_control(variation: str) -> str:

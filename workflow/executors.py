@@ -77,6 +77,10 @@ class Executor:
                 "or use --executor futures."
             )
 
+    @property
+    def is_cluster(self) -> bool:
+        return self.client is not None or self.name in ("dask", "casa")
+
     def __enter__(self) -> Executor:
         return self
 
@@ -119,7 +123,7 @@ class Executor:
 
     def _outcomes(self, jobs: Mapping[Path, Job]) -> Iterator[tuple[Path, bytes | str]]:
         left = dict(jobs)
-        if self.client or self.name in ("dask", "casa"):
+        if self.is_cluster:
             from .parallel.cluster import run_on_cluster
 
             for target, outcome in run_on_cluster(self._client, jobs):

@@ -125,7 +125,9 @@ class Analysis:
         """Each selected event's score and weight. They are not blinded."""
         from ..models.storage import load_scores
 
-        return load_scores(self.run("score")["score"] / "scores.npz")
+        with self._stages("score") as stages:
+            scores = load_scores(stages.score / "scores.npz")
+            return stages.scorer.whole() if scores.is_condensed else scores
 
     def limit(self) -> Inference:
         """The workspace, the limit and the significance of the headline signal."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from ..common.files import write_whole
 from ..processors.result import SelectedDataset, Selection
 from .cache import digest
 from .errors import WorkflowError
-from .executors import Executor
+from .executors import Executor, Job
 from .inputs.fileset import Dataset, Source, Steps
 from .inputs.survey import Survey, job_arguments, without_files
 
@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 #: By file: the chunks that someone else has made of it, by their first and their last entry.
 Handed = Mapping[str, Mapping[tuple[int, int], Callable[[], bytes]]]
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """A model with which the workers score the events that they select."""
+
+    key: str
+    job: Callable[[Job], Job]
 
 
 def outside_skim(survey: Survey, dataset: Dataset) -> dict[Source, float]:
@@ -46,7 +54,9 @@ def _split(steps: Steps, size: int) -> Iterator[tuple[int, int]]:
         yield from pairwise(start + (stop - start) * i // count for i in range(count + 1))
 
 
-def _chunks(survey: Survey, handed: Handed) -> dict[Source, dict[Path, tuple[Any, ...]]]:
+def _chunks(
+    survey: Survey, handed: Handed, scored_by: str | None
+) -> dict[Source, dict[Path, tuple[Any, ...]]]:
     """Each good file's chunks, with the arguments of the jobs that make them."""
     chunks: dict[Source, dict[Path, tuple[Any, ...]]] = {}
     for dataset in survey.datasets:
@@ -57,7 +67,10 @@ def _chunks(survey: Survey, handed: Handed) -> dict[Source, dict[Path, tuple[Any
         for source in survey.good(dataset):
             facts, factor = survey.facts[source], factors.get(source, 1.0)
             arguments = job_arguments(source, dataset, survey.recipe)
-            key, made = digest(facts["key"], factor, names), handed.get(source.location, {})
+            key, made = (
+                digest(facts["key"], factor, names, scored_by),
+                handed.get(source.location, {}),
+            )
             chunks[source] = {}
             for span in sorted(made) or _split(
                 survey.steps(source), survey.config.input.chunk_size
@@ -69,7 +82,9 @@ def _chunks(survey: Survey, handed: Handed) -> dict[Source, dict[Path, tuple[Any
     return chunks
 
 
-def _run_missing(chunks: Mapping[Path, tuple[Any, ...]], executor: Executor) -> dict[str, str]:
+def _run_missing(
+    chunks: Mapping[Path, tuple[Any, ...]], executor: Executor, frozen: Frozen | None
+) -> dict[str, str]:
     """Returns the reasons of the files that turn out to be bad."""
     missing = {target: arguments for target, arguments in chunks.items() if not target.exists()}
     if not missing:
@@ -77,9 +92,10 @@ def _run_missing(chunks: Mapping[Path, tuple[Any, ...]], executor: Executor) -> 
     from ..processors.jobs import Select
 
     jobs = {target: Select(*arguments) for target, arguments in missing.items()}
+    tasks: Mapping[Path, Job] = {t: frozen.job(job) for t, job in jobs.items()} if frozen else jobs
     return {
         jobs[target].location: f"{reason}, in entries {jobs[target].start} to {jobs[target].stop}"
-        for target, reason in sorted(executor.run(jobs, "Selecting").items())
+        for target, reason in sorted(executor.run(tasks, "Selecting").items())
     }
 
 
@@ -123,13 +139,14 @@ def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset
     ]
 
 
-def select(survey: Survey, executor: Executor, handed: Handed) -> Selection:
+def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | None) -> Selection:
     from ..processors.combine import ProcessedDataset, ProcessedFile, combine
 
-    chunks = _chunks(survey, handed)
-    if bad := _run_missing({k: v for own in chunks.values() for k, v in own.items()}, executor):
+    chunks = _chunks(survey, handed, frozen.key if frozen else None)
+    together = {path: job for own in chunks.values() for path, job in own.items()}
+    if bad := _run_missing(together, executor, frozen):
         # A lost file can change the weights in the other files of its dataset.
-        return select(without_files(survey, bad), executor, handed)
+        return select(without_files(survey, bad), executor, handed, frozen)
 
     def processed(dataset: Dataset) -> ProcessedDataset:
         files = tuple(

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 from ..common.files import file_digest
+from ..common.shipping import Shipped
 from ..processors.result import Selection
 from ..stats.result import Inference
 from .bundled_weights import bundled_weights
@@ -24,8 +25,11 @@ from .inputs.survey import Survey, survey_files
 from .publishing import outputs
 from .publishing.blinding import visible
 from .recipe import Recipe
-from .selecting import Handed, select
+from .selecting import Frozen, Handed, select
 from .terminal import announce, progress_bar
+
+if TYPE_CHECKING:
+    from .scoring import Scorer
 
 #: The stages in order. A user's file with one of these names stops a run before it starts.
 MAIN_OUTPUTS = {
@@ -57,6 +61,8 @@ class Stages:
     #: Train even where bundled weights would serve.
     retrain: bool
     handed: Handed
+    #: Even where workers could score the events and keep their graphs.
+    needs_graphs: bool = False
 
     @property
     def config(self) -> Config:
@@ -80,11 +86,29 @@ class Stages:
         with self.cache.chunks() as folder:
             return survey_files(self.datasets, self.recipe, folder, self.executor)
 
+    @property
+    def scores_on_workers(self) -> bool:
+        """While they select. Between local processes, graphs cost little to pass on and to keep."""
+        is_free = not (self.needs_graphs or self.handed or self.device == "cuda")
+        return is_free and self.executor.is_cluster and self.recipe.model_file is not None
+
+    def _model_key(self, model_file: Path) -> str:
+        return digest(file_digest(model_file), self.recipe.classifier_key, code_digest("models"))
+
+    def _frozen(self) -> Frozen | None:
+        if not (self.scores_on_workers and (model_file := self.recipe.model_file)):
+            return None
+        from ..models.storage import load
+        from .parallel.scoring_jobs import Scoring, SelectAndScore
+
+        scoring = Scoring(Shipped.of(load(model_file, self.recipe.classifier)), self.device)
+        return Frozen(self._model_key(model_file), partial(SelectAndScore, scoring))
+
     @cached_property
     def selection(self) -> Selection:
         survey = self.survey
         with self.cache.chunks():
-            return select(survey, self.executor, self.handed)
+            return select(survey, self.executor, self.handed, self._frozen())
 
     @property
     def _visible(self) -> Selection:
@@ -94,9 +118,8 @@ class Stages:
     def _events_key(self) -> str:
         # A file can also go bad while it is read, and be good again in the next run.
         skipped = self.selection.skipped if self.config.input.skip_bad_files else {}
-        return digest(
-            self.survey.key, skipped, {file: sorted(own) for file, own in self.handed.items()}
-        )
+        handed = {file: sorted(own) for file, own in self.handed.items()}
+        return digest(self.survey.key, skipped, handed, self.scores_on_workers)
 
     @cached_property
     def select(self) -> Path:
@@ -155,25 +178,33 @@ class Stages:
         return self._kept("fit", digest(events.digest, method), fill) / "model.safetensors"
 
     @cached_property
+    def scorer(self) -> Scorer:
+        from ..models.storage import load
+        from .scoring import Scorer
+
+        model_file = self.recipe.model_file or self.train / "outputs/model.safetensors"
+        model, key = load(model_file, self.recipe.classifier), self._model_key(model_file)
+        return Scorer(self.selection, model, key, self.executor, self.device)
+
+    @cached_property
     def score(self) -> Path:
-        model_file, recipe = self.train / "outputs/model.safetensors", self.recipe
-        is_frozen = recipe.model_file is not None
+        is_frozen = self.recipe.model_file is not None
 
         def fill(folder: Path) -> None:
             from ..models.input_shapes import input_shapes
             from ..models.result import ClassifierSummary
-            from ..models.scoring import score
-            from ..models.storage import load, save_scores
+            from ..models.storage import save_scores
 
-            model = load(recipe.model_file or model_file, recipe.classifier)
-            # Not an output, since it holds the scores of blinded data.
-            save_scores(score(self.selection, model, device=self.device), folder / "scores.npz")
-            shapes = input_shapes(self.selection, model)
-            summary = ClassifierSummary(model.classifier.name, is_frozen, shapes)
+            scorer = self.scorer
+            with self.cache.chunks():
+                # Not an output, since it holds the scores of blinded data.
+                save_scores(scorer.for_the_fit(), folder / "scores.npz")
+            shapes = input_shapes(self.selection, scorer.model)
+            summary = ClassifierSummary(scorer.model.classifier.name, is_frozen, shapes)
             outputs.write_json(folder / "outputs/classifier.json", summary)
 
-        model = file_digest(model_file), is_frozen, recipe.classifier_key
-        return self._stage("score", (self._events_key, model, code_digest("models")), fill)
+        model = self._model_key(self.train / "outputs/model.safetensors")
+        return self._stage("score", (self._events_key, model, is_frozen), fill)
 
     @cached_property
     def limit(self) -> Path:

@@ -133,10 +133,11 @@ class Choice:
 
 def _next_event_weight(events: FitEvents) -> float:
     """What one more hard event at a high score would weigh, judging by the highest so far."""
-    if not len(events.score):
-        return 0.0
-    highest = np.unique(events.falling().hard[:_TYPICAL_EVENTS])
-    return float(np.abs(np.bincount(events.hard, events.weight)[highest]).mean())
+    hard, weights = events.falling().hard, np.bincount(events.hard, events.weight).astype(float)
+    if events.multiplicity is not None:
+        hard = hard[np.isfinite(events.multiplicity[hard])]
+        weights = weights / events.multiplicity[: len(weights)]
+    return float(np.abs(weights[np.unique(hard[:_TYPICAL_EVENTS])]).mean()) if len(hard) else 0.0
 
 
 def meets_rule(processes: Sequence[FitEvents], cuts: Floats, settings: StatsSettings) -> Mask:

@@ -7,7 +7,7 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from ..arrays import Indices
+from ..arrays import Floats, Indices
 from ..errors import NoLimitError
 from ..result import Answers
 from ..settings import StatsSettings
@@ -42,6 +42,23 @@ def _falling(events: FitEvents) -> tuple[Indices, Indices]:
     return rows, events.hard[rows]
 
 
+def _reweighted(sample: Sample, multiplicity: Floats, counts: Indices) -> Sample:
+    """Of condensed scores, where a row can stand for any number of draws. Plain sums stay."""
+    is_sum = np.isinf(multiplicity)
+    factor = np.where(is_sum, 1, counts / multiplicity)
+    drawn = np.where(is_sum | (counts == 0), np.inf, counts)
+
+    def changed(events: FitEvents) -> FitEvents:
+        return replace(events, weight=events.weight * factor[events.hard], multiplicity=drawn)
+
+    return Sample(
+        changed(sample.fitted),
+        {name: changed(part) for name, part in sample.shifts.items()},
+        {name: sides * factor[sample.fitted.hard] for name, sides in sample.reweighted.items()},
+        sample.identities,
+    )
+
+
 def replica(samples: Samples, counts_of: Callable[[Sample], Indices]) -> Samples:
     """The samples with each hard event drawn as often as `counts_of` says.
 
@@ -51,6 +68,8 @@ def replica(samples: Samples, counts_of: Callable[[Sample], Indices]) -> Samples
 
     def redrawn(sample: Sample) -> Sample:
         counts = counts_of(sample)
+        if sample.fitted.multiplicity is not None:
+            return _reweighted(sample, sample.fitted.multiplicity, counts)
         drawn = sample.rearranged(lambda events: _repeated(events, counts))
         return replace(drawn, identities=np.repeat(sample.identities, counts))
 
@@ -84,8 +103,15 @@ def mc_errors(
     # Replicas keep this order, so none has to sort.
     samples = _changed(samples, lambda sample: sample.rearranged(_falling))
     results = []
+
+    def draws(sample: Sample) -> Indices:
+        means = sample.fitted.multiplicity
+        return rng.poisson(
+            1 if means is None else np.nan_to_num(means, posinf=0), sample.hard_events
+        )
+
     for tried in range(1, _REPLICAS + 1):
-        drawn = replica(samples, lambda sample: rng.poisson(1, sample.hard_events))
+        drawn = replica(samples, draws)
         if found := _replica_answers(drawn, settings):
             results.append([astuple(each) for each in found])
         elif tried - len(results) > _MAX_UNUSABLE:

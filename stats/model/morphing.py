@@ -80,4 +80,5 @@ def _moments(sample: Sample, terms: Floats, binning: Binning) -> tuple[Floats, F
         for term in terms.T
     ]
     sums = np.array([table.sum(axis=1) for table in tables])
-    return sums, np.array([[a.multiply(b).sum(axis=1) for b in tables] for a in tables])
+    factors = events.variance_factors(sample.hard_events)
+    return sums, np.array([[a.multiply(b) @ factors for b in tables] for a in tables])

@@ -12,7 +12,7 @@ from ..settings import StatsSettings
 from .binning import Binning, Channel, Choice, blinded_from, meets_rule, requested_cut
 from .counting import counting_significance
 from .samples import FitEvents, Sample, Samples
-from .templates import hard_event_table
+from .templates import moments
 
 _FINE_BINS = 40
 _ROC_POINTS = 200
@@ -95,8 +95,8 @@ def score_distribution(samples: Samples, cut: float, settings: StatsSettings) ->
     fine = Binning(cut, (Channel("all", False, (*lower_edges.tolist(), math.inf)),))
 
     def fill(sample: Sample) -> Histogram:
-        table = hard_event_table(sample.nominal, fine, sample.hard_events)
-        return histogram(table.sum(axis=1), table.multiply(table).sum(axis=1), luminosity_fb)
+        xsec_fb, variance = moments(sample.nominal, fine, sample)
+        return histogram(xsec_fb, variance, luminosity_fb)
 
     signal = samples.signal.nominal.above(lower_edges)[0]
     background = _total_above(samples.background_events(), lower_edges)

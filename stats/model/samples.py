@@ -28,9 +28,20 @@ class FitEvents:
     hard: Indices
     #: Twice the number of its region, plus 1 for ee and μμ.
     category: Indices
+    #: By hard event: how many like it share its weight. None if each stands for itself alone.
+    multiplicity: Floats | None = None
 
     def __getitem__(self, chosen: Mask | Indices | slice) -> FitEvents:
-        return FitEvents(*(column[chosen] for column in vars(self).values()))
+        score, weight = self.score[chosen], self.weight[chosen]
+        return FitEvents(score, weight, self.hard[chosen], self.category[chosen], self.multiplicity)
+
+    def variance_factors(self, hard_events: int) -> Floats:
+        """For the first so many hard events: what turns the square of a weight into a variance."""
+        return (
+            np.ones(hard_events)
+            if self.multiplicity is None
+            else 1 / self.multiplicity[:hard_events]
+        )
 
     def falling(self) -> FitEvents:
         """Highest score first."""
@@ -41,7 +52,8 @@ class FitEvents:
     def total(self) -> tuple[float, float]:
         """The sum of weights and its variance."""
         per_hard_event = np.bincount(self.hard, self.weight)
-        return float(per_hard_event.sum()), float(per_hard_event @ per_hard_event)
+        variance = per_hard_event**2 @ self.variance_factors(len(per_hard_event))
+        return float(per_hard_event.sum()), float(variance)
 
     def above(self, cuts: Floats) -> tuple[Floats, Floats]:
         """`total` of the events whose score is at least each cut."""
@@ -58,6 +70,8 @@ class FitEvents:
         own_sum = running - (running - weight)[np.searchsorted(hard, hard)]
         increase = np.empty_like(weight)
         increase[by_hard] = weight * (2 * own_sum - weight)
+        if self.multiplicity is not None:
+            increase /= self.multiplicity[falling.hard]
         sums, variances = np.pad(np.cumsum([falling.weight, increase], axis=1), ((0, 0), (1, 0)))
         return sums[passing], np.maximum(variances[passing], 0)
 
@@ -171,12 +185,17 @@ def merge(datasets: Sequence[ScoredDataset]) -> Sample:
     identities = [column(parts, "identity", np.uint64) for parts in groups]
     distinct, hard = np.unique(np.concatenate(identities), return_inverse=True)
     numbers = np.split(hard, np.cumsum([len(identity) for identity in identities[:-1]]))
+    multiplicity = None
+    if any(part.multiplicity is not None for part in nominals):
+        multiplicity = np.ones(len(distinct))
+        multiplicity[hard] = np.concatenate([column(g, "multiplicity", np.float64) for g in groups])
     fitted, *shifts = (
         FitEvents(
             column(parts, "score", np.float64),
             column(parts, "weight", np.float64),
             number,
             2 * column(parts, "region", np.int16) + column(parts, "same_flavour", np.int16),
+            multiplicity,
         )
         for parts, number in zip(groups, numbers, strict=True)
     )

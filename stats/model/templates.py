@@ -57,6 +57,13 @@ def hard_event_table(events: FitEvents, binning: Binning, hard_events: int) -> s
     return sparse.csc_array(entries, shape=(binning.size, hard_events))
 
 
+def moments(events: FitEvents, binning: Binning, sample: Sample) -> Floats:
+    """(2, bins): the sums and the variances of some of the sample's events."""
+    table = hard_event_table(events, binning, sample.hard_events)
+    factors = events.variance_factors(sample.hard_events)
+    return np.array([table @ np.ones(sample.hard_events), table.power(2) @ factors])
+
+
 @dataclass(frozen=True)
 class _Sums:
     #: (2, bins): sums and variances.
@@ -66,14 +73,7 @@ class _Sums:
 
 
 def _sums(sample: Sample, binning: Binning) -> _Sums:
-    def moments(events: FitEvents) -> Floats:
-        table, ones = (
-            hard_event_table(events, binning, sample.hard_events),
-            np.ones(sample.hard_events),
-        )
-        return np.array([table @ ones, table.power(2) @ ones])
-
-    nominal, index = moments(sample.fitted), binning.index(sample.fitted) + 1
+    nominal, index = moments(sample.fitted, binning, sample), binning.index(sample.fitted) + 1
 
     def effect(weights: Floats) -> Effect:
         # The same events with other weights: the change is known as well as the yield itself.
@@ -87,7 +87,7 @@ def _sums(sample: Sample, binning: Binning) -> _Sums:
 
     return _Sums(
         nominal,
-        {name: moments(events) for name, events in sample.shifts.items()},
+        {name: moments(events, binning, sample) for name, events in sample.shifts.items()},
         {name: effect(weights) for name, weights in sample.reweighted.items()},
     )
 

@@ -10,6 +10,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ OLDEST_ON_WORKERS = {
     "uproot": "5.6",
 }
 _CONNECT_SECONDS = 15
+#: A job may hold a model, so they are not all sent at once. Up to twice as many are under way.
+_JOBS_AT_A_TIME = 200
 _NEVER_SHIPPED = frozenset({"samples", "weights", "__pycache__"})
 
 
@@ -155,13 +158,23 @@ def run_on_cluster(
 ) -> Iterator[tuple[Path, bytes | str | None]]:
     """Yield outcomes as they finish: None for a job that its worker cannot run."""
     (package,) = {type(job).__module__.partition(".")[0] for job in jobs.values()}
-    payloads = [pickle.dumps(job) for job in jobs.values()]
-    # dask orders tasks by their keys.
-    batch = uuid.uuid4().hex
-    keys = [f"{package}-{batch}-{index:09d}" for index in range(len(jobs))]
-    targets = dict(zip(client.map(_carrier(package), payloads, key=keys), jobs, strict=True))
+    carrier, batch, waiting = _carrier(package), uuid.uuid4().hex, enumerate(jobs.items())
+    finished = distributed.as_completed(loop=client.loop)
+    targets: dict[Any, Path] = {}
+
+    def submit() -> None:
+        if part := list(islice(waiting, _JOBS_AT_A_TIME)):
+            # dask orders tasks by their keys.
+            keys = [f"{package}-{batch}-{index:09d}" for index, _ in part]
+            futures = client.map(carrier, [pickle.dumps(job) for _, (_, job) in part], key=keys)
+            targets.update(zip(futures, (target for _, (target, _) in part), strict=True))
+            finished.update(futures)
+
     try:
-        for future in distributed.as_completed(list(targets), loop=client.loop):
+        submit()
+        for future in finished:
+            if len(targets) <= _JOBS_AT_A_TIME:
+                submit()
             target = targets.pop(future)
             try:
                 outcome = future.result()

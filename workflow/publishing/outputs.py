@@ -32,7 +32,7 @@ def _example_event(selection: Selection) -> dict[str, Any] | None:
     """One signal graph, as in the paper's Fig. 2."""
     for dataset in selection.for_training().datasets:
         for events in dataset.events() if dataset.kind == "signal" else ():
-            if len(events.graphs):
+            if len(events.graphs.nodes):
                 graph = events.graphs.take(abs(events.graphs.sizes - 6).argsort()[:1])
                 return {
                     "nodes": [

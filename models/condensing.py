@@ -1,0 +1,178 @@
+"""Turns any number of scored events into sums, and a bounded sample that gives their MC errors.
+
+Scores are rounded down to a fine grid. Of each process, the events that matter to a variance are
+kept: those that are heavy beside all that scores higher. The others are drawn by lot, and a drawn
+one stands for several. In each cell of the grid, one more row makes up the difference to the true
+sum, and has no variance. So every yield is exact.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..processors.result import Events, SelectedDataset, Selection, in_control
+from .errors import ModelError
+from .result import ScoredDataset, ScoredEvents, Scores
+from .scoring import described
+from .thinning import lot
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+#: With more events than this in the fit, it works from sums.
+MOST_WHOLE = 500_000
+#: Of one process and category, each time that the yield above a score grows by a factor of e.
+_KEPT_PER_E_FOLD = 2000
+#: The lower edges. Even steps in the logit resolve the scores near 0 and 1.
+_GRID = np.union1d(np.arange(1000) / 1000, 1 / (1 + np.exp(-np.arange(-1200, 1201) / 100)))
+
+
+def events_in_fit(selection: Selection) -> int:
+    return sum(
+        len(d.weights(name)) for d in selection.datasets for name in _tables(selection, "nominal")
+    )
+
+
+def _tables(selection: Selection, *variations: str) -> list[str]:
+    has_controls = any(region.is_control for region in selection.regions)
+    return [*variations, *map(in_control, variations if has_controls else ())]
+
+
+def _cells(events: Events) -> Indices:
+    """By category, and then by score. Control regions have no score, and take the first."""
+    category = events.same_flavour + (0 if events.region is None else 2 * events.region.astype(int))
+    place = 0 if events.score is None else np.searchsorted(_GRID, events.score, side="right") - 1
+    return np.asarray(category * len(_GRID) + place, np.int64)
+
+
+def _chunks(
+    datasets: Sequence[SelectedDataset], names: Sequence[str]
+) -> Iterator[dict[str, Events]]:
+    for dataset in datasets:
+        for tables in zip(*map(dataset.events, names), strict=True):
+            yield dict(zip(names, tables, strict=True))
+
+
+def _yields_above(datasets: Sequence[SelectedDataset], names: Sequence[str], size: int) -> Floats:
+    """For each cell: Σ|w| of its category, from that score up."""
+    sums = np.zeros(size)
+    for chunk in _chunks(datasets, names):
+        for events in chunk.values():
+            sums += np.bincount(_cells(events), np.abs(events.weight), size)
+    return sums.reshape(-1, len(_GRID))[:, ::-1].cumsum(axis=1)[:, ::-1].ravel()
+
+
+def _chances(chunk: dict[str, Events], above: Floats) -> tuple[NDArray[np.uint64], Floats]:
+    """The chunk's hard events, and the chance to keep each with all its copies and variations."""
+    identities = np.unique(np.concatenate([events.identity for events in chunk.values()]))
+    chance = np.zeros(len(identities))
+    for events in chunk.values():
+        size = np.abs(events.weight)
+        share = size / np.maximum(above[_cells(events)], np.maximum(size, 1e-300))
+        own = np.bincount(np.searchsorted(identities, events.identity), share, len(identities))
+        chance = np.maximum(chance, _KEPT_PER_E_FOLD * own)
+    return identities, np.minimum(chance, 1)
+
+
+class _Table:
+    """Collects one variation. Its columns are the weight, the varied weights and the κλ terms."""
+
+    def __init__(self, size: int, owner: str) -> None:
+        self._size, self._owner = size, owner
+        self._layout: tuple[tuple[str, ...], bool] | None = None
+        self._rest: Floats = np.zeros((1, size))
+        self._kept: list[tuple[Floats, Indices, NDArray[np.uint64], Floats]] = []
+
+    def add(self, events: Events, multiplicity: Floats, label: int) -> None:
+        """`multiplicity` is 0 for the events that are not kept."""
+        terms = () if events.kappa_terms is None else events.weight * events.kappa_terms.T
+        columns = np.array([events.weight, *events.varied_weights.values(), *terms])
+        layout = tuple(events.varied_weights), events.kappa_terms is not None
+        if self._layout is None:
+            self._layout, self._rest = layout, np.zeros((len(columns), self._size))
+        if layout != self._layout:
+            raise ModelError(
+                f"only some of the events of {self._owner!r} have κλ or varied weights"
+            )
+        cells, rows = _cells(events), np.flatnonzero(multiplicity)
+        self._rest += [np.bincount(cells, c * (1 - multiplicity), self._size) for c in columns]
+        # A hard event that two chunks share has had two chances, so it counts as two.
+        identity = events.identity[rows] + np.uint64(label) | np.uint64(1)
+        self._kept.append(
+            ((columns * multiplicity)[:, rows], cells[rows], identity, multiplicity[rows])
+        )
+
+    def variations(self, name: str) -> dict[str, ScoredEvents]:
+        cells = np.flatnonzero(self._rest.any(axis=0))
+        rest = (
+            self._rest[:, cells],
+            cells,
+            np.zeros(len(cells), np.uint64),
+            np.full(len(cells), np.inf),
+        )
+        columns, cells, identity, multiplicity = (
+            np.concatenate(parts, axis=-1) for parts in zip(*self._kept, rest, strict=True)
+        )
+        category, place = np.divmod(cells, len(_GRID))
+        varied, has_terms = self._layout or ((), False)
+        terms = (
+            (columns[-3:] / np.where(columns[0] == 0, np.inf, columns[0])).T if has_terms else None
+        )
+        region = (category // 2).astype(np.int16)
+        events = ScoredEvents(
+            _GRID[place], columns[0], identity, category % 2 == 1, terms, region, multiplicity
+        )
+        others = {
+            each: replace(events, weight=columns[n]) for n, each in enumerate(varied, start=1)
+        }
+        return {name: events, **others}
+
+
+def _condensed(datasets: Sequence[SelectedDataset], selection: Selection) -> ScoredDataset:
+    first, size = datasets[0], 2 * (1 + len(selection.regions)) * len(_GRID)
+    above = _yields_above(datasets, _tables(selection, "nominal"), size)
+    tables = {name: _Table(size, first.process) for name in _tables(selection, *first.variations)}
+    for label, chunk in enumerate(_chunks(datasets, list(tables))):
+        identities, chance = _chances(chunk, above)
+        # Data have no MC error.
+        is_kept = (lot(identities) < chance) & (first.kind != "data")
+        multiplicity = np.divide(1, chance, out=np.zeros(len(chance)), where=is_kept)
+        for name, events in chunk.items():
+            tables[name].add(
+                events, multiplicity[np.searchsorted(identities, events.identity)], 2 * label
+            )
+
+    def stated(name: str) -> float | None:
+        values = [getattr(dataset, name) for dataset in datasets]
+        return sum(values) if all(values) else None
+
+    selected, controls = dict[str, ScoredEvents](), dict[str, ScoredEvents]()
+    for name in first.variations:
+        selected |= tables[name].variations(name)
+        if in_control(name) in tables:
+            controls |= tables[in_control(name)].variations(name)
+    together = replace(
+        first,
+        parameters={key: value for each in datasets for key, value in each.parameters.items()},
+        xsec_fb=stated("xsec_fb"),
+        full_xsec_fb=stated("full_xsec_fb"),
+    )
+    return described(together, selected, controls)
+
+
+def _layout(dataset: SelectedDataset) -> tuple[object, ...]:
+    events = next(dataset.events(), None)
+    return () if events is None else (*events.varied_weights, events.kappa_terms is None)
+
+
+def condensed(scored: Selection) -> Scores:
+    """Of a selection whose chunks hold their scores. Datasets that the fit adds become one."""
+    groups = defaultdict(list)
+    for d in scored.datasets:
+        groups[d.process, d.hypothesis, d.kappa_lambda, d.variations, _layout(d)].append(d)
+    return Scores(tuple(_condensed(own, scored) for own in groups.values()), scored.regions)
