@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .common.errors import AnalysisError
     from .models.classifier import Classifier
     from .models.training_set import TrainingSet
-    from .models.trees import BoostedTrees
+    from .models.trees.classifier import BoostedTrees
     from .processors.definition import variables
     from .processors.definition.items import Cut, Feature, Histogram, Region, Shift, Weight
     from .processors.definition.tools import branch, noise
@@ -30,7 +30,7 @@ _MODULES = {
     "processors.definition": ["variables"],
     "models.classifier": ["Classifier"],
     "models.training_set": ["TrainingSet"],
-    "models.trees": ["BoostedTrees"],
+    "models.trees.classifier": ["BoostedTrees"],
     "processors.processor": ["HiggsPairProcessor"],
     "stats.limits": ["workspace_limit"],
     "common.errors": ["AnalysisError"],

@@ -4,6 +4,6 @@ from __future__ import annotations
 
 from .classifier import Classifier
 from .mpnn.classifier import GraphNetwork
-from .trees import BoostedTrees
+from .trees.classifier import BoostedTrees
 
 CLASSIFIERS: dict[str, Classifier] = {each.name: each for each in (GraphNetwork(), BoostedTrees())}

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from .classifier import Scorer
 from .folds import fold_of, split
-from .result import Histogram, LossCurve, TrainingRecord
+from .result import BinContents, LossCurve, TrainingRecord
 from .training_set import TrainingSet
 
 _EDGES = np.linspace(0, 1, 21)
 #: Stands in for a model's record until the model has scored its own events.
-UNCHECKED = TrainingRecord((), 0, 0, (), *[Histogram((), ())] * 4)
+UNCHECKED = TrainingRecord((), 0, 0, (), *[BinContents((), ())] * 4)
 
 
 def training_record(
@@ -43,10 +43,10 @@ def training_record(
 
 def _histogram(
     sample: TrainingSet, scores: NDArray[np.float64], chosen: NDArray[np.bool_]
-) -> Histogram:
+) -> BinContents:
     weight = sample.weight[chosen] / sample.weight[chosen].sum()
     hard_events, hard_event = np.unique(sample.identity[chosen], return_inverse=True)
     # Copies are correlated, so their weights are summed before squaring.
     sums = np.zeros((len(hard_events), len(_EDGES) - 1))
     np.add.at(sums, (hard_event, np.digitize(scores[chosen], _EDGES[1:-1])), weight)
-    return Histogram(tuple(sums.sum(axis=0).tolist()), tuple((sums**2).sum(axis=0).tolist()))
+    return BinContents(tuple(sums.sum(axis=0).tolist()), tuple((sums**2).sum(axis=0).tolist()))

@@ -109,7 +109,7 @@ class LossCurve:
 
 
 @dataclass(frozen=True)
-class Histogram:
+class BinContents:
     values: tuple[float, ...]
     #: From the finite number of simulated events.
     variances: tuple[float, ...]
@@ -125,10 +125,10 @@ class TrainingRecord:
     score_edges: tuple[float, ...]
     #: Shares of each class's cross section, by the scores from a fold that fitted the event, and
     #: from the fold that never saw it.
-    signal_trained: Histogram
-    signal_held_out: Histogram
-    background_trained: Histogram
-    background_held_out: Histogram
+    signal_trained: BinContents
+    signal_held_out: BinContents
+    background_trained: BinContents
+    background_held_out: BinContents
 
     @staticmethod
     def from_dict(stored: Mapping[str, Any]) -> TrainingRecord:
@@ -137,7 +137,7 @@ class TrainingRecord:
         for name in (
             "signal_trained", "signal_held_out", "background_trained", "background_held_out",
         ):  # fmt: skip
-            fields[name] = Histogram(**_with_tuples(stored[name]))
+            fields[name] = BinContents(**_with_tuples(stored[name]))
         return TrainingRecord(**fields)
 
 

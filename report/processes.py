@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..stats.result import Histogram, Inference
+from ..stats.result import BinContents, Inference
 from .figures.canvas import BLUE, GREY, PURPLE, RED, literal
 
 SIGNAL_COLOUR = RED
@@ -40,18 +40,18 @@ class Component:
     variances: NDArray[np.float64]
 
 
-def component(label: str, colour: str, parts: Iterable[Histogram]) -> Component:
+def component(label: str, colour: str, parts: Iterable[BinContents]) -> Component:
     values, variances = np.sum([(part.values, part.variances) for part in parts], axis=0)
     return Component(label, colour, values, variances)
 
 
-def signal_component(inference: Inference, parts: Iterable[Histogram]) -> Component:
+def signal_component(inference: Inference, parts: Iterable[BinContents]) -> Component:
     name = inference.signal_process
     # The names of several processes would be cut down to their two ends.
     return component("All signal" if " + " in name else literal(name, 8), SIGNAL_COLOUR, parts)
 
 
-def signal_decays(histograms: Mapping[str, Histogram]) -> list[Component]:
+def signal_decays(histograms: Mapping[str, BinContents]) -> list[Component]:
     """The parts of a signal that has several of the bundled decays."""
     known = [name for name in _SIGNALS if name in histograms]
     return [component(*_SIGNALS[n], [histograms[n]]) for n in known] if len(known) > 1 else []
@@ -69,7 +69,7 @@ def styles(ranked: Sequence[str]) -> Iterator[tuple[str, str, Sequence[str]]]:
 
 
 def background_components(
-    inference: Inference, histograms: Mapping[str, Histogram]
+    inference: Inference, histograms: Mapping[str, BinContents]
 ) -> list[Component]:
     """Largest first."""
     return [

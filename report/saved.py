@@ -14,7 +14,7 @@ import numpy as np
 import uproot
 from pydantic import TypeAdapter
 
-from ..models.result import ClassifierSummary, Histogram, TrainingRecord
+from ..models.result import BinContents, ClassifierSummary, TrainingRecord
 from ..processors.result import CutflowRow, Plot
 from ..stats.result import Estimate, Inference, Scans, ToyLimit
 from ..stats.scans.result import Diagnostics, PointScan
@@ -45,7 +45,7 @@ class Distribution:
 
     plot: Plot
     edges: tuple[float, ...]
-    by_process: dict[str, Histogram]
+    by_process: dict[str, BinContents]
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _read_distributions(
             if (stored := file[process.translate(escapes)].get(name)) is not None:
                 edges = tuple(stored.axis().edges().tolist())
                 own = found.setdefault(name.replace("/", "_"), Distribution(plot, edges, {}))
-                own.by_process[process] = Histogram(
+                own.by_process[process] = BinContents(
                     _with_flow(stored.values(flow=True)), _with_flow(stored.variances(flow=True))
                 )
     return found

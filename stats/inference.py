@@ -28,7 +28,7 @@ from .model.performance import (
 from .model.samples import Samples, samples_for
 from .model.templates import Template, Templates, binned_and_single
 from .model.workspace import build_likelihood, build_workspace
-from .result import Category, Histogram, Inference
+from .result import BinContents, Category, Inference
 from .settings import StatsSettings
 from .toys import MapJobs
 
@@ -61,7 +61,7 @@ def _categories(
 ) -> tuple[Category, ...]:
     uncertainty = _background_uncertainty(likelihood)
 
-    def part(template: Template, bins: list[int]) -> Histogram:
+    def part(template: Template, bins: list[int]) -> BinContents:
         return histogram(template.xsec_fb[bins], template.variance[bins], luminosity_fb)
 
     categories = []

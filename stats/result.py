@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..models.result import Histogram
+from ..models.result import BinContents
 
 #: −2σ, −1σ, median, +1σ, +2σ.
 Band = tuple[float, float, float, float, float]
@@ -90,10 +90,10 @@ class Category:
     name: str
     #: Rising to 1. They start at the working point if the fit leaves out what is below it.
     edges: tuple[float, ...]
-    signal: Histogram
+    signal: BinContents
     #: Largest first. Negative weights can make a small background negative in a bin.
-    backgrounds: dict[str, Histogram]
-    total_background: Histogram
+    backgrounds: dict[str, BinContents]
+    total_background: BinContents
     #: Of the total background: all nuisances, MC statistics included, in quadrature.
     uncertainty: tuple[float, ...]
     #: Data or pseudo-data: None if there is none, and None in each blinded bin.
@@ -118,8 +118,8 @@ class ScoreDistribution:
     """Fine, even bins for the paper's Fig. 4."""
 
     edges: tuple[float, ...]
-    signal: Histogram
-    backgrounds: dict[str, Histogram]
+    signal: BinContents
+    backgrounds: dict[str, BinContents]
     #: Recorded data: None if there is none, and None in each blinded bin.
     data: tuple[float | None, ...] | None
     #: Eq. 11 above each lower edge, at β = 0 and at `Inference.beta`.

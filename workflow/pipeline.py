@@ -127,7 +127,7 @@ class Analysis:
 
         with self._stages("score") as stages:
             scores = load_scores(stages.score / "scores.npz")
-            return stages.scorer.whole() if scores.is_condensed else scores
+            return stages.scoring.whole() if scores.is_condensed else scores
 
     def limit(self) -> Inference:
         """The workspace, the limit and the significance of the headline signal."""

@@ -21,7 +21,7 @@ _LEAST_BYTES_FOR_WORKERS = 2**27
 
 
 @dataclass(frozen=True)
-class Scorer:
+class ScoreStage:
     selection: Selection
     model: TrainedModel
     #: Changes with the model and with the code that runs it.

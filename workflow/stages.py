@@ -29,7 +29,7 @@ from .selecting import Frozen, Handed, select
 from .terminal import announce, progress_bar
 
 if TYPE_CHECKING:
-    from .scoring import Scorer
+    from .scoring import ScoreStage
 
 #: The stages in order. A user's file with one of these names stops a run before it starts.
 MAIN_OUTPUTS = {
@@ -178,13 +178,13 @@ class Stages:
         return self._kept("fit", digest(events.digest, method), fill) / "model.safetensors"
 
     @cached_property
-    def scorer(self) -> Scorer:
+    def scoring(self) -> ScoreStage:
         from ..models.storage import load
-        from .scoring import Scorer
+        from .scoring import ScoreStage
 
         model_file = self.recipe.model_file or self.train / "outputs/model.safetensors"
         model, key = load(model_file, self.recipe.classifier), self._model_key(model_file)
-        return Scorer(self.selection, model, key, self.executor, self.device)
+        return ScoreStage(self.selection, model, key, self.executor, self.device)
 
     @cached_property
     def score(self) -> Path:
@@ -195,12 +195,12 @@ class Stages:
             from ..models.result import ClassifierSummary
             from ..models.storage import save_scores
 
-            scorer = self.scorer
+            scoring = self.scoring
             with self.cache.chunks():
                 # Not an output, since it holds the scores of blinded data.
-                save_scores(scorer.for_the_fit(), folder / "scores.npz")
-            shapes = input_shapes(self.selection, scorer.model)
-            summary = ClassifierSummary(scorer.model.classifier.name, is_frozen, shapes)
+                save_scores(scoring.for_the_fit(), folder / "scores.npz")
+            shapes = input_shapes(self.selection, scoring.model)
+            summary = ClassifierSummary(scoring.model.classifier.name, is_frozen, shapes)
             outputs.write_json(folder / "outputs/classifier.json", summary)
 
         model = self._model_key(self.train / "outputs/model.safetensors")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from ...stats.result import Histogram
+from ...stats.result import BinContents
 from ..processes import background_components, signal_component, signal_decays
 from ..saved import Distribution, Results
 from ..wording import exact
@@ -66,7 +66,7 @@ def distribution(stored: Distribution, results: Results) -> Figure:
     inference, edges, unknown = results.inference, stored.edges, _unknown_bins(stored, results)
     figure, axes = new_axes(literal(stored.plot.label, 26), _y_label(stored))
     histograms = {
-        name: Histogram(*(tuple(np.where(unknown, 0, bins)) for bins in astuple(histogram)))
+        name: BinContents(*(tuple(np.where(unknown, 0, bins)) for bins in astuple(histogram)))
         for name, histogram in stored.by_process.items()
     }
     backgrounds = background_components(inference, histograms)

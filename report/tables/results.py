@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from ...stats.result import (
     Answers,
+    BinContents,
     Category,
     DiscoveryScan,
     Estimate,
-    Histogram,
     Inference,
     KappaScan,
     Limit,
@@ -92,7 +92,7 @@ def limit_band(limit: Limit, observations: str) -> Table:
 
 
 def yields(category: Category, inference: Inference) -> Table:
-    def row(process: str, events: Histogram) -> list[Cell]:
+    def row(process: str, events: BinContents) -> list[Cell]:
         return [process, *map(Estimate, events.values, map(math.sqrt, events.variances))]
 
     total = map(Estimate, category.total_background.values, category.uncertainty)

@@ -17,7 +17,7 @@ from .workspace.schema import (
     Channels,
     Config,
     Outline,
-    Sample,
+    SampleEntry,
     checked,
     read_channels,
     require_unique,
@@ -78,7 +78,7 @@ def _asimov_channels(
     return tuple(untouched) if combined or whole else ()
 
 
-def _load(spec: Spec, measurement: str | None, known: Mapping[int, Sample]) -> Measurement:
+def _load(spec: Spec, measurement: str | None, known: Mapping[int, SampleEntry]) -> Measurement:
     outline = checked(Outline, spec)
     channels = read_channels(spec["channels"], known)
     require_unique((each.name for each in outline.observations), "observations")

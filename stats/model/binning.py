@@ -268,20 +268,29 @@ def _categories(
     return [together], [*notes, f"All categories were merged: what lies outside them {lack}"]
 
 
-def _filled_controls(samples: Samples) -> tuple[Channel, ...]:
-    channels = tuple(_control_channels(samples.regions))
+def _controls(samples: Samples, settings: StatsSettings) -> tuple[tuple[Channel, ...], list[str]]:
+    """The control regions, and notes on those that are poorly simulated."""
+    channels, notes = tuple(_control_channels(samples.regions)), []
     for channel in channels:
         parts = (sample.fitted for sample in samples.backgrounds.values())
-        if not sum(e.weight[_among(e.category, channel.members)].sum() for e in parts) > 0:
+        totals = [events[_among(events.category, channel.members)].total() for events in parts]
+        xsec_fb, variance = np.sum(totals, axis=0)
+        if not xsec_fb > 0:
             raise EmptyRegionError(
                 f"the control region {channel.category!r} has no simulated background: "
                 "widen it, or remove it"
             )
-    return channels
+        if (error := math.sqrt(variance) / xsec_fb) > settings.binning.max_mc_error:
+            notes.append(
+                f"The control region {channel.category} has an MC error of {error:.0%}, so it "
+                "measures little. Widen it, or simulate more events."
+            )
+    return channels, notes
 
 
 def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
-    rule, demand, controls = settings.binning, _demand(settings), _filled_controls(samples)
+    rule, demand = settings.binning, _demand(settings)
+    controls, notes = _controls(samples, settings)
     backgrounds = [events.falling() for events in samples.background_events()]
     together = _Category("all", None, samples.signal.nominal.falling(), backgrounds)
     requested = requested_cut(together.signal, settings)
@@ -291,10 +300,11 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
             f"Even all selected events together do not give {demand}. The score is not used: "
             "the fit has one bin, and its result is only a rough guide."
         )
-        return Choice(Binning(0.0, controls).single(), lowered=True, rule_met=False, notes=(note,))
+        return Choice(
+            Binning(0.0, controls).single(), lowered=True, rule_met=False, notes=(note, *notes)
+        )
 
     lowered = cut < requested
-    notes = []
     if lowered:
         notes.append(
             f"The working point was lowered from {requested:.4g} to {cut:.4g}, "

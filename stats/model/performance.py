@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..arrays import Floats
-from ..result import Estimate, Histogram, Roc, ScoreDistribution, WorkingPoint
+from ..result import BinContents, Estimate, Roc, ScoreDistribution, WorkingPoint
 from ..settings import StatsSettings
 from .binning import Binning, Channel, Choice, blinded_from, meets_rule, requested_cut
 from .counting import counting_significance
@@ -18,9 +18,9 @@ _FINE_BINS = 40
 _ROC_POINTS = 200
 
 
-def histogram(xsec_fb: Floats, variance: Floats, luminosity_fb: float) -> Histogram:
+def histogram(xsec_fb: Floats, variance: Floats, luminosity_fb: float) -> BinContents:
     values, variances = xsec_fb * luminosity_fb, variance * luminosity_fb**2
-    return Histogram(tuple(values.tolist()), tuple(variances.tolist()))
+    return BinContents(tuple(values.tolist()), tuple(variances.tolist()))
 
 
 def _total_above(processes: list[FitEvents], cuts: Floats) -> Floats:
@@ -94,7 +94,7 @@ def score_distribution(samples: Samples, cut: float, settings: StatsSettings) ->
     lower_edges = np.arange(_FINE_BINS) / _FINE_BINS
     fine = Binning(cut, (Channel("all", False, (*lower_edges.tolist(), math.inf)),))
 
-    def fill(sample: Sample) -> Histogram:
+    def fill(sample: Sample) -> BinContents:
         xsec_fb, variance = moments(sample.nominal, fine, sample)
         return histogram(xsec_fb, variance, luminosity_fb)
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import hist
 import numpy as np
 
-from hh_analysis.models.result import Histogram, LossCurve, TrainingRecord
+from hh_analysis.models.result import BinContents, LossCurve, TrainingRecord
 from hh_analysis.processors.result import NODE_COLUMNS, CutflowRow, Selection
 from hh_analysis.processors.selecting.histograms import axes_of
 from hh_analysis.processors.settings import CUTS
@@ -63,7 +63,7 @@ def histograms_of(dataset, definition):
 def training_record():
     edges = np.linspace(0, 1, 21)
     rising = np.diff(edges**2)
-    signal, background = (Histogram(tuple(v), tuple(v / 900)) for v in (rising, rising[::-1]))
+    signal, background = (BinContents(tuple(v), tuple(v / 900)) for v in (rising, rising[::-1]))
     loss = 0.4 + 0.3 / np.arange(1, 13)
     curves = tuple(LossCurve(k, 0, tuple(loss + k / 99), tuple(loss + 0.03), 9) for k in range(2))
     return TrainingRecord(curves, 300, 400, tuple(edges), signal, signal, background, background)

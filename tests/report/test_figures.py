@@ -11,7 +11,7 @@ from hh_analysis.report.figures import yields as yield_figures
 from hh_analysis.report.figures.distributions import distribution
 from hh_analysis.report.figures.stack import Points
 from hh_analysis.report.processes import background_components, signal_decays
-from hh_analysis.stats.result import Histogram, Interval
+from hh_analysis.stats.result import BinContents, Interval
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +65,7 @@ def test_n_minus_1_has_the_configured_cut_and_only_the_sm_signal(blind):
 def test_a_bin_that_one_sample_cannot_fill_is_empty_for_all(blind):
     stored = blind.distributions["n_minus_1_m_bb"]
     hidden = (np.nan,) * 5
-    tw = Histogram(*((*hidden, *bins[5:]) for bins in astuple(stored.by_process["tw"])))
+    tw = BinContents(*((*hidden, *bins[5:]) for bins in astuple(stored.by_process["tw"])))
     skimmed = replace(stored, by_process=stored.by_process | {"tw": tw})
     whole, figure = (distribution(each, blind) for each in (stored, skimmed))
     for before, after in zip(steps(whole.axes[0]), steps(figure.axes[0]), strict=True):

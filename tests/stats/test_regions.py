@@ -128,3 +128,10 @@ def test_a_thin_category_rejoins_the_other_events():
 def test_an_empty_control_region_is_refused():
     with pytest.raises(StatsError, match="'top' has no simulated background"):
         infer(Scores((HH, TT, TW), (TOP,)), SETTINGS)
+
+
+def test_a_poorly_simulated_control_region_is_noted():
+    scores = Scores(
+        (with_control(HH, 0, 1), with_control(TT, 4, 1), with_control(TW, 0, 1)), (TOP,)
+    )
+    assert "top has an MC error of 50%" in infer(scores, SETTINGS).notes[0]

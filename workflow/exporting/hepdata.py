@@ -13,7 +13,7 @@ from hepdata_lib import Submission, Table, Uncertainty, Variable
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
 
 from ...report.wording import RESULT_LABELS, percent
-from ...stats.result import Band, Category, Histogram, Inference, KappaScan, LuminosityScan, Scans
+from ...stats.result import Band, BinContents, Category, Inference, KappaScan, LuminosityScan, Scans
 from ...stats.scans.result import PointScan
 from ..errors import WorkflowError
 
@@ -160,7 +160,7 @@ def _luminosity(inference: Inference, scan: LuminosityScan) -> Table:
 
 
 def _yields(inference: Inference, number: int, category: Category) -> Table:
-    def simulated(name: str, own: Histogram) -> Variable:
+    def simulated(name: str, own: BinContents) -> Variable:
         return _column(name, own.values, {"MC stat": list(map(math.sqrt, own.variances))})
 
     edges, data = category.edges, category.data

@@ -62,12 +62,12 @@ def _with_every_variable(stages: Stages) -> Stages:
     recipe, settings = stages.recipe, stages.recipe.selection_settings
     added = (item.name for item in recipe.added if isinstance(item, Feature))
     features = tuple(dict.fromkeys([*settings.features, *FEATURE_COLUMNS, *added]))
-    if features == settings.features:
+    if features == settings.features and not stages.scores_on_workers:
         return stages
     unshifted = replace(settings.variations, jet_energy_scale=0.0)
     settings = replace(settings, features=features, variations=unshifted)
     recipe = replace(recipe, selection_settings=settings, definition=Definition.of(settings))
-    wider = replace(stages, recipe=recipe, handed={})
+    wider = replace(stages, recipe=recipe, handed={}, needs_graphs=True)
     for location in wider.selection.skipped.keys() ^ stages.selection.skipped.keys():
         raise WorkflowError(
             f"{location} was read for only one of the fit and the export. Try again."

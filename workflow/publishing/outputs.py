@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...processors.result import NODE_COLUMNS, Selection
-from ...stats.result import Histogram, Inference, Limit
+from ...stats.result import BinContents, Inference, Limit
 from ...stats.scans.result import PointScan
 from ..cache import LIBRARIES, code_digest
 from ..config import Config
@@ -70,7 +70,7 @@ def write_histograms(
     import numpy as np
     import uproot
 
-    def score_histogram(edges: tuple[float, ...], content: Histogram) -> hist.Hist:
+    def score_histogram(edges: tuple[float, ...], content: BinContents) -> hist.Hist:
         axis = hist.axis.Variable(edges, name="score", label="Score")
         histogram = hist.Hist(axis, storage=hist.storage.Weight())
         histogram[...] = np.column_stack([content.values, content.variances])

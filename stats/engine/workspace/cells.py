@@ -13,7 +13,7 @@ from ..arrow import MAX_TABLE_SIZE, Layout
 from ..interpolation import NormInterpolation
 from ..rates import Rates, Shifts
 from .parameters import Parameters, Places
-from .schema import Channels, Sample
+from .schema import Channels, SampleEntry
 
 #: The events that a bin without background gets. Its data can then be fitted at μ = 0, and they
 #: pull the background's nuisances as they would for any small yield.
@@ -25,7 +25,7 @@ _COST_OF_LOCALS = 1e6
 @dataclass(frozen=True)
 class _Placed:
     channel: str
-    sample: Sample
+    sample: SampleEntry
     bins: Indices
     cells: slice
     #: (per-bin modifiers, bins): their parameters.
@@ -39,7 +39,7 @@ def _place(channels: Channels, places: Places, poi: int) -> list[_Placed]:
         size = len(samples[0].nominal)
         bins = np.arange(size) + (bins[-1] + 1 if len(bins) else 0)
         if all(any(places.first[name] == poi for name, _ in s.modifiers) for s in samples):
-            empty = Sample("", np.zeros(size), (), (), np.zeros((size, 2, 0)), {}, (), {})
+            empty = SampleEntry("", np.zeros(size), (), (), np.zeros((size, 2, 0)), {}, (), {})
             samples = [*samples, empty]
         for sample in samples:
             cells = slice(cells.stop, cells.stop + size)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...arrays import Floats, Indices, Mask
 from ...errors import StatsError
-from .schema import Channels, Config, Sample, Setting, require_unique
+from .schema import Channels, Config, SampleEntry, Setting, require_unique
 
 #: A shapefactor needs no numbers in the file, so a small file can ask for any number.
 MAX_PER_BIN_FACTORS = 2_000_000
@@ -32,7 +32,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 _PER_BIN = ("shapefactor", "shapesys", "staterror")
 
 #: The (channel, sample) that have one modifier, sorted.
-_Users = list[tuple[str, Sample]]
+_Users = list[tuple[str, SampleEntry]]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _modifiers(channels: Channels) -> dict[str, tuple[str, _Users]]:
 
 
 def _staterror(name: str, users: _Users) -> tuple[dict[str, Any], dict[str, int]]:
-    by_channel: dict[str, list[Sample]] = defaultdict(list)
+    by_channel: dict[str, list[SampleEntry]] = defaultdict(list)
     for channel, sample in users:
         by_channel[channel].append(sample)
     if len({tuple(sample.name for sample in own) for own in by_channel.values()}) > 1:

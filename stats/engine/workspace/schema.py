@@ -101,7 +101,7 @@ class Outline(_Closed):
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampleEntry:
     name: str
     nominal: Floats
     #: (name, type) of all its modifiers, sorted.
@@ -118,7 +118,7 @@ class Sample:
 
 
 #: The samples of each channel, in pyhf's order of channels.
-Channels = dict[str, list[Sample]]
+Channels = dict[str, list[SampleEntry]]
 
 _Part = TypeVar("_Part", bound=BaseModel)
 
@@ -137,7 +137,7 @@ def require_unique(names: Iterable[str], what: str) -> None:
             raise StatsError(f"there are {count} {what} named {name!r}")
 
 
-def read_sample(document: Any, channel: str, place: str) -> Sample:
+def read_sample(document: Any, channel: str, place: str) -> SampleEntry:
     sample = checked(_Sample, document, place)
     nominal, where = np.array(sample.data), f"sample {sample.name!r} of channel {channel!r}"
 
@@ -169,12 +169,14 @@ def read_sample(document: Any, channel: str, place: str) -> Sample:
     up, down = np.array(list(shapes.values())).reshape(-1, 2, len(nominal)).transpose(1, 2, 0)
     shifts = np.stack([(up - down) / 2, (up + down) / 2 - nominal[:, None]], axis=1)
     kinds = tuple(sorted(modifiers))
-    return Sample(
+    return SampleEntry(
         sample.name, nominal, kinds, tuple(shapes), shifts, normsys, tuple(factors), per_bin
     )
 
 
-def read_channels(channels: Iterable[Mapping[str, Any]], known: Mapping[int, Sample]) -> Channels:
+def read_channels(
+    channels: Iterable[Mapping[str, Any]], known: Mapping[int, SampleEntry]
+) -> Channels:
     """`known` holds samples that were read before, by the `id` of their documents."""
     read = []
     for number, channel in enumerate(channels):

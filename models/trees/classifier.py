@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..processors.result import Graphs
-from .classifier import Classifier, Fitted
-from .training_set import TrainingSet
+from ...processors.result import Graphs
+from ..classifier import Classifier, Fitted
+from ..training_set import TrainingSet
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class BoostedTrees(Classifier):
         }
 
     def score(self, fitted: Fitted, events: Graphs) -> Any:
-        from .tree_kernel import leaf_sums
+        from .kernel import leaf_sums
 
         tables = (fitted[name] for name in ("roots", "children", "feature", "threshold", "value"))
         return 1 / (1 + np.exp(-fitted["baseline"] - leaf_sums(events.features, *tables)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common.compiling import compiled
+from ...common.compiling import compiled
 
 Table = NDArray[Any]
 
