@@ -128,7 +128,7 @@ def _blank_incomplete(
 ) -> None:
     if is_skim(shards):
         for name in ("cutflow", "cutflow_unweighted"):
-            total[name][:, 1 : len(CUTS) - 1] = math.nan
+            total[name][:, 1 : definition.rows.index(CUTS[-1])] = math.nan
     plots = definition.plots
     for ranges in whole_ranges(shards, cuts):
         for cut, (low, high) in ranges.items():
@@ -163,7 +163,14 @@ def combine(
     for dataset in datasets:
         scale, scaled = _normalised(dataset, nothing)
         _blank_incomplete(scaled, dataset.shards, definition, cuts)
-        selected.append(replace(dataset.unscaled, scale=scale, xsec_fb=dataset.xsec_fb))
+        selected.append(
+            replace(
+                dataset.unscaled,
+                scale=scale,
+                xsec_fb=dataset.xsec_fb,
+                full_xsec_fb=dataset.full_xsec_fb,
+            )
+        )
         parts[dataset.described.label].append(scaled)
     totals = {label: _total(own, nothing) for label, own in parts.items()}
     cutflow = {

@@ -19,6 +19,7 @@ from .errors import InputError
 from .processor import HiggsPairProcessor
 from .readers import delphes, nanoaod
 from .readers.opening import describe, open_file
+from .readers.probing import probe
 from .readers.shards import HARD_EVENT_BITS, joined
 from .readers.trees import Tree, find_tree
 from .settings import SelectionSettings
@@ -97,6 +98,7 @@ class Inspect(Job):
         facts["tree"] = tree.path
         if self.weigh and "genWeight" in tree.branches:
             facts["own_weights"] = tree.column("genWeight").sum(dtype=np.float64)
+        facts |= probe(tree, self.settings, is_data=self.is_data)
         return json.dumps(facts | self._record(tree)).encode()
 
     def _record(self, tree: Tree) -> dict[str, Any]:

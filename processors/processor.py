@@ -11,7 +11,10 @@ import numpy as np
 from coffea.processor import ProcessorABC
 from numpy.typing import NDArray
 
+from .cms.campaigns import campaign_of
+from .cms.rows import rows_of
 from .definition.resolved import Definition
+from .errors import InputError
 from .readers.branches import Branches
 from .readers.formats import reader_for
 from .result import Events, archive
@@ -65,17 +68,27 @@ class HiggsPairProcessor(ProcessorABC):
     def _metadata(self, events: ak.Array) -> dict[str, Any]:
         return {**events.metadata, **self.metadata.get(events.metadata["dataset"], {})}
 
+    def _settings(self, metadata: Mapping[str, Any]) -> SelectionSettings:
+        """An analysis gives each dataset its own. Without one, a campaign is as it is built in."""
+        if "selection_settings" in metadata or not metadata.get("campaign"):
+            return metadata.get("selection_settings", self.settings)
+        try:
+            campaign = campaign_of(str(metadata["campaign"]), {})
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        return replace(self.settings, campaign=campaign, campaign_rows=rows_of([campaign]))
+
     def selector(self, events: ak.Array) -> ChunkSelector:
         metadata, branches = self._metadata(events), Branches(events)
-        is_data = bool(metadata.get("data"))
-        objects = reader_for(branches).read(branches, self.settings, is_data=is_data)
+        is_data, settings = bool(metadata.get("data")), self._settings(metadata)
+        objects = reader_for(branches).read(branches, settings, is_data=is_data)
         factor = metadata.get("outside_skim", {}).get(metadata.get("filename"), 1)
         if factor != 1 and not is_data:
             objects = replace(objects, weight=objects.weight * np.where(objects.in_skim, 1, factor))
         process = metadata.get("process_names", [metadata.get("process", metadata["dataset"])])
         return ChunkSelector(
-            Definition.of(self.settings),
-            self.settings.cuts,
+            Definition.of(settings),
+            settings.cuts,
             objects,
             branches,
             None if is_data else process,

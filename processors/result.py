@@ -218,7 +218,7 @@ class SelectedDataset:
     #: Of a signal: the hypothesis that it belongs to, and the numbers that describe it.
     hypothesis: str | None = None
     parameters: Mapping[str, float] = field(default_factory=dict)
-    #: As its metadata state it. None for data.
+    #: As its metadata state it, times its campaign's share of the luminosity. None for data.
     xsec_fb: float | None = None
     full_xsec_fb: float | None = None
 
@@ -301,6 +301,8 @@ class Selection:
     pilot: bool = False
     plots: Mapping[str, Plot] = field(default_factory=dict)
     regions: tuple[FitRegion, ...] = ()
+    #: What a reader of the result must know about its input.
+    notes: tuple[str, ...] = ()
 
     def for_training(self) -> Selection:
         """Without data, and without other signals if the Standard Model's is there."""

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 if TYPE_CHECKING:
     from ..common.shipping import Shipped
+    from .cms.campaigns import Campaign
     from .definition.items import Item
 
-#: The rows that every cutflow starts with.
+#: The rows that every cutflow has. Those of campaigns come after `two_leptons`, and a user's last.
 CUTS = ("all", "two_b_jets", "two_leptons", "met", "dr_ll", "dr_bb", "m_ll", "m_bb")
+#: The radius of the usual jets.
+CLEANING_DR = 0.4
 
 
 def _require_numbers(settings: object) -> None:
@@ -123,13 +126,40 @@ class NanoAODObjects:
     b_tagger: str = "btagDeepFlavB"
     b_tag_min: float = 0.277  # DeepJet's medium working point for 2018
     #: Jets and photons closer than this to an accepted lepton are dropped.
-    cleaning_dr: float = 0.4
+    cleaning_dr: float = CLEANING_DR
     met: str = "MET"
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, float) and math.isnan(value):
                 raise ValueError(f"{name} must be a number")
+
+
+@dataclass(frozen=True)
+class DelphesObjects:
+    """The names of the collections. One that is None is the preset's."""
+
+    preset: Literal["standard", "cms-phase2"] = "standard"
+    jets: str | None = None
+    electrons: str | None = None
+    muons: str | None = None
+    #: "" for none.
+    photons: str | None = None
+    met: str | None = None
+    #: Jets and photons closer than this to an accepted lepton are dropped.
+    cleaning_dr: float | None = None
+
+    def __post_init__(self) -> None:
+        _require_numbers(self)
+        for name in ("jets", "electrons", "muons", "met"):
+            if getattr(self, name) == "":
+                raise ValueError(f"{name} must name a collection")
+
+    @property
+    def radius(self) -> float | None:
+        """None to clean only the datasets whose card has not."""
+        is_needed = self.cleaning_dr is None and self.preset == "cms-phase2"
+        return CLEANING_DR if is_needed else self.cleaning_dr
 
 
 @dataclass(frozen=True)
@@ -143,3 +173,8 @@ class SelectionSettings:
     bounds: Mapping[str, Bounds] = field(default_factory=dict)
     #: The user's own items.
     added: Shipped[Sequence[Item]] | None = None
+    delphes: DelphesObjects = field(default_factory=DelphesObjects)
+    #: Of the cutflow, for all campaigns of the run.
+    campaign_rows: tuple[str, ...] = ()
+    #: Of the dataset at hand. It takes the place of `nanoaod`.
+    campaign: Campaign | None = None

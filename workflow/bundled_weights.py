@@ -26,7 +26,7 @@ def bundled_weights(datasets: Sequence[Dataset], config: Config) -> Path | None:
     # The hypothesis has already decided which datasets are here.
     events = {
         d.name: (
-            d.metadata.model_dump(exclude={"hypothesis", "parameters"}),
+            d.metadata.model_dump(exclude={"hypothesis", "parameters", "campaign"}),
             sorted(map(file_digest, paths[d.name])),
         )
         for d in datasets

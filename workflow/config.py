@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_type_hints
 
@@ -13,12 +14,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..common.documents import explain, nearest, read_document
 from ..models.settings import EXTENDED, NetworkSettings
+from ..processors.cms.campaigns import ALL, campaign_of
 from ..processors.result import FEATURE_COLUMNS
 from ..processors.settings import (
     LOOSER,
     MEDIUM,
     Bounds,
     Cuts,
+    DelphesObjects,
     NanoAODObjects,
     SelectionSettings,
     Variations,
@@ -28,8 +31,8 @@ from .errors import WorkflowError
 
 FORMAT_VERSION = 1
 _MAX_MEGABYTES = 1
-#: Their keys are the user's own names, of processes and of variables.
-_OPEN_TABLES = ("uncertainties.cross_sections", "cuts")
+#: Their keys are the user's own names, of processes, of variables and of campaigns.
+_OPEN_TABLES = ("uncertainties.cross_sections", "cuts", "luminosities_fb", "campaigns")
 
 Section = TypeVar("Section")
 
@@ -69,6 +72,27 @@ class Config:
     classifier: Literal["network", "trees"] = "network"
     #: By the name of a cut or of a variable.
     cuts: dict[str, Bounds] = field(default_factory=dict)
+    delphes: DelphesObjects = field(default_factory=DelphesObjects)
+    #: By campaign: what differs from the built-in one, and its luminosity.
+    campaigns: dict[str, dict[str, Any]] = field(default_factory=dict)
+    luminosities_fb: dict[str, float] = field(default_factory=dict)
+    #: Where the relative paths in `campaigns` start. It is no key of a config file.
+    folder: str = ""
+
+    def __post_init__(self) -> None:
+        for name, luminosity in self.luminosities_fb.items():
+            if not 0 < luminosity < math.inf:
+                raise ValueError(f"luminosities_fb.{name} must be positive and finite")
+        changes = self.campaign_changes
+        for name in self.campaigns:
+            campaign_of("2018UL" if name == ALL else name, changes)
+
+    @property
+    def campaign_changes(self) -> dict[str, dict[str, Any]]:
+        """What was changed in `nanoaod` holds for every campaign too."""
+        usual = vars(NanoAODObjects())
+        changed = {key: value for key, value in vars(self.nanoaod).items() if value != usual[key]}
+        return {**self.campaigns, ALL: changed | self.campaigns.get(ALL, {})}
 
     @property
     def selection_settings(self) -> SelectionSettings:
@@ -76,11 +100,14 @@ class Config:
         features = (
             FEATURE_COLUMNS if self.network.event_features or self.classifier == "trees" else ()
         )
-        return SelectionSettings(self.selection, self.variations, self.nanoaod, features, self.cuts)
+        return SelectionSettings(
+            self.selection, self.variations, self.nanoaod, features, self.cuts, delphes=self.delphes
+        )
 
     def as_document(self) -> dict[str, Any]:
         """In the layout of a config file."""
         sections = asdict(self)
+        del sections["folder"]
         if self.stats.signal_events is not None:
             sections["stats"]["signal_efficiency"] = None
         return {"format": FORMAT_VERSION, **sections.pop("stats"), **sections}
@@ -110,7 +137,8 @@ def _all_keys(table: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 def _changed(table: dict[str, Any], changes: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     result = dict(table)
     for key, value in changes.items():
-        if key not in table and prefix[:-1] not in _OPEN_TABLES:
+        is_open = prefix[:-1] in _OPEN_TABLES or prefix.startswith("campaigns.")
+        if key not in table and not is_open:
             known = list(_all_keys(Config().as_document()))
             misplaced = [name for name in known if name.rpartition(".")[2] == key]
             guess = nearest(
@@ -139,10 +167,20 @@ def _working_point(changes: Mapping[str, Any]) -> dict[str, Any]:
     return given if any(value is not None for value in given.values()) else {}
 
 
+def _for_campaigns(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A key written in [nanoaod] holds for campaigns too, even if its value is the default."""
+    objects = changes.get("nanoaod")
+    # The whole table is the one that a result lists.
+    is_chosen = isinstance(objects, dict) and set() < objects.keys() < vars(NanoAODObjects()).keys()
+    return {"campaigns": {ALL: objects}} if is_chosen else {}
+
+
 def _build(base: Config, changes: Mapping[str, Any]) -> Config:
     document = base.as_document()
     document["uncertainties"]["cross_sections"] = base.stats.uncertainties.given
-    document = _changed(document, changes) | _working_point(changes)
+    document = _changed(_changed(document, _for_campaigns(changes)), changes) | _working_point(
+        changes
+    )
     if document["signal_efficiency"] is None:
         del document["signal_efficiency"]
     if document.pop("format") != FORMAT_VERSION:
@@ -151,9 +189,12 @@ def _build(base: Config, changes: Mapping[str, Any]) -> Config:
     sections = {
         name: _section(kind, document.pop(name), name)
         for name, kind in get_type_hints(Config).items()
-        if name not in ("preset", "stats")
+        if name not in ("preset", "stats", "folder")
     }
-    return Config(base.preset, **sections, stats=_section(StatsSettings, document, ""))
+    config = Config(base.preset, **sections, folder=base.folder)
+    if changes.get("luminosities_fb") and "luminosity_fb" not in changes:
+        document["luminosity_fb"] = sum(config.luminosities_fb.values())
+    return replace(config, stats=_section(StatsSettings, document, ""))
 
 
 def changed_config(config: Config, changes: Mapping[str, Any]) -> Config:
@@ -186,4 +227,6 @@ def load_config(path: str | Path | None = None, **options: Any) -> Config:
             config = _build(config, changes)
         except ValueError as error:
             raise WorkflowError(f"{source}: {error}") from error
+    if path and "campaigns" in written:
+        return replace(config, folder=str(Path(path).expanduser().absolute().parent))
     return config

@@ -20,6 +20,7 @@ def _metadata(survey: Survey, dataset: Dataset) -> dict[str, Any]:
     metadata = {
         "data": dataset.kind == "data",
         "process_names": list(dataset.process_names),
+        "selection_settings": survey.settings(dataset),
         "outside_skim": {source.location: factor for source, factor in factors.items()},
     }
     files = [survey.facts[source]["key"] for source in survey.good(dataset)]

@@ -18,6 +18,7 @@ from .config import Config, changed_config
 from .errors import WorkflowError
 from .executors import Executor
 from .exporting import stages as exporting
+from .inputs.campaigns import luminosity_shares, require_whole_campaigns
 from .inputs.hypotheses import with_headline_only
 from .inputs.joining import BUNDLED, joined_datasets
 from .inputs.survey import Survey
@@ -59,10 +60,11 @@ class Analysis:
         executor: Executor | None = None,
         device: str = "auto",
     ) -> None:
-        self.recipe = Recipe.of(config or Config(), list(definition), model)
-        self.config = self.recipe.config
+        config = config or Config()
         self.filesets = [fileset] if isinstance(fileset, str | Path) else list(fileset)
-        self.datasets = joined_datasets(self.filesets, self.config)
+        self.datasets = joined_datasets(self.filesets, config)
+        self.recipe = Recipe.of(config, list(definition), model, self.datasets)
+        self.config = self.recipe.config
         self.output = Path(output).expanduser().resolve()
         self.executor = executor or Executor()
         self.device = device
@@ -84,6 +86,7 @@ class Analysis:
         backgrounds = {dataset.process for dataset in self.datasets if dataset.kind == "background"}
         simulated = {n for d in self.datasets if d.kind != "data" for n in d.process_names}
         self.recipe.definition.require_processes(simulated, backgrounds)
+        luminosity_shares(self.datasets, self.config)
         # A frozen model can score any events.
         if last == "select" or (last == "score" and self.recipe.model_file):
             return
@@ -94,6 +97,7 @@ class Analysis:
             )
         if not backgrounds:
             raise WorkflowError(f"{name} has no background; only select can run.")
+        require_whole_campaigns(self.datasets, self.config)
         self.config.stats.uncertainties.require_processes(backgrounds)
 
     def _fresh_stages(self, *, retrain: bool = False) -> Stages:

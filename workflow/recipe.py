@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ from ..common.shipping import Shipped
 from ..models import storage
 from ..models.builtin import CLASSIFIERS
 from ..models.classifier import Classifier
+from ..processors.cms.campaigns import Campaign
+from ..processors.cms.rows import rows_of
 from ..processors.definition.items import Cut, Feature, Item, Weight
 from ..processors.definition.resolved import Definition
 from ..processors.settings import SelectionSettings
@@ -19,6 +21,8 @@ from .bundled_weights import preset_weights
 from .config import PRESETS, Config
 from .errors import WorkflowError
 from .inputs.analysis_file import require_items
+from .inputs.campaigns import campaigns_of, record_of
+from .inputs.fileset import Dataset
 from .inputs.joining import BUNDLED
 
 
@@ -32,9 +36,16 @@ class Recipe:
     definition: Definition
     #: None to train, or to take the bundled weights where they fit.
     model_file: Path | None
+    #: By the name of the dataset.
+    campaigns: Mapping[str, Campaign]
 
     @staticmethod
-    def of(config: Config, listed: Sequence[Any] = (), model: str | Path | None = None) -> Recipe:
+    def of(
+        config: Config,
+        listed: Sequence[Any] = (),
+        model: str | Path | None = None,
+        datasets: Sequence[Dataset] = (),
+    ) -> Recipe:
         require_items(listed)
         added = tuple(item for item in listed if isinstance(item, Item))
         own = next((item for item in listed if isinstance(item, Classifier)), None)
@@ -49,10 +60,26 @@ class Recipe:
             _require_no_other_training(config, header, model)
             classifier, features = storage.classifier_of(header, model, own), header.feature_names
             config = replace(config, network=header.settings)
+        campaigns = campaigns_of(datasets, config)
         settings = replace(
-            config.selection_settings, features=features, added=Shipped.of(added) if added else None
+            config.selection_settings,
+            features=features,
+            added=Shipped.of(added) if added else None,
+            campaign_rows=rows_of(campaigns.values()),
         )
-        return Recipe(config, added, classifier, settings, Definition.of(settings), model_file)
+        definition = Definition.of(settings)
+        recipe = Recipe(config, added, classifier, settings, definition, model_file, campaigns)
+        _require_one_kind_each([recipe.definition_for(dataset) for dataset in datasets])
+        return recipe
+
+    def settings_for(self, dataset: Dataset) -> SelectionSettings:
+        return replace(self.selection_settings, campaign=self.campaigns.get(dataset.name))
+
+    def definition_for(self, dataset: Dataset) -> Definition:
+        """With its campaign's corrections."""
+        if dataset.name not in self.campaigns:
+            return self.definition
+        return Definition.of(self.settings_for(dataset))
 
     @property
     def changes_cuts(self) -> bool:
@@ -78,7 +105,18 @@ class Recipe:
             "classifier": self.classifier.name,
             "frozen_model": self.model_file and file_digest(self.model_file),
             "definition": [{"kind": type(item).__name__, "name": item.name} for item in self.added],
+            "campaigns": record_of(list(self.campaigns.values())),
         }
+
+
+def _require_one_kind_each(definitions: Sequence[Definition]) -> None:
+    kinds: dict[str, type] = {}
+    for item in (item for definition in definitions for item in definition.nuisances):
+        if kinds.setdefault(item.name, type(item)) is not type(item):
+            raise WorkflowError(
+                f"The nuisance {item.name} moves jets in some datasets, and changes weights in "
+                "others. Give its corrections different names."
+            )
 
 
 def _require_no_other_training(config: Config, header: storage.ModelHeader, model: object) -> None:

@@ -14,6 +14,7 @@ from .cache import digest
 from .errors import WorkflowError
 from .executors import Executor, Job
 from .inputs.fileset import Dataset, Source, Steps
+from .inputs.findings import notes
 from .inputs.survey import Survey, job_arguments, without_files
 
 if TYPE_CHECKING:
@@ -60,17 +61,15 @@ def _chunks(
     """Each good file's chunks, with the arguments of the jobs that make them."""
     chunks: dict[Source, dict[Path, tuple[Any, ...]]] = {}
     for dataset in survey.datasets:
-        factors = outside_skim(survey, dataset)
+        factors, settings = outside_skim(survey, dataset), survey.settings(dataset)
         # Only where it matters, so that renaming a process reads no event again.
         is_asked = any(each.processes for each in survey.recipe.definition.nuisances)
         names = dataset.process_names if is_asked else ()
         for source in survey.good(dataset):
             facts, factor = survey.facts[source], factors.get(source, 1.0)
-            arguments = job_arguments(source, dataset, survey.recipe)
-            key, made = (
-                digest(facts["key"], factor, names, scored_by),
-                handed.get(source.location, {}),
-            )
+            arguments = job_arguments(source, dataset, settings)
+            key = digest(facts["key"], factor, names, scored_by, settings.delphes)
+            made = handed.get(source.location, {})
             chunks[source] = {}
             for span in sorted(made) or _split(
                 survey.steps(source), survey.config.input.chunk_size
@@ -100,7 +99,7 @@ def _run_missing(
 
 
 def _described(dataset: Dataset, survey: Survey) -> SelectedDataset:
-    shifts = survey.recipe.definition.shifts(
+    shifts = survey.recipe.definition_for(dataset).shifts(
         None if dataset.kind == "data" else dataset.process_names
     )
     return SelectedDataset(
@@ -113,7 +112,6 @@ def _described(dataset: Dataset, survey: Survey) -> SelectedDataset:
         chunks=(),
         hypothesis=dataset.hypothesis,
         parameters=dataset.metadata.parameters or {},
-        full_xsec_fb=dataset.metadata.full_xsec_fb,
     )
 
 
@@ -148,6 +146,8 @@ def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | 
         # A lost file can change the weights in the other files of its dataset.
         return select(without_files(survey, bad), executor, handed, frozen)
 
+    shares = survey.shares
+
     def processed(dataset: Dataset) -> ProcessedDataset:
         files = tuple(
             ProcessedFile(
@@ -160,9 +160,9 @@ def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | 
         )
         stated = dataset.metadata
         described = _described(dataset, survey)
-        return ProcessedDataset(
-            described, stated.xsec_fb, stated.full_xsec_fb, stated.sum_weights, files
-        )
+        xsec, full = (x and x * shares[dataset.name] for x in (stated.xsec_fb, stated.full_xsec_fb))
+        return ProcessedDataset(described, xsec, full, stated.sum_weights, files)
 
     datasets = _counted_once(list(map(processed, survey.datasets)))
-    return combine(datasets, survey.recipe.definition, survey.config.selection, survey.skipped)
+    selection = combine(datasets, survey.recipe.definition, survey.config.selection, survey.skipped)
+    return replace(selection, notes=notes(survey))

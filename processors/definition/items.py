@@ -55,7 +55,9 @@ class Item:
         return f"{type(self).__name__} {self.name!r}"
 
     def fault(self, cause: str, place: str | None = None) -> DefinitionError:
-        return DefinitionError(f"{place or '{}, line {}'.format(*self.origin)}: {self}: {cause}")
+        file, line = self.origin
+        origin = f"{file}, line {line}" if line else file
+        return DefinitionError(f"{place or origin}: {self}: {cause}")
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ...common.documents import nearest
 from ...common.errors import DefinitionError
+from ..cms import corrections, rows
 from ..result import FitRegion, Plot
 from ..settings import CUTS, Bounds, Cuts, SelectionSettings
 from . import builtin
@@ -49,7 +50,7 @@ class Definition:
             tuple(_by_name(Histogram, added).values()),
             tuple(features[name] for name in settings.features),
             tuple(_by_name(Region, added).values()),
-            tuple(_by_name(Nuisance, builtin.uncertainties(settings.variations), added).values()),
+            tuple(_by_name(Nuisance, _preset_nuisances(settings), added).values()),
         )
         definition._require_known_names()
         return definition
@@ -174,11 +175,21 @@ def _require_distinct(added: Sequence[Item]) -> None:
             )
 
 
+def _preset_nuisances(settings: SelectionSettings) -> list[Item]:
+    assumed = builtin.uncertainties(settings.variations)
+    if settings.campaign is None:
+        return assumed
+    kept = [item for item in assumed if item.name not in corrections.replaced(settings.campaign)]
+    return [*kept, *corrections.nuisances(settings.campaign)]
+
+
 def _cuts(
     settings: SelectionSettings, added: Sequence[Item], features: Mapping[str, Feature]
 ) -> Iterator[Cut]:
     """A config's new cuts come after the preset's, and before those of the user's list."""
     preset = builtin.cuts(settings.cuts)
+    after_leptons = [cut.name for cut in preset].index("two_leptons") + 1
+    preset[after_leptons:after_leptons] = rows.cuts(settings.campaign_rows, settings.campaign)
     defined = _by_name(Cut, preset, added)
     known = sorted((defined.keys() | features.keys()) - builtin.PLOT_NAMES.keys())
     for name in settings.bounds.keys() - set(known):

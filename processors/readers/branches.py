@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import awkward as ak
@@ -15,6 +15,8 @@ from ..errors import InputError
 
 #: In the events' `attrs`: reads a branch that they were made without. None if there is none.
 READ_MORE = "@read_more"
+#: There too: the names of all the branches of the file.
+IN_FILE = "@in_file"
 
 
 def _paths(events: ak.Array) -> Iterator[tuple[str, str | tuple[str, str]]]:
@@ -31,6 +33,7 @@ class Branches:
         self._read_more: Callable[[str], ak.Array | None] = events.attrs.get(
             READ_MORE, lambda name: None
         )
+        self.in_file: Collection[str] = events.attrs.get(IN_FILE, self._paths)
         self._more: dict[str, ak.Array | None] = {}
 
     def __len__(self) -> int:
@@ -64,6 +67,9 @@ class FileOfEvents:
 
     def __init__(self, branches: Branches, prefixes: Sequence[str]) -> None:
         self._branches, self._prefixes = branches, prefixes
+
+    def has(self, name: str) -> bool:
+        return name in self._branches.in_file
 
     def branch(self, name: str) -> ak.Array:
         return self._branches.any(name)

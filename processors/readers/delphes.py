@@ -2,52 +2,94 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection as Names
+
 import numpy as np
 
-from ..settings import SelectionSettings
+from ..errors import InputError
+from ..settings import DelphesObjects, SelectionSettings
 from .branches import Branches
+from .cleaning import cleaned
 from .objects import Collection, Objects
 
 TREE = "Delphes"
 
 _LEAVES = {
-    "Jet": ("PT", "Eta", "Phi", "Mass", "BTag"),
-    "Electron": ("PT", "Eta", "Phi", "Charge"),
-    "Muon": ("PT", "Eta", "Phi", "Charge"),
-    "Photon": ("PT", "Eta", "Phi"),
-    "MissingET": ("MET", "Phi"),
+    "jets": ("PT", "Eta", "Phi", "Mass", "BTag"),
+    "electrons": ("PT", "Eta", "Phi", "Charge"),
+    "muons": ("PT", "Eta", "Phi", "Charge"),
+    "photons": ("PT", "Eta", "Phi"),
+    "met": ("MET", "Phi"),
+}
+#: The collections of each preset, in that order. The photons are the first that the file has.
+_PRESETS = {
+    "standard": ("Jet", "Electron", "Muon", "Photon", "MissingET"),
+    "cms-phase2": ("JetPUPPI", "Electron", "MuonTight", "PhotonTight Photon", "PuppiMissingET"),
 }
 _KAPPA = ("Event.Kappa0", "Event.Kappa1", "Event.Kappa2")
 HARD_ID = "Event.HardId"
 IN_SKIM = "Event.InSkim"
-OPTIONAL = ("Jet.Flavor", "Event.Weight", HARD_ID, IN_SKIM, *_KAPPA)
 
 
-def required(settings: SelectionSettings, *, is_data: bool) -> list[str]:
-    return [f"{name}.{leaf}" for name, leaves in _LEAVES.items() for leaf in leaves]
+def _chosen(names: Names[str], settings: SelectionSettings) -> DelphesObjects:
+    """Our own shards need no settings, so that they can stand beside any other files."""
+    return DelphesObjects() if HARD_ID in names else settings.delphes
+
+
+def collections(names: Names[str], settings: SelectionSettings) -> dict[str, str]:
+    """Their names in the file, by the name of their setting. Photons may be absent."""
+    choice = _chosen(names, settings)
+    usual = dict(zip(_LEAVES, _PRESETS[choice.preset], strict=True))
+    usual["photons"] = next((n for n in usual["photons"].split() if f"{n}.PT" in names), "")
+    given = {key: name for key in _LEAVES if (name := getattr(choice, key)) is not None}
+    return {key: name for key, name in (usual | given).items() if name}
+
+
+def photons(names: Names[str], settings: SelectionSettings) -> str:
+    return collections(names, settings).get("photons", "")
+
+
+def required(names: Names[str], settings: SelectionSettings, *, is_data: bool) -> dict[str, str]:
+    """Each branch, with what to do without it."""
+    if settings.campaign:
+        raise InputError('it is not NanoAOD, so its dataset cannot have a "campaign"')
+    is_phase2 = "MuonTight.PT" in names and settings.delphes.preset == "standard"
+    preset = ', or delphes.preset = "cms-phase2"' if is_phase2 else ""
+    return {
+        f"{name}.{leaf}": f"set delphes.{key} to another collection{preset}"
+        for key, name in collections(names, settings).items()
+        for leaf in _LEAVES[key]
+    }
+
+
+def optional(names: Names[str], settings: SelectionSettings) -> list[str]:
+    flavour = f"{collections(names, settings)['jets']}.Flavor"
+    return [flavour, "Event.Weight", HARD_ID, IN_SKIM, *_KAPPA]
 
 
 def read(branches: Branches, settings: SelectionSettings, *, is_data: bool) -> Objects:
-    per_event = branches.per_event
+    per_event, named = branches.per_event, collections(branches.in_file, settings)
 
-    def collection(name: str) -> Collection:
-        leaves = [*_LEAVES[name], *["Flavor"] * (f"{name}.Flavor" in branches)]
+    def collection(key: str) -> Collection:
+        name = named[key]
+        leaves = [*_LEAVES[key], *["Flavor"] * (f"{name}.Flavor" in branches)]
         return Collection.of(f"{name}.", **{n.lower(): branches[f"{name}.{n}"] for n in leaves})
 
-    jets = collection("Jet")
+    jets = collection("jets")
     tagged = (jets["btag"].astype(np.uint32) & np.uint32(1 << settings.cuts.b_tag_bit)) != 0
     # Early Delphes 3 stored no flavour; its tags are then the best guess.
     true_b = jets["flavor"] == 5 if "flavor" in jets.columns else tagged
     weighted = "Event.Weight" in branches and not is_data
-    return Objects(
+    objects = Objects(
         jets.with_columns(tagged=tagged, true_b=true_b),
-        collection("Electron"),
-        collection("Muon"),
-        collection("Photon"),
-        per_event("MissingET.MET"),
-        per_event("MissingET.Phi"),
+        collection("electrons"),
+        collection("muons"),
+        collection("photons") if "photons" in named else Collection.none(len(branches)),
+        per_event(f"{named['met']}.MET"),
+        per_event(f"{named['met']}.Phi"),
         per_event("Event.Weight").astype(np.float64) if weighted else np.ones(len(branches)),
         per_event(HARD_ID) if HARD_ID in branches else None,
         np.column_stack([per_event(name) for name in _KAPPA]) if _KAPPA[0] in branches else None,
         IN_SKIM in branches and per_event(IN_SKIM) != 0,
     )
+    return cleaned(objects, settings.cuts, _chosen(branches.in_file, settings).radius or 0)

@@ -35,6 +35,11 @@ class Collection:
                 raise InputError(f"{prefix[:-1]} {key} does not hold one value for each object")
         return Collection(offsets, columns, prefix)
 
+    @staticmethod
+    def none(events: int) -> Collection:
+        columns = {name: np.empty(0, np.float32) for name in ("pt", "eta", "phi")}
+        return Collection(np.zeros(events + 1, np.int64), columns)
+
     @property
     def counts(self) -> NDArray[np.int64]:
         return np.diff(self.offsets)

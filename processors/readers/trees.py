@@ -17,7 +17,7 @@ from uproot.behaviors.RNTuple import RNTuple
 from ..errors import InputError
 from ..settings import SelectionSettings
 from . import delphes, nanoaod
-from .branches import READ_MORE
+from .branches import IN_FILE, READ_MORE
 from .formats import reader_for
 
 
@@ -41,12 +41,13 @@ class Tree:
         return [self.file[folder], self.file] if folder else [self.file]
 
     def column(self, name: str) -> NDArray[Any]:
-        values: NDArray[Any] = ak.to_numpy(ak.ravel(self._array(name, 0, self.entries)))
+        values: NDArray[Any] = ak.to_numpy(ak.ravel(self.array(name, 0, self.entries)))
         return values
 
     def events(self, start: int, stop: int, metadata: Mapping[str, Any]) -> ak.Array:
         events = self._events(start, stop, metadata)
-        events.attrs[READ_MORE] = lambda n: self._array(n, start, stop) if n in self.names else None
+        events.attrs[READ_MORE] = lambda n: self.array(n, start, stop) if n in self.names else None
+        events.attrs[IN_FILE] = self.names
         return events
 
     def _events(self, start: int, stop: int, metadata: Mapping[str, Any]) -> ak.Array:
@@ -54,7 +55,7 @@ class Tree:
         options = {"schemaclass": BaseSchema, "metadata": metadata}
         if isinstance(self.file[self.path], RNTuple):
             # coffea's own reader passes over the fields of collections.
-            columns = {name: self._array(name, start, stop) for name in self.branches}
+            columns = {name: self.array(name, start, stop) for name in self.branches}
             columns |= {n: ak.num(columns[n]) for n in columns.keys() & nanoaod.COUNTERS}
             source = SimplePreloadedColumnSource(columns, self.file.file.uuid, stop - start, "")
             return NanoEventsFactory.from_preloaded(source, **options).events()
@@ -69,7 +70,7 @@ class Tree:
             **options,
         ).events()
 
-    def _array(self, name: str, start: int, stop: int) -> ak.Array:
+    def array(self, name: str, start: int, stop: int) -> ak.Array:
         branch = self.file[self.path][self.names[name]]
         return ak.to_packed(branch.array(entry_start=start, entry_stop=stop))
 
@@ -85,6 +86,13 @@ def _names(stored: uproot.TTree | RNTuple) -> dict[str, str]:
     }
 
 
+def _with_remedies(missing: Mapping[str, str]) -> str:
+    return "; ".join(
+        ", ".join(name for name in missing if missing[name] == remedy) + (remedy and f" ({remedy})")
+        for remedy in dict.fromkeys(missing.values())
+    )
+
+
 def find_tree(
     file: uproot.ReadOnlyDirectory, path: str | None, settings: SelectionSettings, *, is_data: bool
 ) -> Tree:
@@ -93,9 +101,10 @@ def find_tree(
     if path is None or not isinstance(file[path], uproot.TTree | RNTuple):
         raise InputError(f"it has no tree named {' or '.join(paths)}")
     names = _names(file[path])
+    if not file[path].num_entries:
+        return Tree(file, path, names, names.keys() & {delphes.HARD_ID, delphes.IN_SKIM})
     reader = reader_for(names)
-    required = reader.required(settings, is_data=is_data)
-    missing = [branch for branch in required if branch not in names]
-    if missing and file[path].num_entries:
-        raise InputError(f"it lacks the branches {', '.join(missing)}")
-    return Tree(file, path, names, {n for n in (*required, *reader.OPTIONAL) if n in names})
+    required = reader.required(names, settings, is_data=is_data)
+    if missing := {branch: remedy for branch, remedy in required.items() if branch not in names}:
+        raise InputError(f"it lacks the branches {_with_remedies(missing)}")
+    return Tree(file, path, names, names.keys() & {*required, *reader.optional(names, settings)})

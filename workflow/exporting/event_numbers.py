@@ -36,7 +36,8 @@ def read_numbers(
                 target = survey.folder / f"{key}-numbers.npz"
                 found[dataset.name, source.location] = target, entries
                 if not target.exists():
-                    arguments: Any = (*job_arguments(source, dataset, survey.recipe), entries)
+                    settings = survey.recipe.settings_for(dataset)
+                    arguments: Any = (*job_arguments(source, dataset, settings), entries)
                     jobs[target] = ReadNumbers(*arguments)
     if faults := executor.run(jobs, "Reading event numbers"):
         listing = "".join(f"\n  {jobs[target]}: {reason}" for target, reason in faults.items())

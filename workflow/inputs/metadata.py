@@ -21,9 +21,10 @@ _SYNONYMS = {
     "data": r"is(real)?data",
     "hypothesis": "",
     "process": "",
+    "campaign": "",
 }
 KEYS = {*_SYNONYMS, "xsec_pb"}
-_OF_DATA = ("data", "process")
+_OF_DATA = ("data", "process", "campaign")
 #: Factors on the yield, which other tools apply and we do not.
 _FACTOR = re.compile(
     r"(n+lo|qcd|ewk?)*k(fac(tor)?)?(n+lo|qcd|ewk?)*"
@@ -102,6 +103,8 @@ class Metadata(BaseModel, frozen=True, strict=True):
     kappa_lambda: Finite = 1.0
     hypothesis: Name | None = None
     parameters: dict[str, Finite] | None = None
+    #: Chooses the NanoAOD settings.
+    campaign: Name | None = None
     #: The Analysis Grand Challenge lists a process once for each of these. They must not be added.
     variation: Any = Field(None, exclude=True)
 
@@ -113,6 +116,8 @@ class Metadata(BaseModel, frozen=True, strict=True):
         values = _in_femtobarns(values)
         if faults := list(_misleading_keys(values)):
             raise ValueError("; ".join(faults))
+        if type(values.get("campaign")) is int:
+            values["campaign"] = str(values["campaign"])
         if not values.get("signal"):
             values.pop("parameters", None)  # another tool's
         return values

@@ -12,12 +12,15 @@ from typing import Any
 
 from ...processors.readers.coverage import gaps, is_skim
 from ...processors.readers.shards import Shard, require_one_production, require_one_slice
+from ...processors.settings import CLEANING_DR, SelectionSettings
 from ..cache import code_digest, digest
 from ..config import Config
 from ..errors import WorkflowError
 from ..executors import Executor
 from ..recipe import Recipe
+from .campaigns import luminosity_shares
 from .fileset import Dataset, Source, Steps
+from .findings import has_leptons_among_jets, require_data_of_their_campaigns
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,23 @@ class Survey:
     @property
     def key(self) -> str:
         chunk_size = self.config.input.chunk_size
-        return digest(self.datasets, list(self.facts.values()), self.skipped, chunk_size)
+        facts, luminosities = list(self.facts.values()), self.config.luminosities_fb
+        return digest(self.datasets, facts, self.skipped, chunk_size, luminosities)
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """By dataset: the part of the luminosity that it stands for."""
+        return luminosity_shares(self.datasets, self.config)
+
+    def of_files(self, dataset: Dataset) -> list[Mapping[str, Any]]:
+        """The facts of those that have events."""
+        return [facts for source in self.good(dataset) if (facts := self.facts[source])["entries"]]
+
+    def settings(self, dataset: Dataset) -> SelectionSettings:
+        settings = self.recipe.settings_for(dataset)
+        if not has_leptons_among_jets(self.of_files(dataset)):
+            return settings
+        return replace(settings, delphes=replace(settings.delphes, cleaning_dr=CLEANING_DR))
 
     def good(self, dataset: Dataset) -> list[Source]:
         return [source for source in dataset.sources if source.location not in self.skipped]
@@ -59,10 +78,10 @@ def _status(source: Source) -> os.stat_result | None:
     return None if source.is_remote else Path(source.location).stat()
 
 
-def job_arguments(source: Source, dataset: Dataset, recipe: Recipe) -> tuple[Any, ...]:
+def job_arguments(source: Source, dataset: Dataset, settings: SelectionSettings) -> tuple[Any, ...]:
     status = _status(source)
     stamp = (status.st_size, status.st_mtime_ns) if status else None
-    return source.location, source.tree, dataset.kind == "data", recipe.selection_settings, stamp
+    return source.location, source.tree, dataset.kind == "data", settings, stamp
 
 
 def _require_skippable(bad: Mapping[str, str], datasets: Sequence[Dataset], config: Config) -> None:
@@ -156,13 +175,14 @@ def survey_files(
     folder.mkdir(parents=True, exist_ok=True)
     bad, targets, to_inspect = {}, {}, dict[Path, tuple[Any, ...]]()
     for dataset in datasets:
+        settings = recipe.settings_for(dataset)
         for source in dataset.sources:
             try:
                 status = _status(source)
             except OSError as error:
                 bad[source.location] = str(error.strerror).lower()
                 continue
-            arguments = (*job_arguments(source, dataset, recipe), source.steps is not None)
+            arguments = (*job_arguments(source, dataset, settings), source.steps is not None)
             # Unlike the modification time, the change time cannot be set back.
             key = digest(arguments, status and status.st_ctime_ns, code_digest("processors"))
             targets[source] = folder / f"{key}.json"
@@ -193,6 +213,7 @@ def without_files(survey: Survey, bad: Mapping[str, str]) -> Survey:
     survey = replace(survey, skipped=dict(sorted({**survey.skipped, **bad}.items())))
     _require_skippable(survey.skipped, survey.datasets, survey.config)
     _require_sound_shards(survey)
+    require_data_of_their_campaigns(survey)
     for dataset in survey.datasets:
         if dataset.kind != "data":
             _require_distinct_shards(survey, dataset)

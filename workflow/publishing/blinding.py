@@ -8,18 +8,17 @@ from dataclasses import replace
 from ...processors.result import Selection
 from ...processors.settings import CUTS
 
-#: From the preset's last cut on. A user's cut after it may remove little or nothing.
-_FIRST_HIDDEN_ROW = len(CUTS) - 1
-
 
 def visible(selection: Selection, *, unblind: bool) -> Selection:
     cutflow, histograms = dict(selection.cutflow), dict(selection.histograms)
     controls = {region.name for region in selection.regions if region.is_control}
     for label in {d.label for d in selection.datasets if d.kind == "data" and not unblind}:
-        cutflow[label], own = cutflow[label][:_FIRST_HIDDEN_ROW], histograms[label]
+        # From the preset's last cut on. A user's cut after it may remove little or nothing.
+        first_hidden = [row.cut for row in cutflow[label]].index(CUTS[-1])
+        cutflow[label], own = cutflow[label][:first_hidden], histograms[label]
         shown = {name: own[name].copy() for name in ("cutflow", "cutflow_unweighted")}
         for histogram in shown.values():
-            for row in range(_FIRST_HIDDEN_ROW, histogram.size):
+            for row in range(first_hidden, histogram.size):
                 histogram[row] = math.nan, math.nan
         in_control = (name for name, plot in selection.plots.items() if plot.region in controls)
         histograms[label] = shown | {name: own[name] for name in in_control}

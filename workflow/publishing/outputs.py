@@ -45,7 +45,7 @@ def _example_event(selection: Selection) -> dict[str, Any] | None:
 
 def selection_notes(selection: Selection) -> list[str]:
     pilot = "These are pilot events, which have tuned the simulation. Do not quote their results."
-    return [pilot] if selection.pilot else []
+    return [*[pilot] * selection.pilot, *selection.notes]
 
 
 def write_selection(folder: Path, selection: Selection) -> None:

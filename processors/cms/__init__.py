@@ -1,0 +1,1 @@
+"""What CMS data need beside objects: campaigns, triggers, certified runs and corrections."""

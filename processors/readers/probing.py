@@ -1,0 +1,78 @@
+"""Looks at a few of a file's branches for what would otherwise go wrong without a word."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from ..cms.certified import is_certified
+from ..errors import InputError
+from ..settings import SelectionSettings
+from . import delphes, nanoaod
+from .cleaning import near_any
+from .formats import reader_for
+from .objects import Collection
+from .trees import Tree
+
+_FIRST_EVENTS = 1000
+#: Fewer may all lie outside the tracker, where no tagger has a value.
+_ENOUGH_JETS = 10
+#: A lepton this hard makes a jet above any card's threshold, and that jet lies this close.
+_HARD_LEPTON_PT, _TWIN_DR = 30.0, 0.1
+
+
+def _require_filled_tagger(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> None:
+    name = f"Jet_{nanoaod.chosen(tree.names, settings, is_data=is_data).b_tagger}"
+    if ak.any(tree.array(name, 0, min(tree.entries, _FIRST_EVENTS)) > 0):
+        return
+    values = tree.column(name)
+    if len(values) >= _ENOUGH_JETS and not (values > 0).any():
+        raise InputError(
+            f"its tagger {name} is never filled: its largest value is {values.max():g}. Set "
+            f"{nanoaod.table(settings)}.b_tagger and b_tag_min; {nanoaod.taggers(tree.names)}"
+        )
+
+
+def _of_campaign(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> dict[str, Any]:
+    if (campaign := settings.campaign) is None:
+        return {}
+    lacks = {row: [n for n in own if n not in tree.names] for row, own in campaign.flags.items()}
+    facts: dict[str, Any] = {"lacks": lacks}
+    if is_data:
+        runs = tree.column("run")
+        facts["runs"] = int(runs.min()), int(runs.max())
+        if campaign.mask:
+            kept = is_certified(campaign.mask, runs, tree.column("luminosityBlock"))
+            facts["certified"] = int(kept.sum())
+    return facts
+
+
+def _leptons_among_jets(tree: Tree, settings: SelectionSettings) -> tuple[int, int]:
+    """Of the first hard leptons: how many are also stored as a jet, and how many there are."""
+    named, stop = delphes.collections(tree.names, settings), min(tree.entries, _FIRST_EVENTS)
+
+    def first(name: str) -> Collection:
+        columns = {n.lower(): tree.array(f"{name}.{n}", 0, stop) for n in ("PT", "Eta", "Phi")}
+        finite = np.isfinite(sum(columns.values()))  # the selection names the entries of others
+        return Collection.of(f"{name}.", **{key: each[finite] for key, each in columns.items()})
+
+    jets, *leptons = (first(named[key]) for key in ("jets", "electrons", "muons"))
+    twins = np.concatenate(
+        [near_any(each, [jets], _TWIN_DR)[each["pt"] > _HARD_LEPTON_PT] for each in leptons]
+    )
+    return int(twins.sum()), len(twins)
+
+
+def probe(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> dict[str, Any]:
+    if not tree.entries:
+        return {}
+    reader = reader_for(tree.names)
+    facts: dict[str, Any] = {"photons": bool(reader.photons(tree.names, settings))}
+    if reader is nanoaod:
+        _require_filled_tagger(tree, settings, is_data=is_data)
+        return facts | _of_campaign(tree, settings, is_data=is_data)
+    if settings.delphes.radius is None and delphes.HARD_ID not in tree.names:
+        facts["leptons_among_jets"] = _leptons_among_jets(tree, settings)
+    return facts

@@ -1,0 +1,102 @@
+"""The campaigns of a fileset, and the part of the luminosity that each dataset stands for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ...processors.cms import files
+from ...processors.cms.campaigns import Campaign, campaign_of, names
+from ..config import Config
+from ..errors import WorkflowError
+from .fileset import Dataset
+
+
+def in_use(datasets: Sequence[Dataset]) -> list[str]:
+    return sorted({name for dataset in datasets if (name := dataset.metadata.campaign)})
+
+
+def campaigns_of(datasets: Sequence[Dataset], config: Config) -> dict[str, Campaign]:
+    """By the name of each dataset that has one, with the files that this dataset needs."""
+    changes, loaded, found = config.campaign_changes, dict[tuple[str, bool], Campaign](), {}
+    for dataset in datasets:
+        if (name := dataset.metadata.campaign) is None:
+            continue
+        if name not in names(changes):
+            raise WorkflowError(
+                f"Dataset {dataset.name} has the campaign {name}, but there are only "
+                f"{', '.join(sorted(names(changes)))}. A config's [campaigns] can add one."
+            )
+        if (key := (name, dataset.kind == "data")) not in loaded:
+            with_files = files.for_data if dataset.kind == "data" else files.for_simulation
+            loaded[key] = with_files(campaign_of(name, changes), Path(config.folder))
+        found[dataset.name] = loaded[key]
+    return found
+
+
+def is_projected(config: Config) -> bool:
+    """Whether the run is at another luminosity than its campaigns have together."""
+    total = sum(config.luminosities_fb.values())
+    return bool(total) and not math.isclose(total, config.stats.luminosity_fb, rel_tol=1e-9)
+
+
+def luminosity_shares(datasets: Sequence[Dataset], config: Config) -> dict[str, float]:
+    """By dataset. Simulation without a campaign stands for all of the luminosity."""
+    used, given = in_use(datasets), config.luminosities_fb
+    if (missing := [name for name in used if name not in given]) and (given or len(used) > 1):
+        raise WorkflowError(
+            f"The fileset has the campaigns {', '.join(used)}. Give each its luminosity in the "
+            f"config's [luminosities_fb], which lacks {', '.join(missing)}."
+        )
+    if unused := [name for name in given if name not in used]:
+        raise WorkflowError(
+            f"[luminosities_fb] has {', '.join(unused)}, but no dataset has that campaign, so the "
+            "luminosity would be too large. Remove it, or add its datasets."
+        )
+    total = sum(given.values())
+    if is_projected(config) and any(dataset.kind == "data" for dataset in datasets):
+        raise WorkflowError(
+            f"The luminosity is set to {config.stats.luminosity_fb:g} fb⁻¹, but the data have the "
+            f"{total:g} fb⁻¹ of [luminosities_fb]. Remove luminosity_fb and --luminosity, or "
+            "the data."
+        )
+    return {
+        dataset.name: given[name] / total if given and (name := dataset.metadata.campaign) else 1.0
+        for dataset in datasets
+    }
+
+
+def require_whole_campaigns(datasets: Sequence[Dataset], config: Config) -> None:
+    """Before a fit, whose background and data must both cover all of the luminosity."""
+    used = in_use(datasets)
+    backgrounds = {d.metadata.campaign for d in datasets if d.kind == "background"}
+    if None not in backgrounds and (bare := [name for name in used if name not in backgrounds]):
+        raise WorkflowError(f"The campaign {bare[0]} has no background; only select can run.")
+    if not (used and config.stats.unblind):
+        return
+    recorded = {d.metadata.campaign for d in datasets if d.kind == "data"}
+    if None in recorded:
+        raise WorkflowError('To unblind, the data need a "campaign", as the simulation has one.')
+    if bare := [name for name in used if name not in recorded]:
+        raise WorkflowError(f"The campaign {bare[0]} has no data to unblind.")
+    if not config.luminosities_fb and config.stats.luminosity_fb == Config().stats.luminosity_fb:
+        raise WorkflowError(
+            f"To unblind, give the luminosity of the data of {used[0]} in the config's "
+            f"[luminosities_fb]. It is not the default, {config.stats.luminosity_fb:g} fb⁻¹."
+        )
+
+
+def record_of(campaigns: Sequence[Campaign]) -> dict[str, Any]:
+    """For results.json: the settings in force, and digests of the files' contents."""
+    record: dict[str, Any] = {}
+    for each in campaigns:
+        objects = {"objects": each.objects, "objects_v15": each.objects_v15}
+        own = record.setdefault(each.name, {k: v and asdict(v) for k, v in objects.items()})
+        own |= {"triggers": each.rules.triggers, "filters": each.rules.filters}
+        contents = {key: payload.compressed for key, payload in each.payloads.items()}
+        contents |= {each.rules.certified: each.mask} if each.mask else {}
+        own.setdefault("files", {}).update({key: c.fingerprint for key, c in contents.items()})
+    return record
