@@ -1,7 +1,7 @@
 """Time and the client's memory against the number of selected events: `python -m benchmarks.scale`.
 
 The events are slightly altered copies of bundled ones that pass the paper's cuts, half of them
-signal. They are good for timing, and for nothing else. The network trains for one epoch.
+signal. They are good for timing, and for nothing else. Two folds train for one epoch.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ class TimedExecutor(Executor):
 def measure(fileset: Path, jet_energy_scale: float) -> list[str]:
     """In a process of its own, whose peak memory is the client's."""
     config = load_config(
-        network={"max_epochs": 1}, variations={"jet_energy_scale": jet_energy_scale}
+        network={"max_epochs": 1, "folds": 2}, variations={"jet_energy_scale": jet_energy_scale}
     )
     executor, seconds = TimedExecutor(workers=2), []
     with tempfile.TemporaryDirectory(dir=fileset.parent) as output:
