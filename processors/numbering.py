@@ -29,6 +29,8 @@ class ReadNumbers(Job):
         tree, numbers = self._tree(file), {}
         for name, branches in NUMBERS.items():
             for branch in filter(tree.names.__contains__, branches):
-                if len(column := tree.column(branch)) == tree.entries:
-                    numbers[name] = column[self.entries]
+                column = tree.column(branch)
+                # Another program's branch of this name may hold something else.
+                if len(column) == tree.entries and (column == column.astype(np.int64)).all():
+                    numbers[name] = column[self.entries].astype(np.int64)
         return archive(numbers)

@@ -153,7 +153,7 @@ class Analysis:
         return self.output / "report.html"
 
     def export(self, *formats: str) -> exporting.Exported:
-        """Write "parquet", "hepdata" and "histfactory", by default all, under `output`/export."""
+        """The files and notes of "parquet", "hepdata" or "histfactory"; by default, of all."""
         parts = exporting.stages_for(formats or exporting.FORMATS)
         last = "scan" if "hepdata" in parts else "limit"
         try:
@@ -181,10 +181,9 @@ class Analysis:
         *,
         preset_config: Callable[[Any], Config] | None = None,
     ) -> PointScan:
-        """The headline's limit at each value of a config's key, such as "selection.met".
+        """The limit at each value of a key such as "selection.met"; a failed one has an `error`.
 
-        The points replace the results in `output`. One that fails has an `error` in place of a
-        limit. The key "preset" needs `preset_config`, which gives the config for a preset's name.
+        The key "preset" needs `preset_config`, which gives the config for a preset's name.
         """
 
         def stages_at(value: Any) -> Stages:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyhf
 import pytest
 
+from hh_analysis.workflow.config import PRESETS
 from hh_analysis.workflow.inputs import joining
 from tests.event_files import write_fileset
 from tests.workflow.workspaces import write_workspace
@@ -70,3 +71,11 @@ def test_a_file_in_two_filesets_is_refused(main, parts):
     status, printed = main("select", "--fileset", parts[0], "--fileset", parts[1])
     assert status == 1
     assert "b0.root is listed twice" in printed
+
+
+def test_the_bundled_resonances_have_a_name(main):
+    datasets = joining.joined_datasets(["bundled:resonances"], PRESETS["hl-lhc"])
+    assert sorted(d.metadata.parameters["mass"] for d in datasets) == [400, 500, 600, 800, 1000]
+    status, printed = main("limit", "--fileset", "bundled", "--fileset", "bundled:resonances")
+    assert status == 1
+    assert "use --preset hl-lhc" in printed

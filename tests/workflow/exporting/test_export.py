@@ -17,6 +17,7 @@ from tests.workflow.conftest import QUICK_NETWORK
 pytestmark = pytest.mark.slow
 
 GRIDS = {"luminosity_fb": [100, 200], "kappa_lambda": [0, 1], "kappa_t": [0.5, 1]}
+RESONANCE = {"hypothesis": "X600", "parameters": {"mass": 600}}
 DEFINITION = [
     Feature("score", lambda events: events.met.pt),
     Weight("top", up=lambda events: 1.5, processes=["tt"]),
@@ -31,7 +32,8 @@ def folder(tmp_path_factory, samples):
     numbers = [(7, n // 100, 2**40 + 3 * n) for n in range(len(recorded))]
     write_nanoaod(folder / "data.root", recorded, numbers=numbers)
     datasets = {
-        "hh": ([samples[0] / "s*.root"], {"xsec_fb": 0.05, "signal": True}),
+        "hh": ([samples[0] / "s0.root"], {"xsec_fb": 0.05, "signal": True}),
+        "x": ([samples[0] / "s1.root"], {"xsec_fb": 0.1, "signal": True} | RESONANCE),
         "tt": ([samples[0] / "b*.root"], {"xsec_fb": 2.0}),
         "data": (["data.root"], {"data": True}),
     }
@@ -42,7 +44,7 @@ def folder(tmp_path_factory, samples):
 
 @pytest.fixture(scope="module")
 def analysis(folder):
-    def make(fileset="fileset.json", model=None, **changes):
+    def make(fileset="fileset.json", model=None, executor="iterative", **changes):
         changes = {"luminosity_fb": 200, "scans": GRIDS, "input": {"chunk_size": 300}} | changes
         return Analysis(
             load_config(network=QUICK_NETWORK, **changes),
@@ -50,7 +52,7 @@ def analysis(folder):
             model=model,
             fileset=folder / fileset,
             output=folder / "results",
-            executor=Executor("iterative"),
+            executor=Executor(executor, workers=1),
         )
 
     return make
@@ -106,7 +108,12 @@ def test_blind_rows_are_exactly_the_data_that_the_results_show(analysis, changes
 def test_a_frozen_model_exports_data_alone_only_when_unblinded(analysis, folder):
     model = analysis().run("score")["train"] / "outputs/model.safetensors"
     assert events_of(analysis("data.json", model)).empty
-    assert events_of(analysis("data.json", model, unblind=True)).selected.any()
+    # A cluster's workers score a frozen model's events themselves, and return no variables.
+    here, far = (
+        events_of(analysis("data.json", model, name, unblind=True))
+        for name in ("iterative", "dask")
+    )
+    assert len(here) and here.equals(far)
     with pytest.raises(WorkflowError, match="no dataset with"):
         analysis("data.json", model).export("hepdata")
 
@@ -134,7 +141,11 @@ def test_the_submission_is_valid_and_holds_our_numbers(analysis, unblind, tmp_pa
     data = [cell["value"] for cell in columns("yields_1")[-1]]
     assert data == ["-" if count is None else count for count in inference.categories[0].data]
     assert (data[-1] == "-") != unblind
-    assert len(columns("cutflow")) == 2
+    assert len(columns("cutflow")) == 3
+    in_fb = [point.limit_fb.expected[2] for point in run.hypotheses().points]
+    assert [cell["value"] for cell in columns("limit_by_hypothesis")[0]] == pytest.approx(
+        in_fb, rel=1e-4
+    )
     attached = json.loads(archive.with_name("background.json").read_text())
     assert (attached["measurements"][0]["name"] == "data") == unblind
 
