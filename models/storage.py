@@ -142,7 +142,9 @@ def load_scores(path: str | Path) -> Scores:
                 }
             datasets.append(ScoredDataset(**fields | {"reweighted": tuple(fields["reweighted"])}))
         regions = (
-            FitRegion(each["name"], each["is_control"], tuple(each["normalises"]))
+            FitRegion(
+                each["name"], each["is_control"], tuple(each["normalises"]), tuple(each["inverts"])
+            )
             for each in header.get("regions", ())
         )
         return Scores(tuple(datasets), tuple(regions))

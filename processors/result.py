@@ -256,6 +256,8 @@ class FitRegion:
     is_control: bool
     #: The backgrounds that float in the fit because of it.
     normalises: tuple[str, ...]
+    #: The cuts of which its events fail at least one.
+    inverts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,10 @@ class Definition:
 
     @property
     def fit_regions(self) -> tuple[FitRegion, ...]:
-        return tuple(FitRegion(r.name, bool(r.inverts), tuple(r.normalises)) for r in self.regions)
+        return tuple(
+            FitRegion(r.name, bool(r.inverts), tuple(r.normalises), tuple(r.inverts))
+            for r in self.regions
+        )
 
     @property
     def plots(self) -> dict[str, Plot]:

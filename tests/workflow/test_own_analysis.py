@@ -112,7 +112,7 @@ def test_the_fingerprint_follows_code_and_values_in_other_modules_too(tmp_path, 
     assert fingerprint("a", 1) == fingerprint("a", 1) != fingerprint("a", 2) != fingerprint("b", 2)
 
 
-def test_data_are_blind_from_the_presets_last_cut_but_not_in_control_regions(tmp_path, run):
+def test_a_control_region_shows_data_and_hides_the_row_that_would_give_the_rest(tmp_path, run):
     events = random_events(300, seed=7)
     twice = [write_nanoaod(tmp_path / f"{name}.root", events) for name in "ab"]
     streams = {path.stem: ([path], {"data": True, "process": "data"}) for path in twice}
@@ -126,11 +126,20 @@ def test_data_are_blind_from_the_presets_last_cut_but_not_in_control_regions(tmp
     run(load_config(nanoaod={"cleaning_dr": 0}), definition=definition, fileset=fileset).select()
     counts, _ = event_loop.cutflow(events, Cuts())
     rows = json.loads((tmp_path / "results/cutflow.json").read_text())["data"]
-    assert [row["events"] for row in rows][2:] == counts[2:-1]
+    assert [row["events"] for row in rows][2:] == counts[2:-2]
     with uproot.open(tmp_path / "results/histograms.root") as file:
         assert set(file["data"].keys(cycle=False)) == {"cutflow", "cutflow_unweighted", "outside"}
-        assert str(file["data/cutflow"].values()[-2:].tolist()) == "[nan, nan]"
+        assert str(file["data/cutflow"].values()[-3:].tolist()) == "[nan, nan, nan]"
         assert file["data/outside"].values().sum() == counts[-2] - counts[-1]
+
+
+def test_a_cut_that_removes_no_data_does_not_give_the_blinded_count_away(tmp_path):
+    data = write_nanoaod(tmp_path / "a.root", random_events(300, seed=7))
+    wide = {"m_bb": [0, 1e5], "m_ll": 1e5}
+    selection = analysis(tmp_path, {"data": ([data], {"data": True})}, selection=wide).select()
+    shown = json.loads((tmp_path / "results/cutflow.json").read_text())["data"]
+    assert shown[-1]["cut"] == "dr_ll"
+    assert shown[-1]["events"] > selection.cutflow["data"][-1].events
 
 
 @pytest.mark.parametrize(
