@@ -195,6 +195,13 @@ def test_what_a_file_lacks_is_named_with_its_setting(tmp_path, columns, campaign
         select(tmp_path, columns, MC | {"campaign": campaign})
 
 
+def test_settings_of_a_campaign_that_no_dataset_has_are_named(tmp_path):
+    assert select(tmp_path, V9, MC, nanoaod={"met": "PuppiMET"}).notes == ()
+    changes = {"2018UL": {"met": "PuppiMET"}, "all": {"triggers": ["HLT_IsoMu24"]}}
+    notes = select(tmp_path, V9, MC, campaigns=changes).notes
+    assert [note.split()[0] for note in notes] == ["[campaigns.2018UL]", "[campaigns.all]"]
+
+
 def test_a_delphes_file_has_no_campaign(tmp_path):
     file = write_delphes(tmp_path / "d.root", random_events(5, 0))
     with pytest.raises(AnalysisError, match="not NanoAOD"):

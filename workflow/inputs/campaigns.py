@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...processors.cms import files
-from ...processors.cms.campaigns import Campaign, campaign_of, names
+from ...processors.cms.campaigns import ALL, Campaign, campaign_of, names
 from ..config import Config
 from ..errors import WorkflowError
 from .fileset import Dataset
@@ -17,6 +17,15 @@ from .fileset import Dataset
 
 def in_use(datasets: Sequence[Dataset]) -> list[str]:
     return sorted({name for dataset in datasets if (name := dataset.metadata.campaign)})
+
+
+def without_effect(datasets: Sequence[Dataset], config: Config) -> list[str]:
+    """The tables of the config's [campaigns] that no dataset takes."""
+    used = in_use(datasets)
+    # Those of [nanoaod] stand there too, and they do hold without a campaign.
+    shared = config.campaigns.get(ALL, {}).items() if not used else ()
+    is_lost = any(vars(config.nanoaod).get(key) != value for key, value in shared)
+    return [name for name in config.campaigns if (is_lost if name == ALL else name not in used)]
 
 
 def campaigns_of(datasets: Sequence[Dataset], config: Config) -> dict[str, Campaign]:

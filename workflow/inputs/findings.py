@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ...processors.cms.campaigns import Campaign, built_in
 from ...processors.settings import CLEANING_DR
 from ..errors import WorkflowError
-from .campaigns import in_use, is_projected
+from .campaigns import in_use, is_projected, without_effect
 from .fileset import Dataset
 
 if TYPE_CHECKING:
@@ -138,4 +138,8 @@ def notes(survey: Survey) -> tuple[str, ...]:
         for sentence in _of_dataset(survey, dataset):
             concerned[sentence].append(dataset.name)
     of_files = (f"{', '.join(names)}: {sentence}." for sentence, names in concerned.items())
-    return (*of_files, *_of_luminosity(survey))
+    unused = (
+        f'[campaigns.{name}] has no effect, since no dataset\'s "campaign" chooses it.'
+        for name in without_effect(survey.datasets, survey.config)
+    )
+    return (*of_files, *unused, *_of_luminosity(survey))

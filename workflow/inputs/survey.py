@@ -18,7 +18,7 @@ from ..config import Config
 from ..errors import WorkflowError
 from ..executors import Executor
 from ..recipe import Recipe
-from .campaigns import luminosity_shares
+from .campaigns import luminosity_shares, without_effect
 from .fileset import Dataset, Source, Steps
 from .findings import has_leptons_among_jets, require_data_of_their_campaigns
 
@@ -41,8 +41,8 @@ class Survey:
     @property
     def key(self) -> str:
         chunk_size = self.config.input.chunk_size
-        facts, luminosities = list(self.facts.values()), self.config.luminosities_fb
-        return digest(self.datasets, facts, self.skipped, chunk_size, luminosities)
+        campaigns = self.config.luminosities_fb, without_effect(self.datasets, self.config)
+        return digest(self.datasets, list(self.facts.values()), self.skipped, chunk_size, campaigns)
 
     @property
     def shares(self) -> dict[str, float]:
