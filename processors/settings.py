@@ -86,11 +86,15 @@ class Variations:
     b_tag: float = 0.02
     #: Of the samples' tagger, for true b jets. It sets the weight of those left untagged.
     b_tag_efficiency: float = 0.75
+    #: At +1σ, each jet's mass is smeared by this much more.
+    jet_mass_resolution: float = 0.0
 
     def __post_init__(self) -> None:
         _require_numbers(self)
-        if self.jet_energy_scale >= 1 or self.b_tag >= 1:
-            raise ValueError("jet_energy_scale and b_tag are fractions below 1")
+        if self.jet_energy_scale >= 1 or self.b_tag >= 1 or self.jet_mass_resolution >= 1:
+            raise ValueError(
+                "jet_energy_scale, jet_mass_resolution and b_tag are fractions below 1"
+            )
         if self.b_tag_efficiency * (1 + self.b_tag) >= 1:
             raise ValueError("b_tag_efficiency × (1 + b_tag) must be below 1")
 

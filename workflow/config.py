@@ -116,7 +116,11 @@ class Config:
 PRESETS = {
     "paper": Config(),
     "extended": Config(
-        "extended", selection=LOOSER, network=EXTENDED, stats=StatsSettings(categories=True)
+        "extended",
+        selection=LOOSER,
+        variations=Variations(jet_mass_resolution=0.2),
+        network=EXTENDED,
+        stats=StatsSettings(categories=True),
     ),
     "hl-lhc": Config(
         "hl-lhc",

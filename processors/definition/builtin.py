@@ -8,10 +8,12 @@ from __future__ import annotations
 from typing import Any
 
 import awkward as ak
+import numpy as np
 
 from ..settings import Cuts, Variations
 from . import variables as v
 from .items import Axis, Cut, Item, Shift, Weight
+from .tools import noise
 
 #: These two N−1 histograms are named after their variable, and not after their cut.
 PLOT_NAMES = {"two_b_jets": "b_jet_pt", "two_leptons": "second_lepton_pt"}
@@ -50,6 +52,10 @@ def uncertainties(sizes: Variations) -> list[Item]:
     def jets_scaled(factor: float) -> Any:
         return lambda events: {"jets": events.jets * factor}
 
+    def masses_smeared(events: ak.Array) -> Any:
+        factor = np.exp(sizes.jet_mass_resolution * noise(events.jets))
+        return {"jets": ak.with_field(events.jets, events.jets.mass * factor, "mass")}
+
     def efficiency_scaled(factor: float) -> Any:
         """How much likelier an event's tags become, if b jets are tagged that much more often."""
         missed = (1 - sizes.b_tag_efficiency * factor) / (1 - sizes.b_tag_efficiency)
@@ -63,6 +69,8 @@ def uncertainties(sizes: Variations) -> list[Item]:
     items: list[Item] = []
     if size := sizes.jet_energy_scale:
         items.append(Shift("jes", up=jets_scaled(1 + size), down=jets_scaled(1 - size)))
+    if sizes.jet_mass_resolution:
+        items.append(Shift("jmr", up=masses_smeared))
     if size := sizes.b_tag:
         items.append(
             Weight("btag", up=efficiency_scaled(1 + size), down=efficiency_scaled(1 - size))

@@ -22,6 +22,7 @@ _KNOWN = (
     ("signal_theory", "Signal cross section", _THEORY),
     ("[Ll]umi(nosity)?", "Luminosity", "Luminosity"),
     ("jes", "Jet energy scale", _DETECTOR),
+    ("jmr", "Jet mass resolution", _DETECTOR),
     ("btag", "b tagging", _DETECTOR),
 )
 

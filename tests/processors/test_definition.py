@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from hh_analysis import Cut, Feature, Histogram, Region, Shift, Weight, branch, noise, variables
 from hh_analysis.common.errors import DefinitionError
-from hh_analysis.processors.result import FEATURE_COLUMNS, in_control
-from hh_analysis.processors.settings import Bounds
+from hh_analysis.processors.result import FEATURE_COLUMNS, NODE_COLUMNS, in_control
+from hh_analysis.processors.settings import Bounds, Variations
 from tests import event_loop
 from tests.event_files import random_events
 from tests.processors.running import PAPER, process
@@ -243,3 +243,14 @@ def test_a_faulty_item_is_named_with_its_line(item, cause):
 def test_an_item_that_makes_no_sense_is_refused(make, cause):
     with pytest.raises(DefinitionError, match=f"test_definition.py, line .*{cause}"):
         make()
+
+
+def test_the_jet_mass_variation_smears_masses_and_nothing_else():
+    loose = replace(PAPER, m_bb=(0, math.inf))
+    output = process(EVENTS, loose, variations=Variations(jet_mass_resolution=0.2))["events"]
+    before, after = (output[name][0].graphs.nodes for name in ("nominal", "jmr_up"))
+    pt, mass = NODE_COLUMNS.index("pt"), NODE_COLUMNS.index("mass")
+    assert after[:, pt] == pytest.approx(before[:, pt])
+    is_jet = before[:, mass] != 0
+    logarithms = np.log(after[is_jet, mass] / before[is_jet, mass])
+    assert (logarithms.mean(), logarithms.std()) == pytest.approx((0, 0.2), abs=0.02)

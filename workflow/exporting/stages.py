@@ -64,7 +64,7 @@ def _with_every_variable(stages: Stages) -> Stages:
     features = tuple(dict.fromkeys([*settings.features, *FEATURE_COLUMNS, *added]))
     if features == settings.features and not stages.scores_on_workers:
         return stages
-    unshifted = replace(settings.variations, jet_energy_scale=0.0)
+    unshifted = replace(settings.variations, jet_energy_scale=0.0, jet_mass_resolution=0.0)
     settings = replace(settings, features=features, variations=unshifted)
     recipe = replace(recipe, selection_settings=settings, definition=Definition.of(settings))
     wider = replace(stages, recipe=recipe, handed={}, needs_graphs=True)

@@ -20,7 +20,8 @@ from ..errors import WorkflowError
 from ..executors import Executor
 
 if TYPE_CHECKING:
-    from ..config import Config
+    from ...processors.settings import Variations
+from ..config import Config
 
 
 def run_simulation(
@@ -71,7 +72,7 @@ def run_refit(
     simulation.setdefault("detector", "hl-lhc" if config.preset == "hl-lhc" else PAPER.name)
     fileset = run_simulation(executor, output=output / "pilot", pilot=True, **simulation)
 
-    nominal = replace(config, variations=replace(config.variations, jet_energy_scale=0, b_tag=0))
+    nominal = replace(config, variations=Variations(jet_energy_scale=0, b_tag=0))
     analysis = Analysis(nominal, fileset=fileset, output=output / "results", executor=executor)
     worth = worth_by_file(analysis.select(), analysis.score(), nominal)
     terminal.say("Fitting the importance")
