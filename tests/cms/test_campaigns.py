@@ -136,7 +136,11 @@ def test_ranges_of_blocks_may_overlap_in_any_order(tmp_path_factory, spans):
 @pytest.mark.parametrize(
     ("mask", "cause"),
     [
-        ({"5": [[1, 9]]}, "certifies none of the data of 2018UL, which are of the runs 1 to 2"),
+        pytest.param(
+            {"5": [[1, 9]]},
+            "certifies none of the data of 2018UL, which are of the runs 1 to 2",
+            marks=pytest.mark.slow,
+        ),
         ({"1": [[3, 2]]}, "run 1 must have a list"),
         ({"1": [1, 2]}, "run 1 must have a list"),
         ({"runs": [[1, 2]]}, "not the number of a run"),
