@@ -14,11 +14,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import awkward as ak
+import click
 import numpy as np
 import psutil
 import uproot
 
 from benchmarks.markdown import table
+from hh_analysis import Config, load_config
+from hh_analysis.processors.readers.opening import close_idle_files
+from hh_analysis.processors.readers.trees import find_tree
 from hh_analysis.simulation.errors import SimulationError
 from hh_analysis.simulation.generators import Generators
 from hh_analysis.workflow.executors import Executor
@@ -27,7 +31,7 @@ from hh_analysis.workflow.pipeline import Analysis
 
 FILE_EVENTS = 1_000_000
 FILES = 10
-ROUNDS = 3
+ROUNDS = 5
 _BASKET_EVENTS = 10_000
 _KEPT_TAGS = 0.22
 
@@ -58,20 +62,25 @@ def write_events(path: Path, number: int) -> Path:
     return path
 
 
-def time_select(files: list[Path], executor: Executor) -> tuple[float, list[int]]:
+def time_select(
+    files: list[Path], executor: Executor, config: Config | None = None
+) -> tuple[float, list[int]]:
     with tempfile.TemporaryDirectory() as output:
         fileset = Path(output, "fileset.json")
         dataset = {"files": list(map(str, files)), "metadata": {"xsec_fb": 1}}
         fileset.write_text(json.dumps({"events": dataset}))
+        close_idle_files()
         start = time.perf_counter()
-        selection = Analysis(fileset=fileset, output=output, executor=executor).select()
+        selection = Analysis(config, fileset=fileset, output=output, executor=executor).select()
         return time.perf_counter() - start, [row.events for row in selection.cutflow["events"]]
 
 
-def time_uproot(path: Path) -> float:
+def time_uproot(path: Path, config: Config | None = None) -> float:
+    with uproot.open(path) as file:
+        tree = find_tree(file, None, (config or Config()).selection_settings, is_data=False)
     start = time.perf_counter()
     with uproot.open(path) as file:
-        for _ in file["Delphes"].iterate(filter_name="*.*", step_size=200_000):
+        for _ in file[tree.path].iterate(list(tree.branches), step_size=200_000):
             pass
     return time.perf_counter() - start
 
@@ -108,15 +117,15 @@ class WatchedExecutor(Executor):
         super().__exit__(*error)
 
 
-def one_core(path: Path) -> str:
-    rdataframe, seconds = rdataframe_timer(path), defaultdict(list)
-    _, counts = time_select([path], Executor("iterative"))  # imports and compiles
+def one_core(path: Path, config: Config | None = None) -> str:
+    rdataframe, seconds = None if config else rdataframe_timer(path), defaultdict(list)
+    _, counts = time_select([path], Executor("iterative"), config)  # imports and compiles
     for _ in range(ROUNDS):
-        seconds["uproot, reading the same branches"].append(time_uproot(path))
-        seconds["`select`"].append(time_select([path], Executor("iterative"))[0])
+        seconds["uproot, reading the same branches"].append(time_uproot(path, config))
+        seconds["`select`"].append(time_select([path], Executor("iterative"), config)[0])
         if rdataframe:
             seconds["RDataFrame, the cutflow alone"].append(rdataframe(counts))
-    rates = {name: FILE_EVENTS / np.median(times) for name, times in seconds.items()}
+    rates = {name: counts[0] / np.median(times) for name, times in seconds.items()}
     reading = next(iter(rates.values()))
     return table(
         [f"One core; {counts[-1] / counts[0]:.1%} pass", "Events per second", "Against uproot"],
@@ -139,7 +148,13 @@ def scaling(files: list[Path]) -> str:
     return f"{table(header, rows)}\n\nTwo workers are {speed_up:.2f} times as fast as one."
 
 
-def main() -> None:
+@click.command()
+@click.option("--file", type=Path, help="Time one core on this simulated file instead.")
+@click.option("--config", type=Path, help="For that file.")
+def main(file: Path | None, config: Path | None) -> None:
+    if file:
+        print(one_core(file.resolve(), load_config(config)))
+        return
     with tempfile.TemporaryDirectory() as folder:
         files = [write_events(Path(folder, f"events_{n}.root"), n) for n in range(FILES)]
         tables = [one_core(files[0]), scaling(files)]

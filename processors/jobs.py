@@ -18,7 +18,7 @@ from ..common.errors import DefinitionError
 from .errors import InputError
 from .processor import HiggsPairProcessor
 from .readers import delphes, nanoaod
-from .readers.opening import describe, open_file
+from .readers.opening import describe, opened_for_a_chunk
 from .readers.probing import probe
 from .readers.shards import HARD_EVENT_BITS, joined
 from .readers.trees import Tree, find_tree
@@ -54,7 +54,7 @@ class Job(ABC):
         """The result, or the reason why the file cannot give one."""
         for pause in (*(() if self.local_stamp else RETRY_PAUSES), None):
             try:
-                with open_file(self.location) as file:
+                with opened_for_a_chunk(self.location) as file:
                     return self._work(file)
             except InputError as error:
                 return str(error)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import uproot
@@ -9,6 +13,7 @@ import uproot
 from ..errors import InputError
 
 _TIMEOUT_SECONDS = 60
+_idle: dict[tuple[Any, ...], uproot.ReadOnlyDirectory] = {}
 
 
 async def _require_ranges(response: Any) -> None:
@@ -32,6 +37,33 @@ def _options(location: str) -> dict[str, Any]:
 def open_file(location: str) -> uproot.ReadOnlyDirectory:
     # A mapping keeps a colon in the name from being read as an object's path.
     return uproot.open({location: None}, array_cache=None, **_options(location))
+
+
+@contextmanager
+def opened_for_a_chunk(location: str) -> Iterator[uproot.ReadOnlyDirectory]:
+    """A local file stays open for the next chunk: NanoAOD's list of branches is slow to read."""
+    if "://" in location:
+        with open_file(location) as file:
+            yield file
+        return
+    status = Path(location).stat()
+    key = location, status.st_ino, status.st_size, status.st_ctime_ns
+    file = _idle.pop(key, None)
+    close_idle_files()
+    with ExitStack() as on_error:
+        file = on_error.enter_context(open_file(location) if file is None else file)
+        yield file
+        on_error.pop_all()
+    # Another thread may have left the same file.
+    if _idle.setdefault(key, file) is not file:
+        file.close()
+
+
+@atexit.register
+def close_idle_files() -> None:
+    with suppress(KeyError):
+        while True:
+            _idle.popitem()[1].close()
 
 
 def _timed_out(error: BaseException | None) -> bool:
