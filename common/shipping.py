@@ -25,8 +25,10 @@ _RANDOM_NAME = re.compile(rb"\x8c [0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}")
 
 def _users_modules() -> list[ModuleType]:
     """The loaded modules that are neither installed nor ours."""
-    folders = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
-    installed = tuple(str(Path(folder).resolve()) for folder in folders)
+    # A software stack may put its libraries anywhere on the path, but pip leaves its records there.
+    with_records = (each for each in sys.path if any(Path(each).glob("*.dist-info")))
+    folders = (*site.getsitepackages(), *with_records, sysconfig.get_path("stdlib"))
+    installed = tuple(f"{Path(folder).resolve()}/" for folder in folders)
     return [
         module
         for name, module in list(sys.modules.items())

@@ -104,6 +104,11 @@ class Analysis:
         where = StageCache(self.output), self.executor, self.device
         return Stages(self.datasets, self.recipe, *where, retrain, self._handed)
 
+    def _publish(self, folder: OutputFolder, made: Mapping[str, Path]) -> None:
+        # The model may be an earlier run's output in this very folder.
+        model, stages = self.recipe.model_file, {name: path.name for name, path in made.items()}
+        folder.publish(outputs_of(made.values()), stages, inputs=[model] if model else [])
+
     @contextmanager
     def _stages(self, last: str) -> Iterator[Stages]:
         self._require_datasets_for(last)
@@ -112,7 +117,7 @@ class Analysis:
         with folder.locked(names), self.executor:
             stages = self._fresh_stages(retrain=last == "train")
             made = stages.up_to(last)
-            folder.publish(outputs_of(made.values()), {s: path.name for s, path in made.items()})
+            self._publish(folder, made)
             yield stages
 
     def run(self, last: str = "report") -> dict[str, Path]:
@@ -170,7 +175,7 @@ class Analysis:
             made = stages.up_to(last)
             exports = exporting.Exports(stages, has_limit=last != "score")
             made |= {part: getattr(exports, part) for part in parts}
-            folder.publish(outputs_of(made.values()), {s: path.name for s, path in made.items()})
+            self._publish(folder, made)
             notes = (note for part in parts for note in exporting.notes_in(made[part]))
             return exporting.Exported(tuple(self.output / name for name in names), tuple(notes))
 

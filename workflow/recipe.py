@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,7 @@ class Recipe:
             or any(isinstance(item, Weight) and item.nominal for item in self.added)
         )
 
-    @property
+    @cached_property
     def classifier_key(self) -> str:
         return Shipped.of(self.classifier).fingerprint
 

@@ -227,6 +227,14 @@ def test_a_frozen_model_scores_a_few_events_under_other_cuts(tmp_path, run):
         run(model="bundled")
 
 
+def test_a_model_in_the_output_folder_outlives_a_run_that_reads_it(tmp_path, run):
+    run(load_config(), model="bundled").score()
+    model = tmp_path / "results/model.safetensors"
+    content = model.read_bytes()
+    run(load_config(selection={"met": 30}), model=model).select()
+    assert model.read_bytes() == content
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "output", "trace"),
