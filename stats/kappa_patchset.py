@@ -11,7 +11,7 @@ from .engine.documents import Spec
 from .engine.loading import Background
 from .errors import NoLimitError
 from .limits import exclusion_of
-from .model.binning import binning_of
+from .model.channels import binning_of
 from .model.morphing import KappaTemplates, kappa_signal
 from .model.samples import samples_of
 from .model.templates import binned_and_single

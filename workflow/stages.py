@@ -214,6 +214,7 @@ class Stages:
             from ..models.storage import load_scores
             from ..stats.hypotheses import hypothesis_limits
             from ..stats.inference import infer
+            from .publishing.points import write_hypotheses
 
             scores = load_scores(scores_file)
             inference = infer(scores, settings, map_jobs=self.executor.map)
@@ -223,7 +224,7 @@ class Stages:
             outputs.write_inference(folder, inference, self.recipe, self._inputs())
             outputs.write_histograms(folder, self._visible, settings.luminosity_fb, inference)
             points = hypothesis_limits(scores, settings, map_jobs=self.executor.map)
-            outputs.write_hypotheses(folder, points, inference)
+            write_hypotheses(folder, points, inference)
 
         return self._stage("limit", (self.score.name, self.config, code_digest("stats")), fill)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...models.result import Scores
 from ..arrays import Floats
-from .binning import Binning
+from .channels import Binning
 from .samples import Sample, fitted_events, merge
 from .templates import Templates, hard_event_table
 

@@ -9,7 +9,8 @@ import numpy as np
 from ..arrays import Floats
 from ..result import BinContents, Estimate, Roc, ScoreDistribution, WorkingPoint
 from ..settings import StatsSettings
-from .binning import Binning, Channel, Choice, blinded_from, meets_rule, requested_cut
+from .binning import Choice, blinded_from, meets_rule, requested_cut
+from .channels import Binning, Channel
 from .counting import counting_significance
 from .samples import FitEvents, Sample, Samples
 from .templates import moments

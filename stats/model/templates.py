@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats
-from .binning import Binning
+from .channels import Binning
 from .samples import FitEvents, Sample, Samples
 from .smoothing import smooth_shift
 

@@ -8,7 +8,7 @@ from ..arrays import Floats
 from ..engine.documents import Spec
 from ..engine.likelihood import Likelihood, likelihood_of_spec
 from ..settings import StatsSettings
-from .binning import Channel
+from .channels import Channel
 from .templates import Template, Templates
 
 POI = "mu"

@@ -7,7 +7,7 @@ import numpy as np
 from ...models.result import Scores
 from ..engine.asymptotics import Cls
 from ..engine.loading import load
-from ..model.binning import binning_of
+from ..model.channels import binning_of
 from ..model.morphing import kappa_signal
 from ..model.samples import samples_of
 from ..model.templates import binned_and_single

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from hh_analysis.models.result import Scores
 from hh_analysis.stats.inference import infer
-from hh_analysis.stats.model.binning import Binning
+from hh_analysis.stats.model.channels import Binning
 from hh_analysis.stats.model.morphing import KappaTemplates, kappa_signal
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.model.templates import binned_and_single

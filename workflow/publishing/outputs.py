@@ -11,7 +11,6 @@ from typing import Any
 
 from ...processors.result import NODE_COLUMNS, Selection
 from ...stats.result import BinContents, Inference, Limit
-from ...stats.scans.result import PointScan
 from ..cache import LIBRARIES, code_digest
 from ..config import Config
 from ..recipe import Recipe
@@ -134,11 +133,3 @@ def write_inference(folder: Path, inference: Inference, recipe: Recipe, inputs: 
         **recipe.record(),
     }
     write_json(folder / "results.json", results)
-
-
-def write_hypotheses(folder: Path, points: PointScan, inference: Inference) -> None:
-    from ...report.figures.canvas import luminosity_label, origin
-    from .points import write_points
-
-    conditions = luminosity_label(inference.luminosity_fb, inference.beta)
-    write_points(folder, points, left=origin(inference), right=conditions)

@@ -10,6 +10,7 @@ from ...report.figures import canvas
 from ...report.figures.points import points_figure
 from ...report.tables.points import contours_table, points_table
 from ...report.tables.table import Table, to_csv
+from ...stats.result import Inference
 from ...stats.scans.points import layout_of
 from ...stats.scans.result import Point, PointScan
 from .outputs import write_json
@@ -50,3 +51,8 @@ def write_points(folder: Path, scan: PointScan, left: str = "", right: str = "")
     if len(scan.failed) < len(scan.points):
         with canvas.hep_style():
             canvas.save(points_figure(scan, layout, left, right), folder / "figures", "points")
+
+
+def write_hypotheses(folder: Path, points: PointScan, inference: Inference) -> None:
+    conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
+    write_points(folder, points, left=canvas.origin(inference), right=conditions)

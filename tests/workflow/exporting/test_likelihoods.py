@@ -14,7 +14,7 @@ from hh_analysis.models.result import Scores
 from hh_analysis.simulation.generators import Generators
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.kappa_patchset import kappa_patchset
-from hh_analysis.stats.model.binning import binning_of
+from hh_analysis.stats.model.channels import binning_of
 from hh_analysis.stats.model.morphing import kappa_signal
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.model.templates import binned_and_single
