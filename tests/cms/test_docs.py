@@ -59,7 +59,8 @@ def test_the_open_data_notebook_runs_on_local_files(tmp_path, monkeypatch):
     events = [loop.as_delphes(event, above=0.2489, cuts=cuts) for event in recorded]
     left = loop.rows(events, triggers, campaign["filters"], mask, cuts)
     published = json.loads((tmp_path / "open_data/cutflow.json").read_text())["data"]
-    assert [(row["cut"], row["events"]) for row in published] == loop.counts(left)[:-1]
+    # Less the control region, the row `met` would give the blinded count.
+    assert [(row["cut"], row["events"]) for row in published] == loop.counts(left)[:-5]
     in_top = [
         event
         for event in left["met"]

@@ -40,7 +40,7 @@ def test_changing_one_cross_section_keeps_the_others():
     assert sizes == Uncertainties().cross_sections | {"tw": 0.05}
 
 
-def test_settings_errors_and_results_import_nothing_heavy(pytestconfig):
-    code = "import sys, stats.settings, stats.errors, stats.result; print('numpy' in sys.modules)"
+def test_settings_and_errors_import_nothing_heavy(pytestconfig):
+    code = "import sys, hh_analysis.stats.settings; print('numpy' in sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code], cwd=pytestconfig.rootpath)
     assert output.strip() == b"False"

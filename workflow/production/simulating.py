@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...common.files import write_whole
+from ...processors.settings import Variations
 from ...simulation.definitions import ALL_PROCESSES, PAPER_PROCESSES, load_process
 from ...simulation.detectors import PAPER, load_detector
 from ...simulation.generators import Generators
@@ -20,8 +21,7 @@ from ..errors import WorkflowError
 from ..executors import Executor
 
 if TYPE_CHECKING:
-    from ...processors.settings import Variations
-from ..config import Config
+    from ..config import Config
 
 
 def run_simulation(
