@@ -18,7 +18,7 @@ from .mpnn.device import one_thread
 Layers = list[tuple[NDArray[np.float32], NDArray[np.float32]]]
 
 _WIDTHS = (48, 32)
-_BATCH, _EPOCHS, _STEPS = 512, 25, (500, 12_000)
+_BATCH, _EPOCHS, _STEPS = 512, 25, (1_500, 6_000)
 _LEARNING_RATE, _WEIGHT_DECAY = 6e-3, 0.03
 #: In units of each feature's spread. An edge that is too sharp leaves heavy events just outside it.
 _INPUT_NOISE = 0.08

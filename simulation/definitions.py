@@ -35,6 +35,8 @@ class Slice(BaseModel, frozen=True, extra="forbid"):
     density: float = Field(default=1.0, ge=0)
     flat: PositiveInt = 300
     passes: float = Field(default=1.0, ge=1, le=16)
+    #: MadGraph favours events whose leptons and neutrinos together have more pT than this.
+    bias_pt: float | None = Field(default=None, ge=10, le=2000)
 
 
 class Process(BaseModel, frozen=True, extra="forbid"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
 
@@ -12,7 +12,7 @@ from .errors import SimulationError
 
 BUNDLED = Path(__file__).parent / "importance.json"
 #: As in native/importance.h and native/features.h.
-STAGES, FEATURES = 4, 58
+STAGES, FEATURES = 5, 58
 _MAX_BYTES = 2**24
 
 
@@ -23,9 +23,18 @@ class Layer(BaseModel, frozen=True):
 
 
 class Importance(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     #: For each stage, layers with a ReLU between them. They give a logarithm.
     stages: list[list[Layer]] = Field(min_length=STAGES, max_length=STAGES)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: Any) -> Any:
+        match stored:
+            case {"format": 1, "stages": [decays, *later]}:
+                # It has no network for the first emission. That of the decays comes nearest.
+                return {"format": 2, "stages": [decays, decays, *later]}
+        return stored
 
     @model_validator(mode="after")
     def _layers_fit_together(self) -> Importance:

@@ -10,6 +10,7 @@ from string import Template
 
 from .constants import BEAM_ENERGY_GEV
 from .definitions import Cuts, Process, Slice
+from .detectors import CARDS
 from .errors import SimulationError
 from .generators import Generators
 
@@ -66,10 +67,13 @@ def _inside(cuts: Cuts) -> str:
     return "(" + "\n     & .and. ".join(bounds or [".true."]) + ")"
 
 
-def _cut_function(process: Process, piece: Slice) -> str:
+def _fortran(process: Process, piece: Slice) -> str:
+    """The slice's cuts and its bias, as functions that replace MadGraph's own."""
     earlier = process.cuts_before(piece)
     used = {variable for cuts in (piece.cuts, *earlier) for variable in cuts}
-    return Template((Path(__file__).parent / "cards/slice_cuts.f").read_text()).substitute(
+    cards = ["slice_cuts.f", "slice_bias.f"] if piece.bias_pt else ["slice_cuts.f"]
+    return Template("".join((CARDS / card).read_text() for card in cards)).substitute(
+        bias_pt=f"{piece.bias_pt}d0",
         condition="\n     & .and. .not. ".join(map(_inside, (piece.cuts, *earlier))),
         needs_leptons=f".{any('_l' in variable for variable in used)}.",
         needs_jets=f".{any('_j' in variable for variable in used)}.",
@@ -86,7 +90,7 @@ def run_card(process: Process, piece: Slice) -> str:
 
 def gridpack(generators: Generators, process: Process, piece: Slice) -> Path:
     """The folder of the slice's compiled and integrated matrix element, which is made once."""
-    card, cuts = process_card(process, piece), _cut_function(process, piece)
+    card, cuts = process_card(process, piece), _fortran(process, piece)
     launch = (
         f"edit_cards\n{run_card(process, piece)}\nset custom_fcts CUTS\ndone\n"
         f"survey run {_SURVEY} --gridpack=.true.\ncombine_events\nstore_events\ncreate_gridpack\n"
@@ -116,7 +120,7 @@ def _require(output: Path, log: Path) -> None:
 def generate(
     generators: Generators, process: Process, piece: Slice, events: int, seed: int, folder: Path
 ) -> float:
-    """Write `folder/events.lhe`, and return the slice's leading-order cross section in fb."""
+    """Write `folder/events.lhe`. Returns the leading-order cross section in fb, with the bias."""
     folder = folder.resolve()  # MadGraph reads these paths from other folders
     code, log = folder / "code", folder / "log"
     shutil.copytree(gridpack(generators, process, piece), code, symlinks=True)

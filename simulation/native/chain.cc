@@ -14,19 +14,20 @@ double cpuSeconds() { return double(std::clock()) / CLOCKS_PER_SEC; }
 int run(char* argv[]) {
   Pythia8::Pythia pythia;
   pythia.settings.addMode("Sampling:copies", 1, true, false, 1, 0);
-  for (std::string name : {"density", "flat", "passes"})
+  for (std::string name : {"density", "flat", "passes", "biasPt"})
     pythia.settings.addParm("Sampling:" + name, 1., true, false, 0., 0.);
   for (std::string name : {"Sampling:pilot", "Higgs:secondIs35", "Overlap:vetoBottomPairs"})
     pythia.settings.addFlag(name, false);
   if (!pythia.readFile(argv[2])) return 1;
 
   TFile output(argv[5], "RECREATE", "", ROOT::CompressionSettings(ROOT::RCompressionSetting::EAlgorithm::kLZ4, 1));
-  auto hardEvents = std::make_shared<RepeatedHardEvents>(argv[1], pythia.mode("Sampling:copies"),
-                                                         pythia.flag("Higgs:secondIs35"));
+  auto hardEvents = std::make_shared<RepeatedHardEvents>(
+      argv[1], pythia.mode("Sampling:copies"), pythia.parm("Sampling:biasPt"),
+      pythia.flag("Higgs:secondIs35"));
   Sampler::Settings settings{pythia.parm("Sampling:density"), pythia.parm("Sampling:flat"),
                              pythia.parm("Sampling:passes")};
-  auto sampler =
-      std::make_shared<Sampler>(settings, argv[4], *hardEvents, pythia.flag("Sampling:pilot"));
+  auto sampler = std::make_shared<Sampler>(settings, argv[4], *hardEvents, pythia.rndm,
+                                           pythia.flag("Sampling:pilot"));
   pythia.setLHAupPtr(hardEvents);
   pythia.setUserHooksPtr(sampler);
   if (!pythia.init()) return 1;
@@ -35,12 +36,11 @@ int run(char* argv[]) {
   gRandom->SetSeed(pythia.mode("Random:seed"));
 
   std::map<std::string, double> counters{
-      {"showered", 0.}, {"failed", 0.}, {"detected", 0.}, {"detector_seconds", 0.}};
+      {"started", 0.}, {"showered", 0.}, {"failed", 0.}, {"detected", 0.}, {"detector_seconds", 0.}};
   counters["setup_seconds"] = cpuSeconds();
-  while (true) {
-    sampler->vetoed = false;
+  while (sampler->next()) {
+    ++counters["started"];
     if (!pythia.next()) {
-      if (hardEvents->exhausted()) break;
       counters["failed"] += !sampler->vetoed;
       continue;
     }
@@ -57,6 +57,7 @@ int run(char* argv[]) {
   }
   pythia.stat();
 
+  counters["hard_events"] = hardEvents->index() + 1;
   counters["trials"] = hardEvents->trials();
   counters["second_attempts"] = sampler->secondAttempts;
   counters["seconds"] = cpuSeconds();

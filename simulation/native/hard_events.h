@@ -3,14 +3,15 @@
 
 #include <fstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "Pythia8/Pythia.h"
 
 class RepeatedHardEvents : public Pythia8::LHAup {
  public:
-  RepeatedHardEvents(const std::string& path, int copies, bool splitHiggs)
-      : file_(path), copies_(copies), splitHiggs_(splitHiggs) {}
+  RepeatedHardEvents(const std::string& path, int copies, double biasPt, bool splitHiggs)
+      : file_(path), copies_(copies), biasPt_(biasPt), splitHiggs_(splitHiggs) {}
 
   bool setInit() override {
     if (!skipTo("<init")) return false;
@@ -25,29 +26,41 @@ class RepeatedHardEvents : public Pythia8::LHAup {
   }
 
   bool setEvent(int) override {
-    if (left_ == 0) {
-      if (!readEvent()) {
-        exhausted_ = true;
-        return false;
-      }
-      ++read_, left_ = copies_, thinned_ = false;
-    }
-    --left_;
     setProcess(1, 1., scale_, alphaQED_, alphaQCD_);
     for (const auto& particle : particles_) addParticle(particle);
     return true;
   }
 
-  // Offers only a share of this event's copies. `random` rounds their number up or down.
-  void thin(double share, double random) { left_ = copies_ * share + random, thinned_ = true; }
+  // Moves on to the next copy. False at the end of the file.
+  bool advance() {
+    if (left_ == 0) {
+      if (!readEvent()) return false;
+      ++read_, left_ = copies_, bias_ = biasOfEvent(), trials_ += copies_ / bias_;
+    }
+    --left_;
+    return true;
+  }
 
-  bool thinned() const { return thinned_; }
-  bool exhausted() const { return exhausted_; }
-  double trials() const { return double(read_) * copies_; }
+  // The copy in hand stands for all that are left too. Returns how many those are together.
+  int takeAllCopies() { return 1 + std::exchange(left_, 0); }
+
+  double bias() const { return bias_; }
+  // How many events an unbiased sample would have offered.
+  double trials() const { return trials_; }
   int index() const { return read_ - 1; }
   int particles() const { return particles_.size(); }
 
  private:
+  // The factor that cards/slice_bias.f has put on the cross section.
+  double biasOfEvent() const {
+    if (biasPt_ == 0.) return 1.;
+    double px = 0., py = 0.;
+    for (const auto& p : particles_)
+      if (int id = std::abs(p.idPart); p.statusPart == 1 && id >= 11 && id <= 16)
+        px += p.pxPart, py += p.pyPart;
+    return 1. + std::pow(std::min(std::hypot(px, py) / biasPt_, 4.), 4);
+  }
+
   bool skipTo(const std::string& tag) {
     for (std::string line; std::getline(file_, line);)
       if (line.rfind(tag + ">", 0) == 0 || line.rfind(tag + " ", 0) == 0) return true;
@@ -73,9 +86,10 @@ class RepeatedHardEvents : public Pythia8::LHAup {
 
   std::ifstream file_;
   const int copies_;
+  const double biasPt_;
   const bool splitHiggs_;
   int read_ = 0, left_ = 0;
-  bool thinned_ = false, exhausted_ = false;
+  double bias_ = 1., trials_ = 0.;
   double scale_ = 0., alphaQED_ = 0., alphaQCD_ = 0.;
   std::vector<Pythia8::LHAParticle> particles_;
 };

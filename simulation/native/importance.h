@@ -9,7 +9,7 @@
 
 #include "features.h"
 
-enum Stage { kDecays, kRadiation, kHadrons, kTags, kStages };
+enum Stage { kDecays, kEmission, kRadiation, kHadrons, kTags, kStages };
 
 class Importance {
  public:

@@ -18,10 +18,12 @@ class Pilot {
     }
   }
 
+  bool recording() const { return !trees_.empty(); }
+
   // The row's parent is the last one of the stage before, of whose mean square it makes `share`.
   void record(Stage stage, const Features& features, double importance, bool continued,
-              double share = 1.) {
-    if (trees_.empty()) return;
+              double share) {
+    if (!recording()) return;
     features_ = features, importance_ = importance, continued_ = continued, share_ = share;
     parent_ = stage > 0 ? trees_[stage - 1]->GetEntries() - 1 : -1;
     trees_[stage]->Fill();

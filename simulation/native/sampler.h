@@ -1,8 +1,11 @@
-// Russian roulette and splitting at four stages of an event's making, by its importance.
+// Russian roulette and splitting at five stages of an event's making, by its importance.
 //
 // An event that goes on n times on average gets the weight 1/n, and n is never zero.
 #pragma once
 
+#include <utility>
+
+#include "branches.h"
 #include "hard_events.h"
 #include "pilot.h"
 #include "tags.h"
@@ -12,54 +15,60 @@ class Sampler : public Pythia8::UserHooks {
   struct Settings {
     double density;  // multiplies the importance; 0 keeps every event
     double flat;     // the least chance to be stored
-    double passes;   // through the detector, at most
+    double passes;   // the most branches that one stage makes of an event
   };
 
   Sampler(Settings settings, const std::string& importance, RepeatedHardEvents& hardEvents,
-          bool pilot)
-      : settings_(settings), importance_(importance), hardEvents_(hardEvents), pilot_(pilot) {}
+          Pythia8::Rndm& random, bool pilot)
+      : settings_(settings), importance_(importance), hardEvents_(hardEvents), branches_(random),
+        pilot_(pilot) {}
+
+  // Chooses what Pythia makes next: an unfinished branch, or a new event. False at the end.
+  bool next() {
+    vetoed = false, stage_ = kDecays;
+    return branches_.resume() || hardEvents_.advance();
+  }
 
   bool canVetoProcessLevel() override { return true; }
   bool doVetoProcessLevel(Pythia8::Event& process) override {
-    process_ = &process, origin_ = originOf(process), attempts_ = 0;
-    Objects particles;
-    for (const auto& particle : process)
-      if (particle.isFinal()) particles.emplace_back(particle.p(), particle.id());
-    Features features = likelyPairs(sketchOfPartons(particles), origin_);
-    double importance = importance_(kDecays, features);
-    survival_ = std::min(1., wanted(kDecays, importance));
-    if (!hardEvents_.thinned()) {
-      // Where Pythia has decayed nothing, all copies are alike, and one throw decides for all.
-      bool alike = process.size() == kBeamEntries + hardEvents_.particles();
-      if (alike) hardEvents_.thin(survival_, rndmPtr->flat());
-      if (alike || rndmPtr->flat() >= survival_) return vetoed = true;
-    }
-    pilot_.record(kDecays, features, importance, true);
-    return false;
+    process_ = &process, attempts_ = 0;
+    return ends([&] {
+      origin_ = originOf(process);
+      Objects particles;
+      for (const auto& particle : process)
+        if (particle.isFinal()) particles.emplace_back(particle.p(), particle.id());
+      return likelyPairs(sketchOfPartons(particles), origin_);
+    });
   }
 
   // The shower is ordered in pT, so what decides the event comes first and costs little.
+  bool canVetoStep() override { return true; }
+  bool doVetoStep(int position, int, int, const Pythia8::Event& event) override {
+    return position != kInResonanceDecay && endsAtEmission(event, event.back().scale());
+  }
+
   bool canVetoPT() override { return true; }
   double scaleVetoPT() override { return 15.; }
   bool doVetoPT(int position, const Pythia8::Event& event) override {
     if (position == kInResonanceDecay) return false;
-    // After a failure Pythia showers again and asks again. The earlier throw still counts.
+    // After a failure Pythia showers again and asks again. The earlier throws still count.
     secondAttempts += ++attempts_ == 2;
-    Features features = likelyPairs(sketchOfPartons(radiated(event)), origin_);
-    double importance = importance_(kRadiation, features), before = survival_;
-    survival_ = std::min(before, wanted(kRadiation, importance));
-    vetoed = rndmPtr->flat() * before >= survival_;
-    pilot_.record(kRadiation, features, importance, !vetoed);
-    return vetoed;
+    if (endsAtEmission(event, scaleVetoPT())) return true;
+    return stage_ == kRadiation &&
+           ends([&] { return likelyPairs(sketchOfPartons(radiated(event)), origin_); });
   }
 
   // How often to send the finished event through the detector.
   int detectorPasses(const Pythia8::Event& event) {
+    if (branches_.replaying()) throw std::runtime_error("Pythia did not repeat an event.");
     Features features = likelyPairs(sketchOfHadrons(event), {});
-    double importance = importance_(kHadrons, features), before = survival_;
-    survival_ = std::min(settings_.passes * before, wanted(kHadrons, importance));
-    passes_ = survival_ / before + rndmPtr->flat();
-    pilot_.record(kHadrons, features, importance, passes_ > 0);
+    const auto& fork = branches_.last();
+    double importance = importance_(kHadrons, features);
+    survival_ = std::min(settings_.passes * fork.survival, wanted(kHadrons, importance));
+    passes_ = survival_ / fork.survival + rndmPtr->flat();
+    // An event without any emission has skipped stages, and has no row there to descend from.
+    pilot_.record(kHadrons, features, importance, passes_ > 0,
+                  stage_ == kHadrons ? 1. / fork.branches : 0.);
     return passes_;
   }
 
@@ -75,7 +84,7 @@ class Sampler : public Pythia8::UserHooks {
       double importance = importance_(kTags, features), weight = group.chance / survival_;
       double chance = std::min(1., weight * wanted(kTags, importance));
       bool keep = (comb += chance) >= 1.;
-      if (keep) comb -= 1., kept.emplace_back(group, weight / chance);
+      if (keep) comb -= 1., kept.emplace_back(group, weight / chance / hardEvents_.bias());
       pilot_.record(kTags, features, importance, keep, group.chance * group.chance / passes_);
     }
     return kept;
@@ -87,12 +96,45 @@ class Sampler : public Pythia8::UserHooks {
  private:
   static constexpr int kInResonanceDecay = 5, kBeamEntries = 3;
   // The cheaper the step after a stage, the more events take it.
-  static constexpr double kEffort[kStages] = {1., 0.5, 1., 3.};
-  static constexpr double kFlatEffort[kStages] = {8., 2., 1., 1.};
+  static constexpr double kEffort[kStages] = {6., 5., 1., 1.6, 4.};
+  static constexpr double kFlatEffort[kStages] = {24., 12., 2., 1., 1.};
+  // A pilot is there for its labels, which cost little once an event has been detected.
+  static constexpr double kPilotTags = 5.;
 
+  // How often each event that is offered should go on from a stage.
   double wanted(Stage stage, double importance) const {
     if (settings_.density == 0.) return stage == kTags ? kEffort[kTags] : 1.;
-    return kEffort[stage] * settings_.density * importance + kFlatEffort[stage] * settings_.flat;
+    double effort = kEffort[stage] * (stage == kTags && pilot_.recording() ? kPilotTags : 1.);
+    return effort * settings_.density * importance / hardEvents_.bias() +
+           kFlatEffort[stage] * settings_.flat;
+  }
+
+  // Takes the event through its next stage inside Pythia. True if it goes no further.
+  bool ends(auto describe) {
+    Stage stage = std::exchange(stage_, Stage(stage_ + 1));
+    if (branches_.replaying()) return !branches_.replay();
+    Features features = describe();
+    double importance = importance_(stage, features);
+    double before = 1., most = settings_.passes, share = 1.;
+    if (stage != kDecays) {
+      before = branches_.last().survival, share /= branches_.last().branches;
+      most *= before;
+    } else if (process_->size() == kBeamEntries + hardEvents_.particles()) {
+      // Where Pythia has decayed nothing, all copies are alike, and are branches of the first.
+      before /= hardEvents_.takeAllCopies();
+    }
+    double survival = std::min(most, wanted(stage, importance));
+    vetoed = !branches_.fork(survival / before, survival);
+    pilot_.record(stage, features, importance, !vetoed, share);
+    return vetoed;
+  }
+
+  bool endsAtEmission(const Pythia8::Event& event, double scale) {
+    return stage_ == kEmission && ends([&] {
+             Origin origin = origin_;
+             origin.logScale = logGeV(scale);
+             return likelyPairs(sketchOfPartons(radiated(event)), origin);
+           });
   }
 
   Origin originOf(const Pythia8::Event& process) const {
@@ -129,9 +171,11 @@ class Sampler : public Pythia8::UserHooks {
   const Settings settings_;
   const Importance importance_;
   RepeatedHardEvents& hardEvents_;
+  Branches branches_;
   Pilot pilot_;
   const Pythia8::Event* process_ = nullptr;
   Origin origin_;
+  Stage stage_ = kDecays;  // the next
   double survival_ = 1.;
   int attempts_ = 0, passes_ = 0;
 };

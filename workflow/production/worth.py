@@ -17,9 +17,9 @@ from ...stats.model.samples import samples_for
 from ..config import Config
 
 #: Below 1, to spend more on the low scores, which the classifier needs for its training.
-_POWER = 0.8
+_POWER = 0.9
 #: This share of the background above the working point is worth 1.
-_TOP_SHARE = 0.2
+_TOP_SHARE = 0.5
 
 
 def worth_by_file(

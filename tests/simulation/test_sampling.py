@@ -1,0 +1,67 @@
+"""Splitting and the bias of hard events must leave every mean as it is."""
+
+import awkward as ak
+import numpy as np
+import pytest
+
+from hh_analysis.simulation import chain, madgraph
+from hh_analysis.simulation.definitions import load_process
+from hh_analysis.simulation.detected import read_detector_output
+from hh_analysis.simulation.detectors import HL_LHC
+from hh_analysis.simulation.generators import Generators
+from hh_analysis.simulation.importance import FEATURES, Importance, Layer
+from hh_analysis.simulation.shard_job import Recipe, ShardJob
+from hh_analysis.simulation.shards import read_record
+
+pytestmark = pytest.mark.generators
+#: As in native/sampler.h.
+EFFORT = (6, 5, 1, 1.6, 4)
+
+
+def wanting(*survivals):
+    """An importance that asks the same of every event, at a density of 100."""
+    layers = (
+        Layer(weights=[[0]] * FEATURES, biases=[2 * np.log(survival / effort / 100)])
+        for survival, effort in zip(survivals, EFFORT, strict=True)
+    )
+    return Importance(stages=[[layer] for layer in layers])
+
+
+def slice_of(name, piece, **changes):
+    process = load_process(name)
+    (found,) = (one for one in process.slices if one.name == piece)
+    return process, found.model_copy(update=changes)
+
+
+@pytest.mark.parametrize(("name", "piece"), [("tt", "rest"), ("zh", "boosted")])
+def test_branches_repeat_an_event_up_to_their_fork_and_share_its_weight(tmp_path, name, piece):
+    # Each stage wants far more than it may have, and so doubles the event.
+    process, piece = slice_of(name, piece, events=12, copies=1, density=100, flat=1, passes=2)
+    madgraph.generate(Generators(), process, piece, piece.events, 1, tmp_path)
+    shower = chain.shower_card(process, piece, seed=1)
+    events, counters = read_detector_output(
+        chain.shower_and_detect(Generators(), tmp_path, shower, HL_LHC, wanting(*[100] * 5))
+    )
+    hard = counters["hard_events"]
+    assert (counters["failed"], counters["showered"], counters["detected"]) == (
+        0,
+        8 * hard,
+        16 * hard,
+    )
+    hard_event = ak.to_numpy(events.HardEvent)
+    assert np.bincount(hard_event, ak.to_numpy(events.Weight)).mean() == pytest.approx(1, rel=0.1)
+    # No two branches may go on with the same random numbers.
+    assert len(set(ak.flatten(events.Jet.TruePT[:, :1]).tolist())) > 6 * hard
+
+
+def test_biased_hard_events_give_the_cross_section_of_plain_ones(tmp_path):
+    process, piece = slice_of("tw", "b_rest", events=1000, copies=1, density=1e-9, flat=200)
+    assert piece.bias_pt
+    shard = ShardJob(process, piece, 0, 1000, Recipe(HL_LHC)).make(Generators(), tmp_path)
+    record = read_record(shard)
+    # MadGraph gives 2,154 fb without the bias, and 16 times that with it.
+    assert record["lo_xsec_fb"] == pytest.approx(2154, rel=0.2)
+    events, _ = read_detector_output(tmp_path / "detector.root")
+    weights = ak.to_numpy(events.Weight)
+    assert weights.sum() == pytest.approx(record["sum_weights"], abs=3 * np.linalg.norm(weights))
+    assert np.linalg.norm(weights) < 0.3 * weights.sum()
