@@ -29,6 +29,7 @@ with Executor(workers=2) as executor:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("work", [TRAINING, TOYS], ids=["training", "toys"])
 def test_a_script_without_a_guard_runs_once(work, tmp_path, monkeypatch, pytestconfig):
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))

@@ -17,6 +17,7 @@ print(delta_r(3.0, 0.0, 0.0, 0.0), list_edges(np.array([2]), 2, 1)[1])
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["read-only", "full"])
 def test_loops_run_without_their_cache(tmp_path, pytestconfig, fault):
     without = shutil.ignore_patterns("__pycache__", "weights", "samples")

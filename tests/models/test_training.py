@@ -77,6 +77,7 @@ def test_copies_stay_on_one_side_of_every_split(identities, fold):
     assert fitted | validation == {number for number in identities if number % 5 != fold}
 
 
+@pytest.mark.slow
 def test_order_chunks_workers_data_and_other_couplings_change_nothing(
     select, signal, background, brief, model
 ):

@@ -59,6 +59,7 @@ def exact_limit(background, observed):
     return brentq(excess, 0, 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("background", "observed"), [(0, 0), (1e-6, 2), (2.4, 0)])
 def test_few_events_bring_toys_unasked_and_give_the_exact_limit(background, observed):
     spec = counting([20], [background], [observed])

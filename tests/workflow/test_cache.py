@@ -106,6 +106,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "damage"),
     [
@@ -134,6 +135,7 @@ def test_a_damaged_cache_file_is_made_again(output, quick_config, fileset, patte
     assert after == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failing", [(shutil, "copyfile"), (Path, "write_text")])
 def test_a_full_disk_leaves_earlier_results_whole(
     output, quick_config, fileset, monkeypatch, failing
@@ -191,6 +193,7 @@ def assert_same_cutflow(output, reference):
         assert found[process] == [pytest.approx(row) for row in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_resumes(tmp_path, fileset, finished, quick_config, blow):
     output = tmp_path / "results"
@@ -208,6 +211,7 @@ def test_an_interrupted_run_resumes(tmp_path, fileset, finished, quick_config, b
     assert_same_cutflow(output, finished[0])
 
 
+@pytest.mark.slow
 def test_two_runs_share_an_output_folder(tmp_path, fileset, finished):
     runs = [start(fileset, tmp_path / "results", "--executor", "iterative") for _ in range(2)]
     messages = [run.communicate()[1] for run in runs]

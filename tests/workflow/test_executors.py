@@ -47,6 +47,7 @@ def reference(tmp_path_factory, config, fileset):
     return answers(config, fileset, tmp_path_factory.mktemp("reference"), Executor("iterative"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "workers"), [("futures", 2), ("dask", 1)])
 def test_local_executors_agree(tmp_path, config, fileset, reference, name, workers):
     assert answers(config, fileset, tmp_path, Executor(name, workers)) == reference
@@ -98,6 +99,7 @@ def cluster(tmp_path_factory):
         process.wait()
 
 
+@pytest.mark.slow
 def test_a_tls_cluster_that_loses_its_worker_and_gains_another(
     tmp_path, cluster, config, fileset, reference
 ):
@@ -144,6 +146,7 @@ def test_missing_credentials_are_named(tmp_path, config, fileset):
             answers(config, fileset, tmp_path, executor)
 
 
+@pytest.mark.slow
 def test_a_scheduler_with_an_old_dask_is_named_as_that(tmp_path, cluster, config, fileset):
     def forget_the_argument(dask_scheduler):
         def identity():
@@ -176,6 +179,7 @@ def test_only_mismatches_that_matter_are_named():
     ]
 
 
+@pytest.mark.slow
 def test_a_users_file_reaches_workers_that_lack_it(tmp_path, cluster, config, fileset, samples):
     (tmp_path / "my_variables.py").write_text("def pt_bb(e):\n    return (e.b1 + e.b2).pt\n")
     (tmp_path / "mine.py").write_text(

@@ -151,6 +151,7 @@ def test_a_workspaces_limit_never_stands_beside_an_analysis(main, run, output, t
     assert contents(output) == analysis
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deleted", [["cache"], ["cache", ".hh-analysis"]], ids=" and ".join)
 def test_unblinded_results_do_not_outlive_a_blind_run(run, output, tmp_path, fileset, deleted):
     data = write_delphes(tmp_path / "data.root", random_events(400, seed=9, met=50))

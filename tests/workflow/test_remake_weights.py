@@ -1,3 +1,4 @@
+import pytest
 from click.testing import CliRunner
 
 from hh_analysis.models.storage import load
@@ -5,6 +6,7 @@ from hh_analysis.workflow import bundled_weights, remake_weights
 from hh_analysis.workflow.inputs import joining
 
 
+@pytest.mark.slow
 def test_only_the_named_presets_are_remade(tmp_path, fileset, quick_config, monkeypatch):
     config = quick_config()
     monkeypatch.setattr(joining, "bundle", lambda preset: fileset)

@@ -25,8 +25,9 @@ def test_shards_a_fileset_a_config_and_a_model_give_the_scores_that_they_gave(tm
     before = {dataset.name: dataset for dataset in load_scores(RELEASED / "scores.npz").datasets}
     for dataset in score(selection, model).datasets:
         expected = before.pop(dataset.name).variations
-        assert dataset.variations.keys() == expected.keys()
-        for name, events in dataset.variations.items():
+        assert dataset.variations.keys() == {*expected, "jmr_up"}
+        for name in expected:
+            events = dataset.variations[name]
             assert len(events.score) > 20
             assert events.identity.tolist() == expected[name].identity.tolist()
             assert events.weight == pytest.approx(expected[name].weight)

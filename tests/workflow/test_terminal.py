@@ -56,6 +56,7 @@ def test_pilot_events_are_noted_at_every_stage(select, tmp_path, samples, quick_
     assert "pilot events" in json.loads(Path("results/results.json").read_text())["notes"][0]
 
 
+@pytest.mark.slow
 def test_the_limit_from_toys_is_quoted_where_the_formulae_fail(main, tmp_path):
     document = write_workspace(tmp_path / "w.json", signal=1, observed=0)
     document["channels"][0]["samples"][1]["data"] = [0.01]

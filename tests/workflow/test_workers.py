@@ -144,6 +144,7 @@ def test_a_dead_worker_in_any_stage_is_named(main, tmp_path, fileset, monkeypatc
     assert printed.splitlines()[-1].startswith("Error: A worker died")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["futures", "dask"])
 def test_bars_end_full_and_nothing_warns_at_exit(tmp_path, fileset, name):
     options = ["--fileset", fileset, "--executor", name, "--workers", "1"]
