@@ -244,3 +244,15 @@ def test_a_finished_report_of_0_3_0_is_drawn_again_elsewhere(tmp_path):
     page = Page((tmp_path / "again/report.html").read_text("utf-8"))
     assert "ranking" in page.tables
     assert "postfit_yields" not in page.tables
+
+
+def test_results_of_0_4_0_keep_their_numbers_and_their_plots(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/results_0.4.0.zip", tmp_path)
+    results = read_results(tmp_path)
+    assert "Expected limit, 95% CL μ < 6.65" in page_of(results).text
+    assert len(results.distributions) == 7
+    m_bb = results.distributions["n_minus_1_m_bb"]
+    assert (m_bb.plot.above, m_bb.plot.below) == (95, 140)
+    inside = slice(m_bb.edges.index(95), m_bb.edges.index(140))
+    selected = 3000 * results.cutflow["hh"][-1].xsec_fb
+    assert sum(m_bb.by_process["hh"].values[inside]) == pytest.approx(selected)
