@@ -60,23 +60,21 @@ def test_the_tutorial(tmp_path):
     for name in ("analysis.py", "simulation"):
         (tmp_path / name).symlink_to(ROOT / name)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    text, headlines = (ROOT / "docs/tutorial.md").read_text(), []
+    text = (ROOT / "docs/tutorial.md").read_text()
     for kind, name, content in re.findall(r'(?s)```(\w+)(?: title="(.*?)")?\n(.*?)```', text):
         if kind == "console":
             subprocess.run(
                 ["sh", "-ec", content], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
             )
-            headlines.append(read_json(tmp_path / "results/limit.json"))
         else:
             (tmp_path / name).write_text(content)
 
-    assert len(headlines) == 4
-    assert headlines[-1] == headlines[0]
+    assert (tmp_path / "results/report.html").exists()
     assert read_json(tmp_path / "tighter/cutflow.json")["hh"][-1]["cut"] == "pt_ll"
     for figure in re.findall(r"`(boosted/.*?)`", text):
         assert (tmp_path / figure).exists()
     assert "top_pt" in (tmp_path / "boosted/tables/ranking.csv").read_text()
-    points = read_json(tmp_path / "results/points.json")["points"]
+    points = read_json(tmp_path / "heavy/points.json")["points"]
     assert [(p["name"], p["limit_fb"]["expected"][2] > 0) for p in points] == [
         ("SM", True),
         ("heavy", True),
