@@ -12,10 +12,10 @@ run: .venv/installed
 	$(BIN)/python analysis.py --executor futures
 
 test: .venv/installed-dev
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not generators"
 
 test-slow: .venv/installed-dev
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow or generators"
 
 api: .venv/installed
 	$(BIN)/python -m docs.write_api

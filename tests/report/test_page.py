@@ -30,6 +30,7 @@ def numbers(cell):
     return [float(part) for part in cell.replace("−", "-").replace(",", "").split(" ± ")]
 
 
+@pytest.mark.slow
 def test_the_whole_report_is_written_whatever_the_names_and_the_callers_style(
     hostile, hostile_folder, tmp_path
 ):

@@ -27,7 +27,7 @@ from hh_analysis.workflow.pipeline import Analysis
 from hh_analysis.workflow.production.simulating import run_simulation
 from tests.workflow.command import run_command
 
-pytestmark = [pytest.mark.generators, pytest.mark.slow]
+pytestmark = pytest.mark.generators
 PIECE = Slice(name="boosted", cuts={"pt_first": (160, np.inf)}, events=100, copies=10, flat=20)
 ZH = 'generate = ["p p > z h, z > emu+ emu-"]\nk_factor = 1.5\n'
 TO_BB = 'pythia = ["25:onMode = off", "25:onIfAny = 5"]\nforced_decays = ["h_bb"]\n'

@@ -44,6 +44,7 @@ def output(tmp_path, finished):
     return shutil.copytree(finished[0], tmp_path / "results")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "rerun"),
     [

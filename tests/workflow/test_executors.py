@@ -53,6 +53,7 @@ def test_local_executors_agree(tmp_path, config, fileset, reference, name, worke
     assert answers(config, fileset, tmp_path, Executor(name, workers)) == reference
 
 
+@pytest.mark.slow
 def test_file_order_and_chunking_do_not_move_the_limit(tmp_path, quick_config, fileset, reference):
     document = json.loads(fileset.read_text())
     document["hh"]["files"].reverse()

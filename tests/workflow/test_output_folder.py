@@ -133,6 +133,7 @@ def test_a_users_workspace_in_a_folder_of_0_3_0_is_still_theirs(run, output, old
     assert contents(output) == before
 
 
+@pytest.mark.slow
 def test_a_workspaces_limit_never_stands_beside_an_analysis(main, run, output, tmp_path):
     run("limit")
     analysis = contents(output)

@@ -117,6 +117,7 @@ def test_a_server_that_stalls_is_described_as_that(tmp_path, web, monkeypatch, s
         counts(tmp_path, web.url)
 
 
+@pytest.mark.slow
 def test_https(tmp_path, web, monkeypatch):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
