@@ -122,6 +122,7 @@ class Definition:
             leading_lepton_pt=cuts.leading_lepton_pt if is_ours else 0.0,
             second_lepton_pt=cuts.second_lepton_pt if is_ours else 0.0,
             **{name: max(high[name], 0.0) for name in ("dr_ll", "dr_bb", "m_ll")},  # type: ignore[arg-type]
+            met=max(low["met"], 0.0),
             m_bb=(max(low["m_bb"], 0.0), max(high["m_bb"], 1.0)),
         )
 

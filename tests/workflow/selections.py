@@ -16,10 +16,11 @@ def selected_xsec(events, xsec, sum_weights=None):
     return xsec * weights[-1] / (sum_weights or weights[0])
 
 
-def analysis(folder, datasets, **changes):
+def analysis(folder, datasets, definition=(), **changes):
     return Analysis(
         load_config(**changes),
         fileset=write_fileset(folder / "fileset.json", **datasets),
+        definition=definition,
         output=folder / "results",
         executor=Executor("iterative"),
     )

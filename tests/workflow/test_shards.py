@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import uproot
 
+from hh_analysis import Cut, Region, variables
 from hh_analysis.processors.errors import InputError
 from hh_analysis.processors.settings import MEDIUM, Cuts
 from hh_analysis.workflow.errors import WorkflowError
@@ -172,6 +173,21 @@ def test_cuts_past_the_reach_are_refused(tmp_path, cuts, at_fault):
 def test_a_users_cuts_in_the_matrix_element_are_a_reach_too(tmp_path, reach, cut):
     with pytest.raises(WorkflowError, match=f"new.root was made .*\n  {cut} goes"):
         select(tmp_path, [complete(tmp_path, reach=reach)])
+
+
+@pytest.mark.parametrize(
+    ("item", "lowest"),
+    [
+        (Region("quiet", inverts=["met"]), 0),
+        (Cut("met", variables.met, above=10), 10),
+        (Cut("met", variables.pt_l2, above=30), 0),
+    ],
+    ids=str,
+)
+def test_a_definition_cannot_reach_below_the_generated_met(tmp_path, item, lowest):
+    datasets = {"tt": ([complete(tmp_path, reach={"met": 20})], XSEC)}
+    with pytest.raises(WorkflowError, match=f"met goes down to {lowest}, but it covers only 20"):
+        analysis(tmp_path, datasets, [item]).select()
 
 
 def test_cuts_up_to_the_reach_are_answered(tmp_path):
