@@ -39,8 +39,7 @@ def events_in_fit(selection: Selection) -> int:
 
 
 def _tables(selection: Selection, *variations: str) -> list[str]:
-    has_controls = any(region.is_control for region in selection.regions)
-    return [*variations, *map(in_control, variations if has_controls else ())]
+    return [*variations, *map(in_control, variations if selection.has_controls else ())]
 
 
 def _cells(events: Events) -> Indices:

@@ -60,12 +60,11 @@ def described(
 
 def score_with(selection: Selection, scorer: EventScorer) -> Scores:
     """`scorer` must give each event a held-out score from 0 to 1."""
-    has_controls = any(region.is_control for region in selection.regions)
 
     def scored(dataset: SelectedDataset) -> ScoredDataset:
         variations = _variations(dataset, dataset.events, scorer)
         controls = {}
-        if has_controls:
+        if selection.has_controls:
             controls = _variations(
                 dataset, lambda name: dataset.events(in_control(name)), lambda e: 0 * e.weight
             )

@@ -306,6 +306,10 @@ class Selection:
     #: What a reader of the result must know about its input.
     notes: tuple[str, ...] = ()
 
+    @property
+    def has_controls(self) -> bool:
+        return any(region.is_control for region in self.regions)
+
     def for_training(self) -> Selection:
         """Without data, and without other signals if the Standard Model's is there."""
         signals = {d.hypothesis or STANDARD_MODEL for d in self.datasets if d.kind == "signal"}

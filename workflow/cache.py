@@ -96,13 +96,13 @@ def _read_record(path: Path) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def _files_in(folder: Path) -> dict[str, Path]:
+def files_in(folder: Path) -> dict[str, Path]:
     paths = sorted(folder.rglob("*"))
     return {path.relative_to(folder).as_posix(): path for path in paths if path.is_file()}
 
 
 def _checksums(folder: Path) -> dict[str, str]:
-    return {n: file_digest(path) for n, path in _files_in(folder).items() if n != _CHECKSUMS}
+    return {n: file_digest(path) for n, path in files_in(folder).items() if n != _CHECKSUMS}
 
 
 def _stamps(folder: Path) -> dict[str, list[int]]:
@@ -122,4 +122,4 @@ def _passes_own_checksums(path: Path) -> bool:
 
 def outputs_of(stages: Iterable[Path]) -> dict[str, Path]:
     """By name in the output folder. A later stage's file replaces an earlier one's."""
-    return {n: path for folder in stages for n, path in _files_in(folder / "outputs").items()}
+    return {n: path for folder in stages for n, path in files_in(folder / "outputs").items()}

@@ -26,7 +26,6 @@ from .publishing.output_folder import OutputFolder
 from .recipe import Recipe
 from .selecting import Handed
 from .stages import MAIN_OUTPUTS, ORDER, Stages, read_inference, stages_up_to
-from .terminal import say
 from .varying import changes_of, scan_setting, write_variation
 
 if TYPE_CHECKING:
@@ -207,9 +206,7 @@ class Analysis:
             with folder.scratch("made") as made:
                 write_variation(made / "outputs", scan, self.config.stats)
                 model = self.recipe.model_file
-                removed = folder.publish(outputs_of([made]), inputs=[model] if model else [])
-        if "cutflow.json" in removed:
-            say(f"This replaces an analysis' results in {self.output}. Its command restores them.")
+                folder.publish_scan(outputs_of([made]), [model] if model else [])
         return scan
 
     def _survey(self) -> Survey:

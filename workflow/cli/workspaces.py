@@ -96,16 +96,13 @@ def run_workspace(command: str) -> None:
 @contextmanager
 def _publishing(request: _Request, *names: str) -> Iterator[Path]:
     """A folder whose files then replace those of the output folder's earlier run."""
+    from ..cache import files_in
     from ..publishing.output_folder import OutputFolder
-    from ..terminal import say
 
     folder = OutputFolder(request.output)
     with folder.locked(names), folder.scratch("made") as made:
         yield made
-        files = {p.relative_to(made).as_posix(): p for p in made.rglob("*") if p.is_file()}
-        removed = folder.publish(files, inputs=[*request.workspace, *request.patches])
-    if "cutflow.json" in removed:
-        say(f"This replaces an analysis' results in {folder.path}. Its command restores them.")
+        folder.publish_scan(files_in(made), [*request.workspace, *request.patches])
 
 
 def _show_and_write(limit: Limit, folder: Path) -> None:

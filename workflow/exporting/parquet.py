@@ -51,9 +51,8 @@ class _Part:
 
 
 def _parts(selection: Selection) -> Iterator[_Part]:
-    has_controls = any(region.is_control for region in selection.regions)
     for dataset in selection.datasets:
-        for name in ("nominal", *[in_control("nominal")] * has_controls):
+        for name in ("nominal", *[in_control("nominal")] * selection.has_controls):
             for file, events in zip(dataset.chunk_files, dataset.events(name), strict=True):
                 if len(events.weight):
                     yield _Part(dataset, file, name == "nominal", events)

@@ -91,6 +91,11 @@ class OutputFolder:
         self._save(_Manifest(stages=stages, files=unchanged | new))
         return outdated
 
+    def publish_scan(self, files: Mapping[str, Path], inputs: Sequence[Path]) -> None:
+        """For files that belong to no stage, and so replace all of an earlier run's."""
+        if "cutflow.json" in self.publish(files, inputs=inputs):
+            say(f"This replaces an analysis' results in {self.path}. Its command restores them.")
+
     def _manifest(self) -> _Manifest:
         try:
             return _Manifest.model_validate_json((self._own / "manifest.json").read_bytes())
