@@ -1,8 +1,7 @@
-"""Hard events from MadGraph5_aMC@NLO."""
+"""Sets up and integrates a slice with MadGraph5_aMC@NLO."""
 
 from __future__ import annotations
 
-import gzip
 import math
 import shutil
 from pathlib import Path
@@ -13,6 +12,7 @@ from .definitions import Cuts, Process, Slice
 from .detectors import CARDS
 from .errors import SimulationError
 from .generators import Generators
+from .hard_events import write_hard_events
 
 TOP_MASS_GEV = 173.0  # MadGraph's default
 
@@ -122,12 +122,8 @@ def generate(
 ) -> float:
     """Write `folder/events.lhe`. Returns the leading-order cross section in fb, with the bias."""
     folder = folder.resolve()  # MadGraph reads these paths from other folders
-    code, log = folder / "code", folder / "log"
-    shutil.copytree(gridpack(generators, process, piece), code, symlinks=True)
-    # The events' own header states only a part of it where there are 80 channels or more.
-    picobarns = (code / "madevent/SubProcesses/results.dat").read_text().split()[0]
-    generators.run(["./run.sh", events, seed], code, log)
-    _require(code / "events.lhe.gz", log)
-    (folder / "events.lhe").write_bytes(gzip.decompress((code / "events.lhe.gz").read_bytes()))
+    code = folder / "code"
+    shutil.copytree(gridpack(generators, process, piece) / "madevent", code, symlinks=True)
+    picobarns = write_hard_events(generators, code / "SubProcesses", events, seed, folder)
     shutil.rmtree(code)
-    return 1000 * float(picobarns) * process.kappa_lambda**4
+    return 1000 * picobarns * process.kappa_lambda**4

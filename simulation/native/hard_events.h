@@ -20,7 +20,7 @@ class RepeatedHardEvents : public Pythia8::LHAup {
     file_ >> idA >> idB >> energyA >> energyB >> groupA >> groupB >> setA >> setB;
     setBeamA(idA, energyA, groupA, setA);
     setBeamB(idB, energyB, groupB, setB);
-    setStrategy(3);  // unweighted events; the cross section is kept outside
+    setStrategy(3);  // weights and the cross section are kept outside
     addProcess(1, 1., 0., 1.);
     return bool(file_);
   }
@@ -35,7 +35,7 @@ class RepeatedHardEvents : public Pythia8::LHAup {
   bool advance() {
     if (left_ == 0) {
       if (!readEvent()) return false;
-      ++read_, left_ = copies_, bias_ = biasOfEvent(), trials_ += copies_ / bias_;
+      ++read_, left_ = copies_, bias_ = biasOfEvent() / weight_, trials_ += copies_ / bias_;
     }
     --left_;
     return true;
@@ -44,6 +44,7 @@ class RepeatedHardEvents : public Pythia8::LHAup {
   // The copy in hand stands for all that are left too. Returns how many those are together.
   int takeAllCopies() { return 1 + std::exchange(left_, 0); }
 
+  // How much more often than in an unbiased sample such an event is in the file.
   double bias() const { return bias_; }
   // How many events an unbiased sample would have offered.
   double trials() const { return trials_; }
@@ -70,8 +71,7 @@ class RepeatedHardEvents : public Pythia8::LHAup {
   bool readEvent() {
     if (!skipTo("<event")) return false;
     int size, process;
-    double weight;
-    file_ >> size >> process >> weight >> scale_ >> alphaQED_ >> alphaQCD_;
+    file_ >> size >> process >> weight_ >> scale_ >> alphaQED_ >> alphaQCD_;
     particles_.assign(size, {});
     int higgses = 0;
     for (auto& p : particles_) {
@@ -89,7 +89,7 @@ class RepeatedHardEvents : public Pythia8::LHAup {
   const double biasPt_;
   const bool splitHiggs_;
   int read_ = 0, left_ = 0;
-  double bias_ = 1., trials_ = 0.;
+  double weight_ = 1., bias_ = 1., trials_ = 0.;
   double scale_ = 0., alphaQED_ = 0., alphaQCD_ = 0.;
   std::vector<Pythia8::LHAParticle> particles_;
 };
