@@ -235,13 +235,16 @@ class SelectedDataset:
             varied = {name: weight * self.scale for name, weight in events.varied_weights.items()}
             yield replace(events, weight=events.weight * self.scale, varied_weights=varied)
 
-    def weights(self, variation: str = "nominal") -> NDArray[np.float64]:
-        """Of all its events, without reading their graphs."""
-        parts = [np.empty(0)]
+    def column(self, name: str, variation: str = "nominal") -> NDArray[Any]:
+        """A field of `Events` as it is stored, for all events, without reading their graphs."""
+        parts = [np.empty(0, np.uint64)]  # any other type prevails over it
         for path in self.chunks:
             with np.load(path) as stored:
-                parts.append(stored[f"{variation}/weight"] * self.scale)
+                parts.append(stored[f"{variation}/{name}"])
         return np.concatenate(parts)
+
+    def weights(self, variation: str = "nominal") -> NDArray[np.float64]:
+        return self.column("weight", variation) * self.scale
 
 
 def in_control(variation: str) -> str:

@@ -80,7 +80,7 @@ MEDIUM = Cuts(
 
 @dataclass(frozen=True)
 class Variations:
-    """Relative sizes of the detector uncertainties, which are assumptions. Zero removes one."""
+    """Sizes of the detector uncertainties, which are assumptions. Zero removes one."""
 
     jet_energy_scale: float = 0.02
     b_tag: float = 0.02
@@ -88,15 +88,25 @@ class Variations:
     b_tag_efficiency: float = 0.75
     #: At +1σ, each jet's mass is smeared by this much more.
     jet_mass_resolution: float = 0.0
+    #: The same for its whole momentum.
+    jet_energy_resolution: float = 0.0
+    #: The same for each axis of the MET, in GeV.
+    met_resolution_gev: float = 0.0
+    #: Of the chance to tag a jet without a b quark.
+    mistag: float = 0.0
 
     def __post_init__(self) -> None:
         _require_numbers(self)
-        if self.jet_energy_scale >= 1 or self.b_tag >= 1 or self.jet_mass_resolution >= 1:
-            raise ValueError(
-                "jet_energy_scale, jet_mass_resolution and b_tag are fractions below 1"
-            )
+        for name, size in vars(self).items():
+            if size >= (most := 1000 if name.endswith("_gev") else 1):
+                raise ValueError(f"{name} must be below {most}, not {size}")
         if self.b_tag_efficiency * (1 + self.b_tag) >= 1:
             raise ValueError("b_tag_efficiency × (1 + b_tag) must be below 1")
+
+    @property
+    def weights_only(self) -> Variations:
+        """Without those that move objects."""
+        return Variations(0.0, self.b_tag, self.b_tag_efficiency, mistag=self.mistag)
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,8 @@ class Uncertainties:
     #: The goal for the HL-LHC.
     luminosity: float = 0.01
     signal_theory: float = 0.0
+    #: Of `tt` above the working point, where it is made by radiation.
+    tt_shower: float = 0.0
 
     def __post_init__(self) -> None:
         given = self.cross_sections
@@ -100,6 +102,7 @@ class Uncertainties:
         _require_fraction("default_cross_section", self.default_cross_section)
         _require_fraction("luminosity", self.luminosity)
         _require_fraction("signal_theory", self.signal_theory)
+        _require_fraction("tt_shower", self.tt_shower)
 
     @property
     def given(self) -> dict[str, float]:

@@ -76,6 +76,8 @@ class Config:
     #: By campaign: what differs from the built-in one, and its luminosity.
     campaigns: dict[str, dict[str, Any]] = field(default_factory=dict)
     luminosities_fb: dict[str, float] = field(default_factory=dict)
+    #: Of samples from `simulate`, the quarter that chose the presets' settings only trains.
+    leave_out_development: bool = False
     #: Where the relative paths in `campaigns` start. It is no key of a config file.
     folder: str = ""
 

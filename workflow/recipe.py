@@ -122,10 +122,10 @@ def _require_one_kind_each(definitions: Sequence[Definition]) -> None:
 
 def _require_no_other_training(config: Config, header: storage.ModelHeader, model: object) -> None:
     preset = PRESETS.get(config.preset, config)
-    if config.network not in (preset.network, header.settings) or config.classifier not in (
-        preset.classifier,
-        header.classifier,
-    ):
+    asked = {"classifier": config.classifier, **vars(config.network)}
+    usual = {"classifier": preset.classifier, **vars(preset.network)}
+    trained = {"classifier": header.classifier, **vars(header.settings)}
+    if any(value not in (usual[key], trained[key]) for key, value in asked.items()):
         raise WorkflowError(
             f"The model {model} is already trained, with other settings than the config's "
             "classifier and [network]. Remove those, or --model."

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from ..common.files import file_digest
 from ..common.shipping import Shipped
+from ..models.development import without_development
 from ..processors.result import Selection
 from ..stats.result import Inference
 from .bundled_weights import bundled_weights
@@ -41,6 +42,10 @@ MAIN_OUTPUTS = {
     "report": ("report.html",),
 }
 ORDER = tuple(MAIN_OUTPUTS)
+_DEVELOPMENT_NOTE = (
+    "The fit leaves out the quarter of the simulated events on which the preset's settings were "
+    "chosen, and scales up the rest."
+)
 
 
 def stages_up_to(last: str) -> tuple[str, ...]:
@@ -109,6 +114,17 @@ class Stages:
         survey = self.survey
         with self.cache.chunks():
             return select(survey, self.executor, self.handed, self._frozen())
+
+    @cached_property
+    def _left_out(self) -> set[str]:
+        """The datasets whose development part enters no result."""
+        survey, is_asked = self.survey, self.config.leave_out_development
+        simulated = (d for d in survey.datasets if is_asked and d.kind != "data")
+        return {d.name for d in simulated if any(map(survey.shard, survey.good(d)))}
+
+    @property
+    def fitted(self) -> Selection:
+        return without_development(self.selection, self._left_out)
 
     @property
     def _visible(self) -> Selection:
@@ -184,7 +200,7 @@ class Stages:
 
         model_file = self.recipe.model_file or self.train / "outputs/model.safetensors"
         model, key = load(model_file, self.recipe.classifier), self._model_key(model_file)
-        return ScoreStage(self.selection, model, key, self.executor, self.device)
+        return ScoreStage(self.fitted, model, key, self.executor, self.device)
 
     @cached_property
     def score(self) -> Path:
@@ -204,7 +220,8 @@ class Stages:
             outputs.write_json(folder / "outputs/classifier.json", summary)
 
         model = self._model_key(self.train / "outputs/model.safetensors")
-        return self._stage("score", (self._events_key, model, is_frozen), fill)
+        key = self._events_key, model, is_frozen, sorted(self._left_out)
+        return self._stage("score", key, fill)
 
     @cached_property
     def limit(self) -> Path:
@@ -218,7 +235,11 @@ class Stages:
 
             scores = load_scores(scores_file)
             inference = infer(scores, settings, map_jobs=self.executor.map)
-            ours = (*outputs.selection_notes(self.selection), headline_note(self.datasets))
+            ours = (
+                *outputs.selection_notes(self.selection),
+                headline_note(self.datasets),
+                _DEVELOPMENT_NOTE if self._left_out else None,
+            )
             inference = replace(inference, notes=tuple(filter(None, (*ours, *inference.notes))))
             folder /= "outputs"
             outputs.write_inference(folder, inference, self.recipe, self._inputs())

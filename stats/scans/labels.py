@@ -18,12 +18,16 @@ _KNOWN = (
     ("beta_extrapolation", "β, above the working point", _BETA),
     (r"beta_(.+)_(\d+)", r"β, \1 bin \2", _BETA),
     ("extrapolation_(.+)", r"β, \1 outside its control region", _BETA),
+    ("xsec_tt_shower", "Shower of tt, above the working point", _THEORY),
     ("xsec_(.+)", r"Cross section of \1", _THEORY),
     ("signal_theory", "Signal cross section", _THEORY),
     ("[Ll]umi(nosity)?", "Luminosity", "Luminosity"),
     ("jes", "Jet energy scale", _DETECTOR),
     ("jmr", "Jet mass resolution", _DETECTOR),
+    ("jer", "Jet energy resolution", _DETECTOR),
+    ("met_resolution", "MET resolution", _DETECTOR),
     ("btag", "b tagging", _DETECTOR),
+    ("mistag", "Mistags", _DETECTOR),
 )
 
 

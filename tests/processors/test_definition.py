@@ -8,11 +8,13 @@ import awkward as ak
 import hist
 import numpy as np
 import pytest
+from coffea.nanoevents.methods import vector
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hh_analysis import Cut, Feature, Histogram, Region, Shift, Weight, branch, noise, variables
 from hh_analysis.common.errors import DefinitionError
+from hh_analysis.processors.definition import builtin
 from hh_analysis.processors.result import FEATURE_COLUMNS, NODE_COLUMNS, in_control
 from hh_analysis.processors.settings import Bounds, Variations
 from tests import event_loop
@@ -254,3 +256,37 @@ def test_the_jet_mass_variation_smears_masses_and_nothing_else():
     is_jet = before[:, mass] != 0
     logarithms = np.log(after[is_jet, mass] / before[is_jet, mass])
     assert (logarithms.mean(), logarithms.std()) == pytest.approx((0, 0.2), abs=0.02)
+
+
+def test_the_resolution_variations_smear_jets_and_each_axis_of_the_met():
+    sizes = Variations(jet_mass_resolution=0.2, jet_energy_resolution=0.05, met_resolution_gev=15)
+    moves = {item.name: item.up for item in builtin.uncertainties(sizes)}
+    rng = np.random.default_rng(0)
+    columns = dict(zip(("pt", "eta", "phi", "mass"), rng.uniform(1, 3, (4, 5000)), strict=True))
+    columns["pt"] = 50 * columns["pt"]
+    vectors = ak.zip(columns, with_name="PtEtaPhiMLorentzVector", behavior=vector.behavior)
+    events = ak.zip({"jets": vectors[:, None], "met": vectors}, depth_limit=1)
+
+    met = moves["met_resolution"](events)["met"]
+    draws = [
+        (met.pt * np.cos(met.phi) - vectors.px) / 15,
+        (met.pt * np.sin(met.phi) - vectors.py) / 15,
+    ]
+    assert np.cov(np.array(draws)) == pytest.approx(np.eye(2), abs=0.06)
+    draws = [
+        np.log(moves["jer"](events)["jets"].pt[:, 0] / vectors.pt) / 0.05,
+        np.log(moves["jmr"](events)["jets"].mass[:, 0] / vectors.mass) / 0.2,
+    ]
+    assert np.cov(np.array(draws)) == pytest.approx(np.eye(2), abs=0.06)
+
+
+def test_each_mistagged_jet_scales_the_weight():
+    (events,) = process(EVENTS, MEDIUM, variations=Variations(mistag=0.2))["events"]["nominal"]
+    mistags = [
+        sum(jet["BTag"] & 1 and jet["Flavor"] != 5 for jet in event_loop.jets_of(event, MEDIUM))
+        for event in event_loop.selected(EVENTS, MEDIUM)
+    ]
+    assert {0, 1} <= set(mistags)
+    for side, factor in (("up", 1.2), ("down", 0.8)):
+        ratio = events.varied_weights[f"mistag_{side}"] / events.weight
+        assert ratio == pytest.approx(factor ** np.array(mistags))

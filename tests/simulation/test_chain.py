@@ -65,7 +65,7 @@ def test_signal_events_obey_their_slice_and_carry_coupling_weights(signal):
     m_hh, cosine = coupling.higgs_pairs(work / "events.lhe")
     assert len(m_hh) == 100
     assert np.sqrt((m_hh**2 / 4 - 125**2) * (1 - cosine**2)).min() > 159.9
-    assert read_record(shard)["sum_weights"] == 1000
+    assert read_record(shard)["sum_weights"] == pytest.approx(1000)
     with uproot.open(shard) as file:
         terms = np.array([ak.flatten(file[f"Delphes/Event.Kappa{n}"].array()) for n in range(3)])
     assert terms.shape[1] > 5

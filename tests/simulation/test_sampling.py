@@ -48,8 +48,7 @@ def test_branches_repeat_an_event_up_to_their_fork_and_share_its_weight(tmp_path
         8 * hard,
         16 * hard,
     )
-    hard_event = ak.to_numpy(events.HardEvent)
-    assert np.bincount(hard_event, ak.to_numpy(events.Weight)).mean() == pytest.approx(1, rel=0.1)
+    assert ak.sum(events.Weight) == pytest.approx(hard, rel=0.1)
     # No two branches may go on with the same random numbers.
     assert len(set(ak.flatten(events.Jet.TruePT[:, :1]).tolist())) > 6 * hard
 

@@ -10,7 +10,7 @@ from hh_analysis.models.result import FitRegion, Scores
 from hh_analysis.stats.errors import StatsError
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.scans import scan
-from hh_analysis.stats.settings import StatsSettings
+from hh_analysis.stats.settings import StatsSettings, Uncertainties
 from tests.stats.synthetic import dataset, events, paper_like
 
 SETTINGS = StatsSettings()
@@ -135,3 +135,13 @@ def test_a_poorly_simulated_control_region_is_noted():
         (with_control(HH, 0, 1), with_control(TT, 4, 1), with_control(TW, 0, 1)), (TOP,)
     )
     assert "top has an MC error of 50%" in infer(scores, SETTINGS).notes[0]
+
+
+def test_the_shower_moves_only_top_pairs_and_only_above_the_working_point():
+    settings = replace(SETTINGS, uncertainties=Uncertainties(tt_shower=0.4))
+    inference = infer(Scores((HH, TT, TW)), settings)
+    is_above = np.array(inference.categories[0].edges[:-1]) >= inference.working_point.score
+    assert 0 < is_above.sum() < len(is_above)
+    for process, factor in (("tt", 1 + 0.4 * is_above), ("tw", 1)):
+        moved = yields_at(inference, process, xsec_tt_shower=1)
+        assert moved == pytest.approx(factor * yields_at(inference, process))

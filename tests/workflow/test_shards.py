@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import uproot
+from pyarrow import parquet
 
 from hh_analysis import Cut, Region, variables
 from hh_analysis.processors.errors import InputError
@@ -238,3 +239,29 @@ def test_selected_events_can_be_found_in_their_files(tmp_path):
         for entry in events.entry
     ]
     assert found == event_loop.selected(NEW + MORE, Cuts())
+
+
+def test_the_development_part_of_shards_trains_but_enters_no_result(tmp_path):
+    files = {
+        "hh": ([complete(tmp_path)], XSEC | {"signal": True}),
+        "tt": ([write_delphes(tmp_path / "own.root", MORE)], XSEC),
+    }
+    network = {"max_epochs": 1, "min_epoch_batches": 2, "layers": 1, "folds": 2}
+    runs = [
+        analysis(tmp_path, files, network=network, leave_out_development=is_left_out)
+        for is_left_out in (False, True)
+    ]
+    (signal, background), (rest, unchanged) = (
+        [dataset.variations["nominal"] for dataset in run.score().datasets] for run in runs
+    )
+    kept = (signal.identity >> 32) % 4 != 0
+    assert 0.5 < kept.mean() < 0.95
+    assert rest.identity.tolist() == signal.identity[kept].tolist()
+    assert rest.weight == pytest.approx(signal.weight[kept] / 0.75)
+    assert rest.score == pytest.approx(signal.score[kept], abs=1e-6)
+    assert unchanged.weight.tolist() == background.weight.tolist()
+
+    (path,) = runs[1].export("parquet").files
+    table = parquet.read_table(path, filters=[("dataset", "=", "hh")])
+    assert table["weight"].to_numpy() == pytest.approx(3000 * rest.weight)
+    assert any("leaves out the quarter" in note for note in runs[1].limit().notes)

@@ -64,8 +64,7 @@ def _with_every_variable(stages: Stages) -> Stages:
     features = tuple(dict.fromkeys([*settings.features, *FEATURE_COLUMNS, *added]))
     if features == settings.features and not stages.scores_on_workers:
         return stages
-    unshifted = replace(settings.variations, jet_energy_scale=0.0, jet_mass_resolution=0.0)
-    settings = replace(settings, features=features, variations=unshifted)
+    settings = replace(settings, features=features, variations=settings.variations.weights_only)
     recipe = replace(recipe, selection_settings=settings, definition=Definition.of(settings))
     wider = replace(stages, recipe=recipe, handed={}, needs_graphs=True)
     for location in wider.selection.skipped.keys() ^ stages.selection.skipped.keys():
@@ -114,7 +113,7 @@ class Exports:
             model = load(stages.train / "outputs/model.safetensors", stages.recipe.classifier)
             where: Any = {"executor": stages.executor, "device": stages.device}
             path = folder / MAIN_OUTPUTS["parquet"][0]
-            write_events(path, wider.survey, wider.selection, model, data_below=data_below, **where)
+            write_events(path, wider.survey, wider.fitted, model, data_below=data_below, **where)
             is_blind = data_below < math.inf and any(d.kind == "data" for d in stages.datasets)
             return [
                 f"{path.name} is blind: it lacks data with scores from {data_below:g} up."

@@ -72,7 +72,8 @@ def run_refit(
     simulation.setdefault("detector", "hl-lhc" if config.preset == "hl-lhc" else PAPER.name)
     fileset = run_simulation(executor, output=output / "pilot", pilot=True, **simulation)
 
-    nominal = replace(config, variations=Variations(jet_energy_scale=0, b_tag=0))
+    unvaried = Variations(jet_energy_scale=0, b_tag=0)
+    nominal = replace(config, variations=unvaried, leave_out_development=False)
     analysis = Analysis(nominal, fileset=fileset, output=output / "results", executor=executor)
     worth = worth_by_file(analysis.select(), analysis.score(), nominal)
     terminal.say("Fitting the importance")
