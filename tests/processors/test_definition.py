@@ -16,7 +16,7 @@ from hh_analysis import Cut, Feature, Histogram, Region, Shift, Weight, branch, 
 from hh_analysis.common.errors import DefinitionError
 from hh_analysis.processors.definition import builtin
 from hh_analysis.processors.result import FEATURE_COLUMNS, NODE_COLUMNS, in_control
-from hh_analysis.processors.settings import Bounds, Variations
+from hh_analysis.processors.settings import MEDIUM, Bounds, Variations
 from tests import event_loop
 from tests.event_files import random_events
 from tests.processors.running import PAPER, process
