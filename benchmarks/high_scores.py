@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from hh_analysis.models.result import ScoredEvents, Scores
+from hh_analysis.models.result import Scores
 from hh_analysis.stats.model.binning import cut_keeping
 from hh_analysis.stats.model.samples import merge, samples_of
 from hh_analysis.stats.result import Category
-from hh_analysis.stats.settings import StatsSettings
 
 
 def background_at(
@@ -33,32 +30,3 @@ def highest_bin(scores: Scores, category: Category) -> dict[str, np.ndarray]:
         sums = np.bincount(events.hard, events.weight * inside)
         weights[dataset.name] = sums[sums != 0]
     return weights
-
-
-def heaviest(scores: Scores, settings: StatsSettings) -> tuple[float, str, int]:
-    """Expected events, process and identity of the heaviest hard event above the working point."""
-    samples = samples_of(scores)
-    signal = samples.signal.nominal
-    cut = cut_keeping(signal, settings.signal_efficiency * signal.weight.sum())
-    candidates = []
-    for process, sample in samples.backgrounds.items():
-        events = sample.nominal
-        weights = np.bincount(events.hard, events.weight * (events.score >= cut))
-        identity = int(sample.identities[weights.argmax()])
-        candidates.append((weights.max() * settings.luminosity_fb, process, identity))
-    return max(candidates)
-
-
-def without_heaviest(scores: Scores, settings: StatsSettings) -> Scores:
-    """A diagnosis, never a result: it leaves the background too low."""
-    *_, identity = heaviest(scores, settings)
-
-    def emptied(events: ScoredEvents) -> ScoredEvents:
-        return replace(events, weight=events.weight * (events.identity != identity))
-
-    return Scores(
-        tuple(
-            replace(d, variations={name: emptied(e) for name, e in d.variations.items()})
-            for d in scores.datasets
-        )
-    )

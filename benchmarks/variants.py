@@ -1,43 +1,94 @@
-"""The way from the `paper` preset to `extended`, and what was tried and left out."""
+"""The way from the `paper` preset to `hl-lhc`, and the checks of its result."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
+import runpy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from hh_analysis.processors.settings import WIDE
-from hh_analysis.workflow.config import PRESETS, Config
+from benchmarks.classifiers import FOLDER, scores_of, trained_on_share
+from benchmarks.degraded import degraded, more_pile_up, without_soft_jets_and_masses
+from benchmarks.development import part
+from hh_analysis import BoostedTrees, Config, Feature, variables
+from hh_analysis.models.result import Scores
+from hh_analysis.stats.settings import StatsSettings, Uncertainties
+from hh_analysis.workflow.config import PRESETS
+from hh_analysis.workflow.inputs.fileset import bundle
 
-_PAPER, _EXTENDED = PRESETS["paper"], PRESETS["extended"]
+PAPER, EXTENDED, HL_LHC = (PRESETS[name] for name in ("paper", "extended", "hl-lhc"))
+SEEDS = (0, 1, 2)
+#: The best of five settings on the development part.
+TREES = BoostedTrees(max_depth=4, learning_rate=0.1, max_iter=300)
+_NEW_NUISANCES = ("jer", "met_resolution", "mistag")
 
 
-def _network(config: Config, **changes: Any) -> Config:
-    return replace(config, network=replace(config.network, **changes))
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    scores: Scores
+    settings: StatsSettings = HL_LHC.stats
 
 
-# From the end backwards, each undoes one change.
-_ensemble = replace(_EXTENDED, stats=_PAPER.stats)
-_single = _network(_ensemble, ensemble=1)
-_features = _network(_single, weight_power=1.0, input_noise=0.0)
-_rich = _network(_features, event_features=False)
-_looser = _network(_rich, rich_nodes=False, rich_edges=False)
-_small = replace(_looser, selection=_PAPER.selection)
+def quoted(config: Config = HL_LHC, **arguments: object) -> Scores:
+    return part(scores_of(config, **arguments), development=False)
 
-#: Each keeps the changes before it.
-STEPS = {
-    "`paper`": _PAPER,
-    "a small gated network: standardised, pooled first, on a schedule": _small,
-    "looser cuts": _looser,
-    "richer nodes and edges": _rich,
-    "event features": _features,
-    "evened weights and input noise": _single,
-    "an ensemble": _ensemble,
-    "flavour categories: `extended`": _EXTENDED,
-}
-#: Each is one change to the small network without ensemble or categories.
-DROPPED = {
-    "the whole wide selection": replace(_single, selection=WIDE),
-    "two layers of width 32": _network(_single, layers=2, width=32),
-    "an output for each background": _network(_single, background_outputs=True),
-    "a third of the signal at κλ = 5": _network(_single, kappa_mixture=(1, 1, 5)),
-}
+
+def trees(seed: int) -> Scores:
+    config = replace(HL_LHC, network=replace(HL_LHC.network, ensemble=1))
+    return quoted(config, definition=[TREES], seed=seed)
+
+
+def _only_ww(scores: Scores) -> Scores:
+    return Scores(tuple(d for d in scores.datasets if d.kind != "signal" or d.process == "hh"))
+
+
+def _with_old_nuisances(scores: Scores) -> Scores:
+    datasets = (
+        replace(
+            d,
+            variations={n: e for n, e in d.variations.items() if not n.startswith(_NEW_NUISANCES)},
+            reweighted=tuple(n for n in d.reweighted if n not in _NEW_NUISANCES),
+        )
+        for d in scores.datasets
+    )
+    return Scores(tuple(datasets))
+
+
+def steps() -> Iterator[Variant]:
+    """Each keeps the changes before it."""
+    yield Variant("`paper`", scores_of(PAPER), PAPER.stats)
+    yield Variant("network: `extended`", quoted(EXTENDED), EXTENDED.stats)
+    for name, network in (("detector", EXTENDED.network), ("network: training", HL_LHC.network)):
+        scores = quoted(replace(EXTENDED, network=network), fileset=bundle("hl-lhc"))
+        yield Variant(name, _only_ww(scores), EXTENDED.stats)
+    scores = quoted()
+    softer = replace(HL_LHC.stats, uncertainties=Uncertainties())
+    yield Variant("selection", _only_ww(_with_old_nuisances(scores)), softer)
+    yield Variant("signal", _with_old_nuisances(scores), softer)
+    yield Variant("nuisances: `hl-lhc`", scores)
+
+
+def checks() -> Iterator[Variant]:
+    scores = quoted()
+    yield Variant("as quoted", scores)
+    yield Variant("categories merged", scores, replace(HL_LHC.stats, categories=False))
+    yield Variant("with the development part", scores_of(HL_LHC))
+    yield Variant("35 GeV of pile-up in the MET", quoted(fileset=degraded(more_pile_up, FOLDER)))
+    # The same numbers as the inputs that they replace have where no jet is near.
+    unradiated = [
+        Feature("m_bb_radiated", variables.m_bb),
+        Feature("min_dr_bb_j", lambda events: 0 * events.bb.pt + 4),
+    ]
+    fileset = degraded(without_soft_jets_and_masses, FOLDER)
+    yield Variant(
+        "no input that pile-up jets spoil", quoted(fileset=fileset, definition=unradiated)
+    )
+    regions = runpy.run_path(str(Path(__file__).parents[1] / "examples/normalising_regions.py"))
+    yield Variant("three control regions", quoted(definition=regions["definition"]))
+
+
+def learning_curve() -> Iterator[Variant]:
+    for parts in (4, 2):
+        yield Variant(f"{1 / parts:.0%}", part(trained_on_share(HL_LHC, parts), development=False))
+    yield Variant("100%", quoted())

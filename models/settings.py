@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 _LEAST_INTEGERS = {
@@ -44,7 +45,9 @@ class NetworkSettings:
     weight_decay: float = 0.0
     batch_size: int = 128
     max_epochs: int = 80
-    #: Stop after this many epochs without a better validation loss.
+    #: Take the epoch with the best validation loss, and not the last.
+    early_stopping: bool = True
+    #: Then stop after this many epochs without a better validation loss.
     patience: int = 10
     #: An epoch draws as many events as there are to fit, but at least this many batches.
     min_epoch_batches: int = 20
@@ -80,6 +83,11 @@ class NetworkSettings:
             "one or more finite values",
         )
 
+    def epoch_taken(self, validation_losses: Sequence[float]) -> int:
+        """Of those so far, counted from 1."""
+        epochs = range(1, len(validation_losses) + 1)
+        return min(epochs, key=lambda e: validation_losses[e - 1] if self.early_stopping else -e)
+
     def _require(self, name: str, holds: bool, requirement: str) -> None:
         if not holds:
             raise ValueError(f"{name} must be {requirement}, not {getattr(self, name)!r}")
@@ -105,3 +113,6 @@ EXTENDED = NetworkSettings(
     validation_parts=10,
     ensemble=3,
 )
+
+#: A few heavy events decide the validation loss of `hl-lhc`, and often favoured the first epoch.
+HL_LHC = replace(EXTENDED, early_stopping=False, validation_parts=25, batch_size=256, max_epochs=7)

@@ -59,7 +59,7 @@ def fit_folds(
     for done, (part, fitted) in enumerate(zip(parts, results, strict=True), start=1):
         if fitted.keys() >= set(LOSSES):
             training, validation = (tuple(fitted.pop(name).tolist()) for name in LOSSES)
-            curves.append(LossCurve(*part, training, validation, 1 + int(np.argmin(validation))))
+            curves.append(LossCurve(*part, training, validation, settings.epoch_taken(validation)))
         fits[part[0]].append(fitted)
         progress(done, len(parts))
     names = events.feature_names, events.background_classes

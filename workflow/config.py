@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from ..common.documents import explain, nearest, read_document
-from ..models.settings import EXTENDED, NetworkSettings
+from ..models.settings import EXTENDED, HL_LHC, NetworkSettings
 from ..processors.cms.campaigns import ALL, campaign_of
 from ..processors.result import FEATURE_COLUMNS
 from ..processors.settings import (
@@ -26,7 +26,7 @@ from ..processors.settings import (
     SelectionSettings,
     Variations,
 )
-from ..stats.settings import StatsSettings
+from ..stats.settings import StatsSettings, Uncertainties
 from .errors import WorkflowError
 
 FORMAT_VERSION = 1
@@ -123,12 +123,19 @@ PRESETS = {
         variations=Variations(jet_mass_resolution=0.2),
         network=EXTENDED,
         stats=StatsSettings(categories=True),
+        leave_out_development=True,
     ),
     "hl-lhc": Config(
         "hl-lhc",
         selection=MEDIUM,
-        network=EXTENDED,
-        stats=StatsSettings(categories=True, signal_events=20.0),
+        variations=Variations(
+            jet_mass_resolution=0.2, jet_energy_resolution=0.05, met_resolution_gev=15.0, mistag=0.2
+        ),
+        network=HL_LHC,
+        stats=StatsSettings(
+            categories=True, signal_events=20.0, uncertainties=Uncertainties(tt_shower=0.6)
+        ),
+        leave_out_development=True,
     ),
 }
 

@@ -21,7 +21,7 @@ from .prediction import probabilities
 
 
 def fit(sample: TrainingSet, device: torch.device) -> dict[str, NDArray[Any]]:
-    """Return the best epoch's weights, and the losses."""
+    """Return the chosen epoch's weights, and the losses."""
     rng, settings = np.random.default_rng(sample.seed), sample.settings
     with one_thread(), torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
         torch.manual_seed(rng.integers(2**63))
@@ -49,7 +49,7 @@ def fit(sample: TrainingSet, device: torch.device) -> dict[str, NDArray[Any]]:
             training_losses.append(learner.epoch(events, factors / batch_size, rates))
             validation_losses.append(_validation_loss(network.eval(), sample, validation, batcher))
 
-            best_epoch = 1 + int(np.argmin(validation_losses))
+            best_epoch = settings.epoch_taken(validation_losses)
             if epoch == best_epoch:
                 best = {k: v.cpu().numpy().copy() for k, v in network.state_dict().items()}
             if epoch - best_epoch == settings.patience:

@@ -3,12 +3,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks.high_scores import background_at, heaviest, highest_bin, without_heaviest
+from benchmarks.high_scores import background_at, highest_bin
 from hh_analysis.models.result import Scores
-from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import dataset, events
 
-SETTINGS = StatsSettings(luminosity_fb=10, signal_efficiency=0.5)
 SCORES = Scores(
     (
         dataset("hh", events(np.array([0.2, 0.4, 0.6, 0.8]), 0.1), kind="signal"),
@@ -27,11 +25,6 @@ SCORES = Scores(
 
 def test_copies_are_summed_before_errors():
     assert background_at(2, SCORES, luminosity_fb=10) == pytest.approx((70, 50))
-
-
-def test_the_heaviest_hard_event_above_the_working_point():
-    assert heaviest(SCORES, SETTINGS) == (40, "tt", 7)
-    assert heaviest(without_heaviest(SCORES, SETTINGS), SETTINGS) == (30, "tt", 8)
 
 
 @pytest.mark.parametrize(("edge", "expected"), [(0.6, [4, 3]), (0.8, [2, 3]), (0.95, [])])

@@ -229,3 +229,9 @@ def test_a_missing_device_is_refused(selection, monkeypatch):
 def test_bad_settings_are_refused(change):
     with pytest.raises(ValueError, match=next(iter(change))):
         NetworkSettings(**change)
+
+
+def test_without_early_stopping_the_last_epoch_is_taken():
+    losses = [0.5, 0.2, 0.2, 0.4]
+    assert NetworkSettings().epoch_taken(losses) == 2
+    assert NetworkSettings(early_stopping=False).epoch_taken(losses) == 4

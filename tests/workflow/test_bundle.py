@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import nbclient
@@ -97,7 +98,10 @@ def test_stock_pyhf_confirms_the_reported_limit(results):
 def test_bundled_weights_score_each_event_as_held_out_in_training(results, tmp_path, preset):
     """If identities or folds changed since training, events would meet a network that saw them."""
     output = results if preset == "paper" else tmp_path
-    analysis = Analysis(PRESETS[preset], output=output, executor=Executor("iterative"))
+    config = replace(
+        PRESETS[preset], leave_out_development=False, variations=PRESETS["paper"].variations
+    )
+    analysis = Analysis(config, output=output, executor=Executor("iterative"))
     if preset == "hl-lhc":
         cutflow = analysis.select().cutflow
         assert sum(rows[-1].xsec_fb for name, rows in cutflow.items() if name[:2] == "hh") > 0.04
