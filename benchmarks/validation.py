@@ -18,6 +18,7 @@ from hh_analysis.models.result import Scores
 from hh_analysis.models.scoring import score
 from hh_analysis.models.storage import load
 from hh_analysis.processors.result import FEATURE_COLUMNS, CutflowRow, Selection
+from hh_analysis.processors.settings import Variations
 from hh_analysis.report import paper
 from hh_analysis.report.wording import with_error
 from hh_analysis.simulation.shards import records_in
@@ -45,6 +46,11 @@ BRUTE_FORCE_FB = {
 EFFECTIVE_BEFORE = 143
 
 
+def unvaried(preset: str) -> Config:
+    """With all events, and only as they were simulated."""
+    return replace(PRESETS[preset], variations=Variations(0, 0), leave_out_development=False)
+
+
 @dataclass(frozen=True)
 class Bundle:
     selection: Selection
@@ -56,7 +62,7 @@ class Bundle:
 
     @staticmethod
     def of(preset: str) -> Bundle:
-        analysis = Analysis(PRESETS[preset], output=FOLDER / preset)
+        analysis = Analysis(unvaried(preset), output=FOLDER / preset)
         records = records_in(bundle(preset).parent)
         scores = analysis.score()
         cut = requested_cut(samples_of(scores).signal.nominal, analysis.config.stats)
@@ -218,12 +224,6 @@ def cone(own: Bundle) -> str:
 
 def costs(before: Bundle, after: Bundle) -> dict[str, float]:
     skimmed = {path: record for path, record in before.records.items() if record["format"] == 1}
-    complete = {path: record for path, record in before.records.items() if record["format"] > 1}
-
-    def pass_seconds(records):
-        costs = [record["cost"] for record in records.values()]
-        return sum(c["detector_seconds"] for c in costs) / sum(c["detected"] for c in costs)
-
     backgrounds = [name for name in after.selection.cutflow if not name.startswith("hh")]
     counters = [record["cost"] for record in after.records.values()]
     return {
@@ -231,7 +231,6 @@ def costs(before: Bundle, after: Bundle) -> dict[str, float]:
         "effective_before": EFFECTIVE_BEFORE,
         "after": seconds(after.records, backgrounds),
         "effective_after": after.above("background").effective,
-        "slower": pass_seconds(complete) / pass_seconds(skimmed),
         "second_attempts": sum(c["second_attempts"] for c in counters),
         "showered": sum(c["showered"] for c in counters),
     }
@@ -244,7 +243,7 @@ def small_samples(own: Bundle) -> dict[str, object]:
         fileset = run_simulation(
             executor, definitions, detector="hl-lhc", output=FOLDER / "samples"
         )
-    selection = Analysis(PRESETS["hl-lhc"], fileset=fileset, output=FOLDER / "small").select()
+    selection = Analysis(unvaried("hl-lhc"), fileset=fileset, output=FOLDER / "small").select()
     scores = score(selection, load(FOLDER / "hl-lhc/model.safetensors"))
     ours, theirs = own.selection.cutflow, selection.cutflow
 
@@ -258,7 +257,7 @@ def small_samples(own: Bundle) -> dict[str, object]:
     closure.append(["`tt` without its slice `rest`", "", "", sampled.over(plain)])
 
     signal = samples_of(own.scores).signal.nominal
-    cuts = [0, *(cut_keeping(signal, share * signal.weight.sum()) for share in (0.8, 0.5))]
+    cuts = [0, cut_keeping(signal, signal.weight.sum() / 2), own.working_point]
     references = {"tt_soft": "tt", "llj": "background", "tt_one_lepton": "background"}
     shares = [
         [f"`{name}` over {'all backgrounds' if other == 'background' else f'`{other}`'}"]
@@ -269,9 +268,7 @@ def small_samples(own: Bundle) -> dict[str, object]:
         "closure": table(
             ["Sampled over plain", "`two_b_jets`", "`two_leptons`", "All cuts"], closure
         ),
-        "shares": table(
-            ["", "Selected", "Scores of the best 80% of the signal", "Of the best half"], shares
-        ),
+        "shares": table(["", "Selected", "Scores of the best half of the signal", "Above"], shares),
         "inner_share": sampled.value / own.above("tt", cut=0).value,
         "one_lepton": ratio(theirs["tt_one_lepton"][2], ours["tt"][2]),
     }

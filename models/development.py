@@ -32,7 +32,7 @@ class _WithoutDevelopment(SelectedDataset):
 def without_development(selection: Selection, names: Collection[str]) -> Selection:
     """In the datasets of these names, the other three quarters stand for the whole."""
     datasets = (
-        _WithoutDevelopment(**vars(d) | {"scale": d.scale * PARTS / (PARTS - 1)})
+        replace(_WithoutDevelopment(**vars(d)), scale=d.scale * PARTS / (PARTS - 1))
         if d.name in names
         else d
         for d in selection.datasets

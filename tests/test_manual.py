@@ -10,7 +10,9 @@ from pathlib import Path
 import awkward as ak
 import hist
 import numpy as np
+import pyhf
 import pytest
+from scipy.stats import norm
 
 import hh_analysis
 from docs import write_api
@@ -79,3 +81,14 @@ def test_the_tutorial(tmp_path):
         ("SM", True),
         ("heavy", True),
     ]
+
+    # The headline of that run is the result of `--preset hl-lhc`.
+    found = read_json(tmp_path / "heavy/results.json")
+    workspace = pyhf.Workspace(read_json(tmp_path / "heavy/workspace.json"))
+    model, limit = workspace.model(), found["limit"]["with_systematics"]
+    _, cls = pyhf.infer.hypotest(limit, workspace.data(model), model, return_expected=True)
+    assert cls == pytest.approx(0.05, rel=0.01)
+    with_signal = model.expected_data(model.config.suggested_init())
+    p_value = pyhf.infer.hypotest(0, with_signal, model, test_stat="q0")
+    assert norm.isf(p_value) == pytest.approx(found["significance"]["with_systematics"], rel=0.01)
+    assert f"**{limit:.1f} times the" in (ROOT / "README.md").read_text()

@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.validation import BRUTE_FORCE_FB
 from hh_analysis.models.storage import load
+from hh_analysis.processors.settings import Variations
 from hh_analysis.report import paper
 from hh_analysis.simulation.shards import records_in
 from hh_analysis.workflow.bundled_weights import bundled_weights
@@ -98,9 +99,7 @@ def test_stock_pyhf_confirms_the_reported_limit(results):
 def test_bundled_weights_score_each_event_as_held_out_in_training(results, tmp_path, preset):
     """If identities or folds changed since training, events would meet a network that saw them."""
     output = results if preset == "paper" else tmp_path
-    config = replace(
-        PRESETS[preset], leave_out_development=False, variations=PRESETS["paper"].variations
-    )
+    config = replace(PRESETS[preset], leave_out_development=False, variations=Variations(0, 0))
     analysis = Analysis(config, output=output, executor=Executor("iterative"))
     if preset == "hl-lhc":
         cutflow = analysis.select().cutflow

@@ -254,3 +254,24 @@ def test_each_example_is_short_and_reaches_the_report(run, example, output, trac
     for histogram in re.findall(r'Histogram\("(\w+)"', path.read_text()):
         assert f'href="figures/{histogram}.pdf"' in page.read_text()
         assert (page.parent / f"figures/{histogram}.png").exists()
+
+
+@pytest.mark.slow
+def test_the_example_with_three_control_regions_sets_each_background_free(tmp_path):
+    def spread(seed):
+        path = tmp_path / f"{seed}.root"
+        return [write_delphes(path, random_events(1500, seed))], {"xsec_fb": 5}
+
+    datasets = {name: spread(seed) for seed, name in enumerate(["tt", "tw", "llbj", "hh"])}
+    datasets["hh"][1].update(xsec_fb=0.1, signal=True)
+    inference = Analysis(
+        load_config(selection={"dr_ll": 9, "dr_bb": 9}),
+        definition=load_definition(ROOT / "examples/normalising_regions.py"),
+        fileset=write_fileset(tmp_path / "fileset.json", **datasets),
+        model="bundled",
+        output=tmp_path / "results",
+        executor=Executor("iterative"),
+    ).limit()
+    for process in ("tt", "tw", "llbj"):
+        assert f"'norm_{process}'" in str(inference.workspace)
+        assert f"'extrapolation_{process}'" in str(inference.workspace)

@@ -1,11 +1,14 @@
 """Files that earlier releases wrote, in tests/stored, must keep their meaning."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from hh_analysis.models.scoring import score
 from hh_analysis.models.storage import load, load_scores
+from hh_analysis.processors.settings import LOOSER
+from hh_analysis.report.saved import read_results
 from hh_analysis.workflow.config import load_config
 from hh_analysis.workflow.executors import Executor
 from hh_analysis.workflow.pipeline import Analysis
@@ -33,3 +36,19 @@ def test_shards_a_fileset_a_config_and_a_model_give_the_scores_that_they_gave(tm
             assert events.weight == pytest.approx(expected[name].weight)
             assert events.score == pytest.approx(expected[name].score, abs=1e-5)
     assert not before
+
+
+def test_results_and_the_model_of_0_5_0_still_open(tmp_path):
+    shutil.unpack_archive(STORED / "results_0.5.0.zip", tmp_path / "old")
+    assert read_results(tmp_path / "old").inference.limit.expected[2] == pytest.approx(109.7351)
+
+    # Its config changes a few keys of a preset whose other network settings have changed since.
+    config = load_config(RELEASED / "config.toml", preset="hl-lhc", selection=vars(LOOSER))
+    assert config.network.early_stopping is False
+    analysis = Analysis(
+        config,
+        model=tmp_path / "old/model.safetensors",
+        fileset=RELEASED / "fileset.json",
+        output=tmp_path / "new",
+    )
+    assert (analysis.config.network.width, analysis.config.network.early_stopping) == (4, True)
