@@ -270,7 +270,6 @@ def small_samples(own: Bundle) -> dict[str, object]:
         ),
         "shares": table(["", "Selected", "Scores of the best half of the signal", "Above"], shares),
         "inner_share": sampled.value / own.above("tt", cut=0).value,
-        "one_lepton": ratio(theirs["tt_one_lepton"][2], ours["tt"][2]),
     }
 
 
