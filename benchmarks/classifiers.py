@@ -1,4 +1,4 @@
-"""Held-out scores of all events for `benchmarks.comparison`, kept between runs."""
+"""Held-out scores for `benchmarks.comparison`, kept between runs."""
 
 from __future__ import annotations
 
@@ -32,9 +32,7 @@ class _Thinned(SelectedDataset):
 
 def scores_of(config: Config, *, seed: int = 0, **arguments: Any) -> Scores:
     """`arguments` are those of `Analysis`."""
-    config = replace(
-        config, network=replace(config.network, seed=seed), leave_out_development=False
-    )
+    config = replace(config, network=replace(config.network, seed=seed))
     return Analysis(config, output=FOLDER, **arguments).score()
 
 

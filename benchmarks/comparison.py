@@ -11,6 +11,7 @@ import numpy as np
 from jinja2 import StrictUndefined, Template
 
 from benchmarks import variants
+from benchmarks.classifiers import scores_of
 from benchmarks.gain import gain
 from benchmarks.halves import chosen_and_other
 from benchmarks.high_scores import background_at, highest_bin
@@ -70,7 +71,7 @@ class Result:
     """Of the preset, whose bundled weights are those of the first seed."""
 
     def __init__(self, executor: Executor) -> None:
-        self.scores = [variants.quoted(seed=seed) for seed in SEEDS]
+        self.scores = [scores_of(HL_LHC, seed=seed) for seed in SEEDS]
         self.seeds = [sensitivity(s, HL_LHC.stats, kappa=s is self.scores[0]) for s in self.scores]
         self.inference = infer(
             self.scores[0], replace(HL_LHC.stats, toys=TOYS), map_jobs=executor.map

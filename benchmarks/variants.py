@@ -9,8 +9,7 @@ from pathlib import Path
 
 from benchmarks.classifiers import FOLDER, scores_of, trained_on_share
 from benchmarks.degraded import degraded, more_pile_up, without_soft_jets_and_masses
-from benchmarks.development import part
-from hh_analysis import BoostedTrees, Config, Feature, variables
+from hh_analysis import BoostedTrees, Feature, variables
 from hh_analysis.models.result import Scores
 from hh_analysis.stats.settings import StatsSettings, Uncertainties
 from hh_analysis.workflow.config import PRESETS
@@ -30,13 +29,9 @@ class Variant:
     settings: StatsSettings = HL_LHC.stats
 
 
-def quoted(config: Config = HL_LHC, **arguments: object) -> Scores:
-    return part(scores_of(config, **arguments), development=False)
-
-
 def trees(seed: int) -> Scores:
     config = replace(HL_LHC, network=replace(HL_LHC.network, ensemble=1))
-    return quoted(config, definition=[TREES], seed=seed)
+    return scores_of(config, definition=[TREES], seed=seed)
 
 
 def _only_ww(scores: Scores) -> Scores:
@@ -58,11 +53,11 @@ def _with_old_nuisances(scores: Scores) -> Scores:
 def steps() -> Iterator[Variant]:
     """Each keeps the changes before it."""
     yield Variant("`paper`", scores_of(PAPER), PAPER.stats)
-    yield Variant("network: `extended`", quoted(EXTENDED), EXTENDED.stats)
+    yield Variant("network: `extended`", scores_of(EXTENDED), EXTENDED.stats)
     for name, network in (("detector", EXTENDED.network), ("network: training", HL_LHC.network)):
-        scores = quoted(replace(EXTENDED, network=network), fileset=bundle("hl-lhc"))
+        scores = scores_of(replace(EXTENDED, network=network), fileset=bundle("hl-lhc"))
         yield Variant(name, _only_ww(scores), EXTENDED.stats)
-    scores = quoted()
+    scores = scores_of(HL_LHC)
     softer = replace(HL_LHC.stats, uncertainties=Uncertainties())
     yield Variant("selection", _only_ww(_with_old_nuisances(scores)), softer)
     yield Variant("signal", _with_old_nuisances(scores), softer)
@@ -70,11 +65,15 @@ def steps() -> Iterator[Variant]:
 
 
 def checks() -> Iterator[Variant]:
-    scores = quoted()
+    scores = scores_of(HL_LHC)
     yield Variant("as quoted", scores)
     yield Variant("categories merged", scores, replace(HL_LHC.stats, categories=False))
-    yield Variant("with the development part", scores_of(HL_LHC))
-    yield Variant("35 GeV of pile-up in the MET", quoted(fileset=degraded(more_pile_up, FOLDER)))
+    yield Variant(
+        "with the development part", scores_of(replace(HL_LHC, leave_out_development=False))
+    )
+    yield Variant(
+        "35 GeV of pile-up in the MET", scores_of(HL_LHC, fileset=degraded(more_pile_up, FOLDER))
+    )
     # The same numbers as the inputs that they replace have where no jet is near.
     unradiated = [
         Feature("m_bb_radiated", variables.m_bb),
@@ -82,13 +81,14 @@ def checks() -> Iterator[Variant]:
     ]
     fileset = degraded(without_soft_jets_and_masses, FOLDER)
     yield Variant(
-        "no input that pile-up jets spoil", quoted(fileset=fileset, definition=unradiated)
+        "no input that pile-up jets spoil",
+        scores_of(HL_LHC, fileset=fileset, definition=unradiated),
     )
     regions = runpy.run_path(str(Path(__file__).parents[1] / "examples/normalising_regions.py"))
-    yield Variant("three control regions", quoted(definition=regions["definition"]))
+    yield Variant("three control regions", scores_of(HL_LHC, definition=regions["definition"]))
 
 
 def learning_curve() -> Iterator[Variant]:
     for parts in (4, 2):
-        yield Variant(f"{1 / parts:.0%}", part(trained_on_share(HL_LHC, parts), development=False))
-    yield Variant("100%", quoted())
+        yield Variant(f"{1 / parts:.0%}", trained_on_share(HL_LHC, parts))
+    yield Variant("100%", scores_of(HL_LHC))
