@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ..common.sampling import least_weight
 from ..processors.result import Events, SelectedDataset
 
 #: On average, in each of the two classes.
@@ -20,17 +21,6 @@ def lot(identity: NDArray[np.uint64]) -> NDArray[np.float64]:
     return (identity * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(11)) / 2.0**53
 
 
-def _least_weight(weights: NDArray[np.float64], most: int) -> float:
-    """The τ at which `most` events are kept, if each has the chance min(1, |w| / τ)."""
-    rising = np.sort(np.abs(weights[weights != 0]))
-    if len(rising) <= most:
-        return 0.0
-    # Of the `most` heaviest, some are sure to be kept. The others share the remaining places.
-    lighter = rising[:-most].sum() + np.cumsum(rising[-most:])
-    candidates = lighter / np.arange(1, most + 1)
-    return float(candidates[np.flatnonzero(rising[-most:] <= candidates)[-1]])
-
-
 def thinned(datasets: Sequence[SelectedDataset]) -> Iterator[tuple[SelectedDataset, Events]]:
     """The chunks of one class. Light events are drawn by lot, and weigh more for it."""
     # The weights of different signals are not comparable, so each gets an equal share.
@@ -40,7 +30,7 @@ def thinned(datasets: Sequence[SelectedDataset]) -> Iterator[tuple[SelectedDatas
         groups[dataset.hypothesis, coupling].append(dataset)
     for group in groups.values():
         weights = np.concatenate([dataset.weights() for dataset in group])
-        least = _least_weight(weights, -(-MOST_EVENTS // len(groups)))
+        least = least_weight(weights, -(-MOST_EVENTS // len(groups)))
         for dataset in group:
             for events in dataset.events():
                 if least:

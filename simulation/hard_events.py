@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 
+from ..common.sampling import least_weight
 from .constants import BEAM_ENERGY_GEV
 from .errors import SimulationError
 from .generators import Generators
@@ -86,9 +86,7 @@ def thin(
     """Weights with the same expectation, of which at most `count` are not zero."""
     if len(weights) <= count:
         return weights
-    shares = weights / weights.sum()
-    scale = brentq(lambda scale: np.minimum(scale * shares, 1).sum() - count, 0, 2 / shares.min())
-    chance = np.minimum(scale * shares, 1)
+    chance = np.minimum(weights / least_weight(weights, count), 1)
     # Evenly spaced draws, so that their number does not vary.
     is_kept = np.diff(np.floor(np.cumsum([random.random(), *chance]))) > 0
     return is_kept * weights / chance

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.random_events import random_events
+from hh_analysis.common.sampling import least_weight
 from hh_analysis.models import condensing, thinning
 from hh_analysis.models.scoring import score_with
 from hh_analysis.models.settings import NetworkSettings
@@ -105,7 +106,7 @@ def test_replicas_of_sums_scatter_by_the_mc_error(whole_and_condensed):
 @given(st.lists(st.floats(1e-3, 1e3) | st.floats(-1e3, -1e-3), min_size=2, max_size=30), st.data())
 def test_the_chances_add_up_to_the_cap(weights, data):
     most = data.draw(st.integers(1, len(weights) - 1))
-    least = thinning._least_weight(np.array(weights), most)
+    least = least_weight(np.array(weights), most)
     assert sum(min(1, abs(weight) / least) for weight in weights) == pytest.approx(most)
 
 
