@@ -20,7 +20,7 @@ FORMAT_VERSION = 2
 
 def write_shard(path: Path, columns: Mapping[str, ak.Array], record: Mapping[str, Any]) -> None:
     """Write collections as Delphes names them, and a JSON record of how they were made."""
-    with uproot.recreate(path, compression=uproot.ZLIB(9)) as file:
+    with uproot.recreate(path, compression=uproot.LZMA(6)) as file:
         tree = file.mktree(
             "Delphes",
             {name: column.type.content for name, column in columns.items()},
