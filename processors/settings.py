@@ -60,9 +60,7 @@ class Cuts:
             raise ValueError(f"b_tag_bit must be at most 31, not {self.b_tag_bit}")
 
 
-#: The loosest selection that skimmed shards were made for.
-WIDE = Cuts(second_lepton_pt=15.0, dr_bb=1.5, m_bb=(80.0, 150.0))
-#: The part of it that helps: lower masses and wider b pairs bring far more tt̄ than signal.
+#: Lower masses and wider b pairs would bring far more tt̄ than signal.
 LOOSER = Cuts(second_lepton_pt=15.0, m_bb=(95.0, 150.0))
 #: Keeps about eight times the signal of the paper's cuts, and leaves the rest to the network.
 MEDIUM = Cuts(

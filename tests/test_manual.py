@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import shlex
 import subprocess
 import sys
 from functools import partial
@@ -17,10 +18,12 @@ from scipy.stats import norm
 
 import hh_analysis
 from docs import write_api
+from hh_analysis.workflow.cli.main import cli
 from hh_analysis.workflow.publishing.outputs import read_json
 from tests.event_files import write_fileset
 
 ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 SIGNAL_FILE = ROOT / "simulation/samples/hh/rest_000.root"
 
 
@@ -50,12 +53,23 @@ def test_links_lead_somewhere():
         return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
     broken = []
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
     assert broken == []
+
+
+def test_the_command_line_takes_every_command_that_is_shown(monkeypatch):
+    for command in (cli, *cli.commands.values()):
+        monkeypatch.setattr(command, "callback", None)
+    text = "\n".join(page.read_text() for page in PAGES).replace("\\\n", " ")
+    shown = re.findall(r"(?m)^(?:python analysis\.py|hh-analysis) (.*)", text)
+    examples = [line for line in shown if not re.search(r"\[(--|OPTIONS)|\.\.\.", line)]
+    assert len(examples) > 30
+    for line in examples:
+        cli.main(shlex.split(line, comments=True), standalone_mode=False)
 
 
 @pytest.mark.slow

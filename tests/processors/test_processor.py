@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hh_analysis.processors.errors import InputError
 from hh_analysis.processors.processor import HiggsPairProcessor
 from hh_analysis.processors.result import FEATURE_COLUMNS
-from hh_analysis.processors.settings import MEDIUM, WIDE, Cuts, NanoAODObjects, SelectionSettings
+from hh_analysis.processors.settings import LOOSER, MEDIUM, Cuts, NanoAODObjects, SelectionSettings
 from tests import event_loop
 from tests.event_files import random_events, write_delphes, write_nanoaod
 from tests.feature_loop import features_of
@@ -55,7 +55,7 @@ any_cuts = st.builds(
 
 
 @settings(max_examples=15)
-@given(any_cuts | st.sampled_from([PAPER, WIDE, MEDIUM]))
+@given(any_cuts | st.sampled_from([PAPER, LOOSER, MEDIUM]))
 def test_cutflow_equals_a_plain_event_loop(cuts):
     assert_cutflow(process(EVENTS, cuts)["histograms"], EVENTS, cuts)
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import uproot
 
-from hh_analysis.processors.settings import WIDE, Cuts
+from hh_analysis.processors.settings import Cuts
 from hh_analysis.simulation.detected import COLLECTIONS
 from hh_analysis.simulation.shards import records_in
 from hh_analysis.simulation.skim import SKIM, in_skim
@@ -42,4 +42,3 @@ def test_every_event_of_a_skimmed_shard_would_be_marked(process):
     assert len(marks) > 100
     assert marks.all()
     assert all(np.array_equal(record["coverage"][name], cut) for name, cut in SKIM.items())
-    assert SKIM["dr_bb"] == WIDE.dr_bb
