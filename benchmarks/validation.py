@@ -258,7 +258,7 @@ def small_samples(own: Bundle) -> dict[str, object]:
 
     signal = samples_of(own.scores).signal.nominal
     cuts = [0, cut_keeping(signal, signal.weight.sum() / 2), own.working_point]
-    references = {"tt_soft": "tt"} | dict.fromkeys(("llj", "zz", "tt_one_lepton"), "background")
+    references = {"tt_soft": "tt", "tt_one_lepton": "background"}
     shares = [
         [f"`{name}` over {'all backgrounds' if other == 'background' else f'`{other}`'}"]
         + [above(scores, cut, name).over(own.above(other, cut=cut)) for cut in cuts]

@@ -12,7 +12,8 @@ from ..stats.result import BinContents, Inference
 from .figures.canvas import BLUE, GREY, PURPLE, RED, literal
 
 SIGNAL_COLOUR = RED
-_KNOWN = {
+#: There are more processes than safe colours, so the last ones take any that is free.
+_KNOWN: dict[str, tuple[str, str | None]] = {
     "tt": (r"$t\bar{t}$", BLUE),
     "tw": ("tW + j", "#ffa90e"),
     "llbj": ("ℓℓbj", "#94a4a2"),
@@ -22,6 +23,8 @@ _KNOWN = {
     "jjllvv": ("jjℓℓνν", "#b9ac70"),
     "bbh": (r"$b\bar{b}h$", "#7fc97f"),
     "zh": ("Zh", GREY),
+    "zz": ("ZZ", None),
+    "llj": ("ℓℓj", None),
 }
 #: By the decay of the Higgs boson that does not give the b jets.
 _SIGNALS = {
@@ -29,7 +32,7 @@ _SIGNALS = {
     "hh_tautau": ("hh (ττ)", "#f781bf"),
     "hh_zz": ("hh (ZZ*)", "#006d2c"),
 }
-_COLOURS = tuple(colour for _, colour in _KNOWN.values())
+_COLOURS = tuple(colour for _, colour in _KNOWN.values() if colour)
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,8 @@ def styles(ranked: Sequence[str]) -> Iterator[tuple[str, str, Sequence[str]]]:
     taken = {_KNOWN[process][1] for process in named if process in _KNOWN}
     free = (colour for colour in _COLOURS if colour not in taken)
     for process in named:
-        yield *(_KNOWN.get(process) or (literal(process), next(free))), [process]
+        label, colour = _KNOWN.get(process, (literal(process), None))
+        yield label, colour or next(free), [process]
     if rest := ranked[len(named) :]:
         yield f"{len(rest)} others", next(free), rest
 

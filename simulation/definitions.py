@@ -97,7 +97,7 @@ class Process(BaseModel, frozen=True, extra="forbid"):
 
 #: What the paper simulates, and what the other detectors get by default.
 PAPER_PROCESSES = ("hh", "tt", "tw", "llbj", "tth", "tautaubb", "ttv", "jjllvv")
-ALL_PROCESSES = (*PAPER_PROCESSES, "hh_tautau", "hh_zz", "bbh", "zh")
+ALL_PROCESSES = (*PAPER_PROCESSES, "hh_tautau", "hh_zz", "bbh", "zh", "zz", "llj")
 
 
 def built_in_names() -> list[str]:

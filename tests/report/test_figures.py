@@ -10,7 +10,7 @@ from hh_analysis.report.figures import scores as score_figures
 from hh_analysis.report.figures import yields as yield_figures
 from hh_analysis.report.figures.distributions import distribution
 from hh_analysis.report.figures.stack import Points
-from hh_analysis.report.processes import background_components, signal_decays
+from hh_analysis.report.processes import background_components, signal_decays, styles
 from hh_analysis.stats.result import BinContents, Interval
 
 
@@ -85,6 +85,14 @@ def test_each_bundled_process_has_its_own_label_and_colour(blind):
     expected = [r"$b\bar{b}h$", "Zh", "hh (WW*)", "hh (ττ)", "hh (ZZ*)"]
     assert [each.label for each in drawn[-5:]] == expected
     assert len({each.colour for each in drawn}) == 12
+
+
+def test_processes_without_a_colour_of_their_own_take_free_ones():
+    ranked = ["zz", "tt", "llj", "tw", "llbj", "tth", "tautaubb", "zh", "bbh", "ttv", "jjllvv"]
+    labels, colours, members = zip(*styles(ranked), strict=True)
+    assert (labels[0], labels[2], labels[-1]) == ("ZZ", "ℓℓj", "3 others")
+    assert len(set(colours)) == len(colours)
+    assert [name for names in members for name in names] == ranked
 
 
 def test_data_above_the_working_point_is_drawn_only_when_unblinded(blind, hostile):
