@@ -7,6 +7,8 @@ import shutil
 from pathlib import Path
 from string import Template
 
+from filelock import FileLock
+
 from .constants import BEAM_ENERGY_GEV
 from .definitions import Cuts, Process, Slice
 from .detectors import CARDS
@@ -54,7 +56,9 @@ def process_card(process: Process, piece: Slice) -> str:
 
 def run_script(generators: Generators, script: str, folder: Path, log: Path) -> None:
     (folder / "commands").write_text(script + "\n")
-    generators.run(["python", generators.madgraph / "bin/mg5_aMC", "commands"], folder, log)
+    # On first use it builds libraries and models inside its own installation, which workers share.
+    with FileLock(generators.root / "madgraph.lock"):
+        generators.run(["python", generators.madgraph / "bin/mg5_aMC", "commands"], folder, log)
 
 
 def _inside(cuts: Cuts) -> str:
