@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from hh_analysis.models.result import Scores
+from hh_analysis.models.result import ScoredEvents, Scores
 from hh_analysis.stats.model.binning import cut_keeping
 from hh_analysis.stats.model.samples import merge, samples_of
 from hh_analysis.stats.result import Category
@@ -30,3 +32,17 @@ def highest_bin(scores: Scores, category: Category) -> dict[str, np.ndarray]:
         sums = np.bincount(events.hard, events.weight * inside)
         weights[dataset.name] = sums[sums != 0]
     return weights
+
+
+def with_low_copies_apart(scores: Scores, cut: float) -> Scores:
+    """Copies below the cut pass for another hard event, so the rule's floor leaves them out."""
+
+    def apart(events: ScoredEvents) -> ScoredEvents:
+        is_low = (events.score < cut).astype(np.uint64)
+        return replace(events, identity=events.identity ^ (is_low << np.uint64(63)))
+
+    datasets = (
+        replace(d, variations={name: apart(events) for name, events in d.variations.items()})
+        for d in scores.datasets
+    )
+    return replace(scores, datasets=tuple(datasets))

@@ -9,8 +9,11 @@ from pathlib import Path
 
 from benchmarks.classifiers import FOLDER, scores_of, trained_on_share
 from benchmarks.degraded import degraded, more_pile_up, without_soft_jets_and_masses
+from benchmarks.high_scores import with_low_copies_apart
 from hh_analysis import BoostedTrees, Feature, variables
 from hh_analysis.models.result import Scores
+from hh_analysis.stats.model.binning import requested_cut
+from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.settings import StatsSettings, Uncertainties
 from hh_analysis.workflow.config import PRESETS
 from hh_analysis.workflow.inputs.fileset import bundle
@@ -68,6 +71,8 @@ def checks() -> Iterator[Variant]:
     scores = scores_of(HL_LHC)
     yield Variant("as quoted", scores)
     yield Variant("categories merged", scores, replace(HL_LHC.stats, categories=False))
+    working_point = requested_cut(samples_of(scores).signal.nominal, HL_LHC.stats)
+    yield Variant("a lower floor in the binning rule", with_low_copies_apart(scores, working_point))
     yield Variant(
         "with the development part", scores_of(replace(HL_LHC, leave_out_development=False))
     )
