@@ -1,4 +1,4 @@
-"""For `--preset hl-lhc`: tt̄, tW and Drell–Yan are each measured in a control region."""
+"""For `--preset hl-lhc`: tt̄, tW and Drell–Yan with b quarks each get a control region."""
 
 from hh_analysis import Region, variables
 

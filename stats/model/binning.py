@@ -208,7 +208,8 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
     if lowered:
         notes.append(
             f"The working point was lowered from {requested:.4g} to {cut:.4g}, "
-            f"to have {demand} above it."
+            f"to have {demand} above it. That error counts at least one whole hard event for "
+            "each process, so it can exceed the MC error."
         )
     notes += [
         f"No simulated event of {process} is above the working point, so it counts as zero there."
