@@ -82,6 +82,8 @@ class TlsCluster:
         command += ["--tls-ca-file", "ca.pem", "--tls-cert", "me.pem", "--no-dashboard"]
         command += ["--dashboard-address", "127.0.0.1:0"]
         environment = {"PATH": os.defpath, "HOME": str(self.folder)}
+        # Another BLAS kernel would round the last digit differently.
+        environment |= {k: v for k, v in os.environ.items() if k.startswith("OPENBLAS_")}
         self.processes.append(subprocess.Popen(command, cwd=self.folder, env=environment))
         return self.processes[-1]
 
