@@ -61,6 +61,12 @@ class Likelihood(Parameters):
         auxiliary[self.poisson] = events / self.poisson_scale
         return Data(rng.poisson(means.counts).astype(float), auxiliary)
 
+    def bin_terms(self, counts: Floats, means: Floats) -> tuple[bool, float, Floats, Floats]:
+        """Whether the bins' −ln L is plainly Poisson here, its value, slopes and curvatures."""
+        if is_plain(counts, means):
+            return True, *plain_terms(counts, means)
+        return False, *bin_terms(counts, means, self.background)
+
     def constraint_nll(self, auxiliary: Floats, parameters: Floats) -> float:
         poisson, scale = self.poisson, self.poisson_scale
         gaussian = float(self.precision @ (parameters - auxiliary) ** 2) / 2
@@ -134,12 +140,8 @@ class Evaluation:
         self._likelihood, self._data = likelihood, data
         self.expansion = likelihood.rates.expand(parameters)
         self.counts = self.expansion.counts
-        self.plain = is_plain(data.counts, self.counts)
-        in_bins, self.slopes, self.curvatures = (
-            plain_terms(data.counts, self.counts)
-            if self.plain
-            else bin_terms(data.counts, self.counts, likelihood.background)
-        )
+        terms = likelihood.bin_terms(data.counts, self.counts)
+        self.plain, in_bins, self.slopes, self.curvatures = terms
         self.nll = in_bins + likelihood.constraint_nll(data.auxiliary, parameters)
 
     @cached_property

@@ -153,6 +153,13 @@ def parameters_of(channels: Channels, config: Config) -> tuple[Parameters, Place
     if not config.poi:
         raise StatsError("the measurement names no parameter of interest")
     if config.poi not in modifiers:
+        if len(several := config.poi.split()) > 1 and modifiers.keys() >= set(several):
+            first, second = several[:2]
+            raise StatsError(
+                "the measurement names several parameters of interest, "
+                f"{' and '.join(map(repr, several))}; choose one with --poi {first}, "
+                f"or two with scan --poi {first} --poi {second}"
+            )
         raise StatsError(f"no modifier has the name of the parameter of interest, {config.poi!r}")
 
     places, names = Places({}, {}), list[str]()
