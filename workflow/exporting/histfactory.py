@@ -5,8 +5,7 @@ pyhf's own writer leaves out StatErrorConfig, so ROOT would drop every MC error 
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,22 +16,12 @@ import uproot
 
 from ...stats.arrays import Floats
 from ...stats.engine.documents import Spec
+from .names import plain_names, renaming_notes
 
 MAIN_FILE = "measurement.xml"
 _HISTOGRAMS = "templates.root"
 #: Our free factors have no upper bound, but a NormFactor needs one.
 _FREE_FACTOR = {"bounds": [[0.0, 100.0]], "inits": [1.0]}
-
-
-def _plain_names(names: Iterable[str]) -> dict[str, str]:
-    """RooFit reads names as parts of expressions. Those that are plain already stay as they are."""
-    plain = {name: re.sub(r"\W+", "_", name, flags=re.ASCII) for name in names}
-    taken = {name for name in plain if plain[name] == name}
-    for name in [name for name in plain if name not in taken]:
-        while plain[name] in taken:
-            plain[name] += "_"
-        taken.add(plain[name])
-    return plain
 
 
 def _relative(errors: Floats, events: Floats) -> Floats:
@@ -51,12 +40,20 @@ def _mc_error_factor(channel: Spec) -> Floats:
     return np.sqrt(_relative(variances.sum(axis=0), (variances * is_filled).sum(axis=0)))
 
 
+def _parameter_names(workspace: Spec) -> dict[str, str]:
+    """The XML's readers make parameters of their own, whose names ours must not take."""
+    channels = plain_names(channel["name"] for channel in workspace["channels"])
+    reserved = {"lumi", "Lumi", *(f"staterror_{name}" for name in channels.values())}
+    samples = [sample for channel in workspace["channels"] for sample in channel["samples"]]
+    return plain_names((m["name"] for sample in samples for m in sample["modifiers"]), reserved)
+
+
 class _Writer:
     def __init__(self, workspace: Spec) -> None:
         samples = [sample for channel in workspace["channels"] for sample in channel["samples"]]
-        modifiers = [modifier for sample in samples for modifier in sample["modifiers"]]
-        self._samples = _plain_names(sample["name"] for sample in samples)
-        self._modifiers = _plain_names(modifier["name"] for modifier in modifiers)
+        self.channels = plain_names(channel["name"] for channel in workspace["channels"])
+        self._samples = plain_names(sample["name"] for sample in samples)
+        self._modifiers = _parameter_names(workspace)
         self._settings = {
             p["name"]: p for p in workspace["measurements"][0]["config"]["parameters"]
         }
@@ -91,9 +88,10 @@ class _Writer:
         raise AssertionError(modifier["type"])
 
     def channel(self, channel: Spec) -> Element:
-        title, mc_factor = channel["name"], _mc_error_factor(channel)
+        title, mc_factor = self.channels[channel["name"]], _mc_error_factor(channel)
         element = Element("Channel", Name=title, InputFile=_HISTOGRAMS)
-        SubElement(element, "Data", HistoName=self._stored(f"{title}_data", self._observed[title]))
+        observed = self._stored(f"{title}_data", self._observed[channel["name"]])
+        SubElement(element, "Data", HistoName=observed)
         SubElement(element, "StatErrorConfig", RelErrorThreshold="0", ConstraintType="Gaussian")
         for sample in channel["samples"]:
             name, events = self._samples[sample["name"]], np.array(sample["data"], float)
@@ -114,7 +112,8 @@ def write_histfactory(folder: Path, workspace: Spec) -> None:
     """Its paths are relative, so that the folder can be moved."""
     writer, combination = _Writer(workspace), Element("Combination", OutputFilePrefix="workspace")
     for channel in workspace["channels"]:
-        name = SubElement(combination, "Input").text = f"channel_{channel['name']}.xml"
+        name = f"channel_{writer.channels[channel['name']]}.xml"
+        SubElement(combination, "Input").text = name
         _write_xml(folder / name, writer.channel(channel))
     (stated,) = workspace["measurements"]
     # HistFactory's own Lumi is fixed, since our luminosity is an OverallSys.
@@ -136,6 +135,7 @@ def write_histfactory(folder: Path, workspace: Spec) -> None:
 
 def differences_in_root(workspace: Spec) -> Iterator[str]:
     """Sentences on where ROOT's model is not ours."""
+    yield from renaming_notes(_parameter_names(workspace), "the XML")
     negative = [
         f"{sample['name']} in {channel['name']}"
         for channel in workspace["channels"]

@@ -14,6 +14,7 @@ from hh_analysis.models.result import Scores
 from hh_analysis.simulation.generators import Generators
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.kappa_patchset import kappa_patchset
+from hh_analysis.stats.limits import upper_limit
 from hh_analysis.stats.model.channels import binning_of
 from hh_analysis.stats.model.morphing import kappa_signal
 from hh_analysis.stats.model.samples import samples_of
@@ -140,8 +141,34 @@ def test_root_builds_the_same_likelihood(tmp_path, workspace):
     assert found[1:] - found[0] == pytest.approx(ours[1:] - ours[0], abs=1e-4)
 
 
+@pytest.mark.parametrize("name", ["lumi", "Lumi", "staterror_low_0", "2018 scale"])
+def test_a_nuisance_with_a_name_that_the_xml_keeps_for_itself_still_acts(tmp_path, name):
+    def sample(title, events, *modifiers):
+        keys = "name", "type", "data"
+        modifiers = [dict(zip(keys, each, strict=True)) for each in modifiers]
+        return {"name": title, "data": [events], "modifiers": modifiers}
+
+    samples = [
+        sample("s", 9.0, ("mu", "normfactor", None), (name, "normsys", {"hi": 1.2, "lo": 0.8})),
+        sample("b", 50.0, ("mc", "staterror", [4.0]), ("lumi_", "normsys", {"hi": 1.1, "lo": 0.9})),
+    ]
+    spec = {
+        "channels": [{"name": "low/0", "samples": samples}],
+        "observations": [{"name": "low/0", "data": [53.0]}],
+        "measurements": [{"name": "m", "config": {"poi": "mu", "parameters": []}}],
+        "version": "1.0.0",
+    }
+    write_histfactory(tmp_path, spec)
+    read = pyhf.Workspace(pyhf.readxml.parse(tmp_path / "measurement.xml", tmp_path))
+    pyhf.readxml.clear_filecache()
+    assert read.model().config.npars == 4
+    assert upper_limit(read, cl=0.95).observed == pytest.approx(upper_limit(spec, cl=0.95).observed)
+    (note,) = differences_in_root(spec)
+    assert repr(name) in note
+
+
 def test_a_negative_bin_is_named(workspace):
-    assert not list(differences_in_root(workspace))
+    assert not any("Negative" in note for note in differences_in_root(workspace))
     workspace["channels"][1]["samples"][2]["data"][0] = -0.5
-    (note,) = differences_in_root(workspace)
+    *_, note = differences_in_root(workspace)
     assert f"t_t_bar_ in {workspace['channels'][1]['name']}" in note
