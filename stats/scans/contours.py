@@ -10,10 +10,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
-from scipy.spatial import Delaunay, QhullError
+from scipy.spatial import QhullError
 
 from ..arrays import Floats, Indices
 from .result import Axis, Contour, Contours, Line, Outcome
+from .triangles import triangulate
 
 #: The contour's crossing between two points, the excluded one first. A point itself is (i, i).
 _Node = tuple[int, int]
@@ -48,18 +49,27 @@ def _chains(edges: Collection[_Edge]) -> Iterator[list[_Node]]:
             yield chain
 
 
+def _has_diagonal_rows(places: Floats) -> bool:
+    """Whether the points share few differences of their two values. A logarithm would bend them."""
+    differences = np.unique(np.diff(places).round(9))
+    return len(differences) < max(len(np.unique(values)) for values in places.T)
+
+
 def contours_of(
     axes: Sequence[Axis], limits: Mapping[tuple[float, ...], Outcome]
 ) -> Contours | None:
     """None if the points lie on one line."""
-    logarithmic = [axis.logarithmic for axis in axes]
     places = np.array(list(limits))
+    logarithmic = [axis.logarithmic and not _has_diagonal_rows(places) for axis in axes]
     np.log(places, out=places, where=logarithmic)
     span = np.ptp(places, axis=0)
     if not span.all():
         return None
+    observed = np.array([limit.observed for limit in limits.values()], float)
+    expected = np.array([limit.expected for limit in limits.values()])
     try:
-        triangles = Delaunay((places - places.min(axis=0)) / span).simplices
+        # One set of triangles for all contours, so that those of the band never cross.
+        triangles = triangulate((places - places.min(axis=0)) / span, np.log(expected[:, 2]))
     except QhullError:
         return None
 
@@ -80,8 +90,6 @@ def contours_of(
         crossings = [edge for edge in outline if all(i != j for i, j in edge)]
         return Contour(tuple(map(line, _chains(crossings))), tuple(map(line, _chains(outline))))
 
-    observed = np.array([limit.observed for limit in limits.values()], float)
-    expected = np.array([limit.expected for limit in limits.values()])
     return Contours(
         None if np.isnan(observed).any() else contour(observed), tuple(map(contour, expected.T))
     )

@@ -71,6 +71,31 @@ def test_values_spread_over_decades_are_interpolated_in_their_logarithm():
     assert [y for _, y in line] == pytest.approx([0.3] * len(line))
 
 
+def columns(masses, gaps=(3, 5, 10, 20, 40, 60, 90)):
+    return [(float(mass), float(mass - gap)) for mass in masses for gap in gaps]
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        columns(range(100, 301, 50)) + columns([125, 175], [3, 5]),
+        [(y, x) for x, y in columns(range(100, 301, 50))],
+        columns([100, 200, 400, 800, 1600, 3200]),
+        columns([100, 200, 300], [3, 6, 12, 25, 50]) + columns([150, 250], [2, 4, 9, 18, 40, 80]),
+    ],
+)
+def test_a_contour_between_columns_along_a_diagonal_is_straight(places):
+    (line,) = layout_of(scan_of(places, lambda x, y: (8 / (x - y)) ** 2)).contours.expected[2].lines
+    assert np.abs(np.diff(line)) == pytest.approx(8, rel=0.1)
+
+
+def test_a_diagonal_scan_follows_a_limit_that_also_rises_with_the_mass():
+    scan = scan_of(columns(range(100, 401, 50)), lambda x, y: (8 / (x - y)) ** 2 * (x / 200) ** 2)
+    (line,) = layout_of(scan).contours.expected[2].lines
+    x, y = np.array(line).T
+    assert x - y == pytest.approx(8 * x / 200, rel=0.15)
+
+
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.integers(0, 10**6))
 def test_exactly_the_excluded_points_lie_inside_the_outline(seed):
