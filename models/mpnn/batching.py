@@ -13,8 +13,20 @@ from .inputs import Indices, Inputs
 
 #: Large enough to hide Python's overhead, and small enough for the processor's cache.
 DGL_EVENTS = 512
+#: Memory grows with the edges, so a batch of large events is cut short at this many.
+DGL_EDGES = 2**17
 #: Padding included. This bounds the GPU's memory in scoring, whatever the events' sizes.
 DENSE_EDGES = 2**21
+
+
+def spans(sizes: Indices, most_edges: int, most_events: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and stop of runs of events within both limits. A larger event goes alone."""
+    edges, start = np.concatenate([[0], np.cumsum(sizes**2)]), 0
+    while start < len(sizes):
+        fitting = int(np.searchsorted(edges, edges[start] + most_edges, side="right")) - 1
+        stop = min(max(fitting, start + 1), start + most_events)
+        yield start, stop
+        start = stop
 
 
 class DglBatcher:
@@ -26,8 +38,8 @@ class DglBatcher:
 
     def groups(self, events: Indices) -> Iterator[Indices]:
         """Yield the positions in `events` that are best scored together."""
-        for start in range(0, len(events), DGL_EVENTS):
-            yield np.arange(start, min(start + DGL_EVENTS, len(events)))
+        for start, stop in spans(self._inputs.sizes[events], DGL_EDGES, DGL_EVENTS):
+            yield np.arange(start, stop)
 
 
 class DenseBatcher:

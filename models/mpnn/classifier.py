@@ -17,6 +17,9 @@ from .inputs import prepare, usual_features
 if TYPE_CHECKING:
     from .prediction import Ensembles
 
+#: The inputs of the edges take much memory to work out, so scoring prepares this many at a time.
+PREPARED_EDGES = 2**21
+
 
 class GraphNetwork(Classifier):
     name = "network"
@@ -37,6 +40,7 @@ class GraphNetwork(Classifier):
         return fit(events, choose_device(events.device))
 
     def scorer(self, model: TrainedModel, device: str) -> Scorer:
+        from .batching import spans
         from .device import choose_device, one_thread
         from .prediction import signal_scores
 
@@ -44,9 +48,12 @@ class GraphNetwork(Classifier):
         ensembles = tuple(tuple(n.to(chosen) for n in fold) for fold in networks_of(model))
 
         def scores(events: Graphs, folds: NDArray[np.int64]) -> NDArray[np.float64]:
-            inputs = prepare(events, model.settings, model.feature_names)
-            with one_thread():
-                return signal_scores(ensembles, inputs, folds, chosen)
+            result = np.empty(len(events))
+            for start, stop in spans(events.sizes, PREPARED_EDGES, len(events)):
+                inputs = prepare(events.part(start, stop), model.settings, model.feature_names)
+                with one_thread():
+                    result[start:stop] = signal_scores(ensembles, inputs, folds[start:stop], chosen)
+            return result
 
         return scores
 

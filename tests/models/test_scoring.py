@@ -3,10 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from benchmarks.random_events import random_events
 from hh_analysis.models.errors import ModelError
-from hh_analysis.models.mpnn import batching
+from hh_analysis.models.mpnn import batching, classifier
 from hh_analysis.models.mpnn.classifier import networks_of
 from hh_analysis.models.mpnn.dgl_batch import DglBatch
 from hh_analysis.models.mpnn.inputs import prepare
@@ -70,3 +72,34 @@ def test_weights_that_only_some_chunks_have_are_refused(select, signal, model):
     mixed = select(hh=("signal", [signal, replace(signal, kappa_terms=np.ones((300, 3)))]))
     with pytest.raises(ModelError, match="only 300 of the 600 events of 'hh' have κλ weights"):
         score(mixed, model, device="cpu")
+
+
+@given(st.lists(st.integers(1, 30)), st.integers(1, 1000), st.integers(1, 9))
+def test_spans_cover_every_event_within_both_limits(sizes, most_edges, most_events):
+    found = list(batching.spans(np.array(sizes, int), most_edges, most_events))
+    assert [n for span in found for n in range(*span)] == list(range(len(sizes)))
+    for start, stop in found:
+        assert stop - start <= most_events
+        assert stop - start == 1 or sum(size**2 for size in sizes[start:stop]) <= most_edges
+
+
+def test_scoring_holds_a_bounded_number_of_edges_and_gives_the_same_scores(
+    signal, model, monkeypatch
+):
+    scorer, folds = model.classifier.scorer(model, "cpu"), np.arange(300) % 5
+    expected, prepared, batched = scorer(signal.graphs, folds), [], []
+
+    def counting(function, counts):
+        def counted(events, *more):
+            counts.append(np.sum(events.sizes**2))
+            return function(events, *more)
+
+        return counted
+
+    monkeypatch.setattr(classifier, "PREPARED_EDGES", 15_000)
+    monkeypatch.setattr(batching, "DGL_EDGES", 1500)
+    monkeypatch.setattr(classifier, "prepare", counting(prepare, prepared))
+    monkeypatch.setattr(batching, "DglBatch", counting(DglBatch, batched))
+    np.testing.assert_allclose(scorer(signal.graphs, folds), expected, atol=1e-6)
+    assert max(prepared) <= 15_000 < sum(prepared) == sum(batched)
+    assert max(batched) <= 1500
