@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..processors.result import STANDARD_MODEL, FitRegion, Kind
+from ..processors.result import STANDARD_MODEL, CrossSection, FitRegion, Kind
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class ScoredDataset:
     #: As its metadata state it.
     xsec_fb: float | None = None
     full_xsec_fb: float | None = None
+    #: Of a signal, with the other datasets that are added to it.
+    cross_section: CrossSection | None = None
 
 
 @dataclass(frozen=True)

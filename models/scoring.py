@@ -55,6 +55,7 @@ def described(
         dataset.parameters,
         dataset.xsec_fb,
         dataset.full_xsec_fb,
+        dataset.cross_section,
     )
 
 

@@ -18,7 +18,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from ..common.files import written_whole
-from ..processors.result import FitRegion
+from ..processors.result import CrossSection, FitRegion
 from .builtin import CLASSIFIERS
 from .classifier import Classifier, TrainedModel
 from .errors import ModelError
@@ -28,7 +28,7 @@ from .settings import NetworkSettings
 
 #: Raise it whenever an older file would be misread, as after a change to the network's inputs,
 #: and go on reading that file.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _OLDEST_VERSION = 2
 _HEADER = "hh-analysis"
 #: The tables of a scored dataset, each with what its arrays' names start with.
@@ -135,6 +135,8 @@ def load_scores(path: str | Path) -> Scores:
             if header["format_version"] == 2:  # it knew one nuisance that changes weights
                 has_tags = any(name.startswith("btag_") for name in fields["variations"])
                 fields |= {"controls": [], "reweighted": ["btag"] * has_tags}
+            if stated := fields.get("cross_section"):
+                fields["cross_section"] = CrossSection(*stated)
             for table, prefix in _TABLES.items():
                 fields[table] = {
                     name: ScoredEvents(**_under(f"{index}/{prefix}{name}/", arrays))

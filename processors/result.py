@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -200,6 +200,22 @@ class Events:
         )
 
 
+class CrossSection(NamedTuple):
+    """What μ = 1 stands for, for all signal datasets of one hypothesis and one coupling."""
+
+    #: Before any decay if `is_full`, and otherwise as simulated. None if it is not known.
+    fb: float | None
+    is_full: bool
+    #: After decays and generator cuts. It compares couplings where `fb` cannot.
+    simulated_fb: float
+    #: σ(κλ)/σ is c0 + c1 κλ + c2 κλ². None if the events do not tell.
+    kappa_ratio: Sequence[float] | None = None
+    #: Those of each of its processes, one after another.
+    campaigns: Sequence[str] = ()
+    #: What a reader of the limit in fb must know.
+    notes: Sequence[str] = ()
+
+
 @dataclass(frozen=True)
 class SelectedDataset:
     """One dataset's selected events, which stay on disk until they are asked for."""
@@ -221,6 +237,8 @@ class SelectedDataset:
     #: As its metadata state it, times its campaign's share of the luminosity. None for data.
     xsec_fb: float | None = None
     full_xsec_fb: float | None = None
+    #: Of a signal, with the other datasets that are added to it.
+    cross_section: CrossSection | None = None
 
     @property
     def label(self) -> str:
