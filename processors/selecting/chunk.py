@@ -70,6 +70,15 @@ class ChunkSelector:
         rows[nominal.found.columns["entry"][own]] = nominal.decisions.depth[own]
         return rows
 
+    def cuts_passed(self) -> NDArray[np.bool_]:
+        """Return whether each event passes each cut. It fails those that it has no objects for."""
+        nominal = next(self._batches())
+        passed = np.zeros((len(nominal.decisions.passed), len(self.branches)), bool)
+        passed[0, self._with_b_pair()] = True
+        own = nominal.found.columns["variation"] == 0
+        passed[:, nominal.found.columns["entry"][own]] = nominal.decisions.passed[:, own]
+        return passed
+
     @property
     def _file(self) -> FileOfEvents:
         return FileOfEvents(self.branches, [getattr(self.objects, n).prefix for n in SOURCES])
