@@ -67,9 +67,19 @@ def requested_cut(signal: FitEvents, settings: StatsSettings) -> float:
     return cut_keeping(signal, settings.signal_events / REFERENCE_LUMINOSITY_FB)
 
 
-def blinded_from(signal: FitEvents, working_point: float) -> float:
-    """The lowest score that blinding hides. A tight working point must not reveal the signal."""
-    return min(working_point, cut_keeping(signal, PAPER_EFFICIENCY * signal.weight.sum()))
+def blinded_from(samples: Samples, working_point: float, settings: StatsSettings) -> float:
+    """Return the lowest score that blinding hides.
+
+    It lies at or below the working point of every signal, and a tight one must not reveal a signal.
+    """
+    cuts, backgrounds = [working_point], samples.background_events()
+    for signal in samples.every_signal:
+        total = signal.weight.sum()
+        cuts.append(cut_keeping(signal, PAPER_EFFICIENCY * total))
+        if len(samples.every_signal) > 1:
+            requested = cut_keeping(signal, settings.signal_efficiency * total)
+            cuts.append(_highest_valid_cut(requested, backgrounds, settings) or 0.0)
+    return min(cuts)
 
 
 def _highest_valid_cut(

@@ -82,7 +82,7 @@ def visible_data(
     """The recorded counts, if any, with None in each bin that reaches into the blinded scores."""
     if samples.data is None:
         return None
-    hidden = blinded_from(samples.signal.nominal, binning.working_point)
+    hidden = blinded_from(samples, binning.working_point, settings)
     upper_edges = [edge for channel in binning.channels for edge in channel.edges[1:]]
     return tuple(
         count if settings.unblind or edge <= hidden else None

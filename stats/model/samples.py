@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from ...models.result import FitRegion, ScoredDataset, ScoredEvents, Scores
 from ..arrays import Floats, Indices, Mask
 from ..errors import StatsError
 from ..settings import REFERENCE_LUMINOSITY_FB, StatsSettings
+from .sides import Variations, sides_to_drop
 
 #: The events of control regions lie below all others.
 CONTROL_SCORE = -1.0
@@ -119,6 +121,8 @@ class Samples:
     #: With those of control regions.
     data: FitEvents | None
     regions: tuple[FitRegion, ...] = ()
+    #: If there are data: the selected events of every signal, which blinding must hide.
+    every_signal: tuple[FitEvents, ...] = ()
 
     def background_events(self) -> list[FitEvents]:
         return [sample.nominal for sample in self.backgrounds.values()]
@@ -203,20 +207,58 @@ def merge(datasets: Sequence[ScoredDataset]) -> Sample:
     return Sample(fitted, dict(zip(moving, shifts, strict=True)), reweighted, distinct)
 
 
+def _without_weaker_sides(*groups: list[ScoredDataset]) -> list[list[ScoredDataset]]:
+    """Leave a shift with one side wherever its two move a group of datasets the same way."""
+
+    def variations(group: list[ScoredDataset], source: str) -> Iterator[Variations]:
+        for dataset in (each for each in group if source not in each.reweighted):
+            names = "nominal", f"{source}_up", f"{source}_down"
+            nominal, up, down = (fitted_events(dataset, name) for name in names)
+            if nominal and up and down:
+                yield nominal, up, down
+
+    dropped: list[set[str]] = [set() for _ in groups]
+    for source in {n.rpartition("_")[0] for group in groups for d in group for n in d.variations}:
+        sides = sides_to_drop([list(variations(group, source)) for group in groups])
+        for names, side in zip(dropped, sides, strict=True):
+            names.update([f"{source}_{side}"] if side else [])
+    return [
+        [
+            replace(d, variations={n: e for n, e in d.variations.items() if n not in names})
+            for d in group
+        ]
+        for group, names in zip(groups, dropped, strict=True)
+    ]
+
+
+def _every_signal(scores: Scores) -> tuple[FitEvents, ...]:
+    """Return the selected events of each hypothesis, and of each κλ that has datasets."""
+    signals = defaultdict(list)
+    for name in scores.hypotheses:
+        for dataset in (d for d in scores.of(name).datasets if d.kind == "signal"):
+            nominal = {"nominal": dataset.variations["nominal"]}
+            signals[name, dataset.kappa_lambda].append(
+                replace(dataset, variations=nominal, controls={}, reweighted=())
+            )
+    merged = (merge(datasets).nominal for datasets in signals.values())
+    return tuple(events for events in merged if events.weight.sum() > 0)
+
+
 def samples_of(scores: Scores) -> Samples:
     """With the signal of the headline hypothesis."""
-    scores = scores.of()
+    whole, scores = scores, scores.of()
     for dataset in scores.datasets:
         _check(dataset)
     standard = [d for d in scores.datasets if d.kind == "signal" and d.kappa_lambda == 1]
     if not standard:
         raise StatsError("there is no signal dataset with kappa_lambda = 1 to set a limit on")
     signal_processes = sorted({dataset.process for dataset in standard})
+    simulated = [dataset for dataset in scores.datasets if dataset.kind == "background"]
+    standard, simulated = _without_weaker_sides(standard, simulated)
     signal = merge(standard)
     if signal.nominal.weight.sum() <= 0:
         raise StatsError("no signal passes the selection, so there is nothing to set a limit on")
 
-    simulated = [dataset for dataset in scores.datasets if dataset.kind == "background"]
     backgrounds = {
         process: merge([dataset for dataset in simulated if dataset.process == process])
         for process in sorted({dataset.process for dataset in simulated})
@@ -237,6 +279,7 @@ def samples_of(scores: Scores) -> Samples:
         {name: backgrounds[name] for name in sorted(sizes, key=lambda name: -sizes[name])},
         merge(recorded).fitted if recorded else None,
         scores.regions,
+        _every_signal(whole) if recorded else (),
     )
 
 
