@@ -22,6 +22,7 @@ from .inputs.campaigns import luminosity_shares, require_whole_campaigns
 from .inputs.hypotheses import with_headline_only
 from .inputs.joining import BUNDLED, joined_datasets
 from .inputs.survey import Survey
+from .overrides import require_effect
 from .publishing.output_folder import OutputFolder
 from .recipe import Recipe
 from .selecting import Handed
@@ -157,7 +158,7 @@ class Analysis:
         return self.output / "report.html"
 
     def export(self, *formats: str) -> exporting.Exported:
-        """The files and notes of "parquet", "hepdata" or "histfactory"; by default, of all."""
+        """The files and notes of "parquet", "hepdata", "histfactory" or "datacard", or of all."""
         parts = exporting.stages_for(formats or exporting.FORMATS)
         last = "scan" if "hepdata" in parts else "limit"
         try:
@@ -198,6 +199,7 @@ class Analysis:
             where: Any = {"output": self.output, "executor": self.executor, "device": self.device}
             analysis = Analysis(config, **self._given, **where)
             analysis._require_datasets_for("limit")
+            require_effect(changes_of(key, value), analysis.recipe, analysis.datasets)
             return analysis._fresh_stages()
 
         folder = OutputFolder(self.output)

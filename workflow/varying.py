@@ -27,6 +27,7 @@ OPTIMISTIC = (
     "The best of many points on the same events is optimistic, since part of its lead is chance. "
     "Choose by the expected limit, and quote a result from other events."
 )
+_ALL_ALIKE = "Every value gives exactly the same limit: this key changes nothing in this analysis."
 _NEVER_VARIED = {
     "unblind": "only the option --unblind shows the data",
     "cl": "the limits of one scan have one confidence level",
@@ -102,7 +103,8 @@ def _require_any_good(points: Sequence[Point]) -> None:
 def _with_best_marked(points: Sequence[Point]) -> tuple[Point, ...]:
     limits = {point.name: point.limit.expected[2] for point in points if point.limit}
     best = min(limits, key=limits.__getitem__) if len(limits) > 1 else None
-    return tuple(replace(p, notes=(*p.notes, OPTIMISTIC)) if p.name == best else p for p in points)
+    note = _ALL_ALIKE if len(set(limits.values())) == 1 else OPTIMISTIC
+    return tuple(replace(p, notes=(*p.notes, note)) if p.name == best else p for p in points)
 
 
 def scan_setting(

@@ -113,7 +113,7 @@ def scan(**_: Any) -> None:
 @_analysis_options
 @click.option(
     "--format",
-    type=click.Choice(["parquet", "hepdata", "histfactory"]),
+    type=click.Choice(["parquet", "hepdata", "histfactory", "datacard"]),
     multiple=True,
     help="It may be repeated.  [default: all]",
 )

@@ -1,14 +1,17 @@
 """`scan --vary`."""
 
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hh_analysis import Analysis, Executor
+from hh_analysis import Analysis, Executor, load_config
 from hh_analysis.stats import hypotheses
 from hh_analysis.workflow.cli.varying import take_variation
+from hh_analysis.workflow.overrides import require_effect
+from hh_analysis.workflow.recipe import Recipe
 from tests.event_files import random_events, write_delphes
 
 NUMBERS = st.integers(-999, 999) | st.floats(allow_nan=False, allow_infinity=False)
@@ -49,6 +52,42 @@ def test_a_wrong_scan_is_refused_before_any_work(main, fileset, tmp_path, argume
     assert status != 0
     assert cause in printed
     assert not list(tmp_path.glob("results/cache/*"))
+
+
+@pytest.mark.parametrize(
+    ("vary", "config", "item", "cause"),
+    [
+        ("selection.met=20,60", "cuts.met.above = 20", "", "cuts.met.above in the config"),
+        ("selection={met=20},{met=60}", "cuts.met.above = 0", "", "cuts.met.above in the config"),
+        ("selection.m_bb=[9,99],[9,140]", "cuts.m_bb.below = 130", "", "cuts.m_bb.below in"),
+        ("selection.dr_ll=1,2", "", "Cut('dr_ll', variables.dr_ll, below=1)", "your Cut 'dr_ll'"),
+        ("selection.b_jet_pt=10,15", "", "", "the higher selection.jet_pt"),
+        ("variations.b_tag=0,0.1", "", "Weight('btag', up=variables.met)", "your Weight 'btag'"),
+        ("classifier=trees,network", "", "BoostedTrees(max_depth=2)", "your classifier trees"),
+        ("network.width=4,8", "classifier = 'trees'", "", "the choice of trees"),
+        (
+            "uncertainties.cross_sections.tt=0.1,0.2",
+            "",
+            "Region('top', inverts=['m_bb'], normalises=['tt'])",
+            "the Region 'top'",
+        ),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_key_that_something_overrides_is_refused(main, fileset, vary, config, item, cause):
+    Path("c.toml").write_text(config)
+    Path("a.py").write_text(f"from hh_analysis import *\ndefinition = [{item}]")
+    options = "--fileset", fileset, "--config", "c.toml", "--analysis", "a.py"
+    status, printed = main("scan", *options, "--vary", vary)
+    assert status == 1
+    assert f"has no effect, since {cause}" in printed
+    assert not list(Path().glob("results/cache/*"))
+
+
+def test_a_bound_on_the_other_side_overrides_nothing():
+    recipe = Recipe.of(load_config(cuts={"met": {"below": 500}}, selection={"met": 60}))
+    require_effect({"selection": {"met": 60}}, recipe, [])
+    assert [cut.range for cut in recipe.definition.cuts if cut.name == "met"] == [(60, 500)]
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,90 @@
+"""Finds what takes precedence over a key of the config, so that changing the key does nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ..models.builtin import CLASSIFIERS
+from ..processors.cms.campaigns import ALL
+from ..processors.cms.corrections import replaced
+from ..processors.definition.items import Cut, Item, Nuisance
+from .errors import WorkflowError
+from .inputs.fileset import Dataset
+from .recipe import Recipe
+
+#: The cut that each key of [selection] sets, and which of its bounds.
+_CUTS = {
+    "b_jet_pt": ("two_b_jets", ["above"]),
+    "leading_lepton_pt": ("two_leptons", []),
+    "second_lepton_pt": ("two_leptons", ["above"]),
+    "met": ("met", ["above"]),
+    **{name: (name, ["below"]) for name in ("dr_ll", "dr_bb", "m_ll")},
+    "m_bb": ("m_bb", ["above", "below"]),
+}
+#: No object is softer than its collection's threshold.
+_FLOORS = {"b_jet_pt": "jet_pt", "leading_lepton_pt": "lepton_pt", "second_lepton_pt": "lepton_pt"}
+_NUISANCES = {
+    "jet_energy_scale": "jes",
+    "jet_energy_resolution": "jer",
+    "jet_mass_resolution": "jmr",
+    "met_resolution_gev": "met_resolution",
+    "b_tag": "btag",
+    "b_tag_efficiency": "btag",
+    "mistag": "mistag",
+}
+#: The keys of [network] that the trees also follow.
+_OF_TREES = ("folds", "ensemble", "seed", "weight_power", "kappa_mixture")
+
+
+def _own_items(recipe: Recipe, kind: type[Item], name: str) -> Iterator[str]:
+    return (f"your {item}" for item in recipe.added if isinstance(item, kind) and item.name == name)
+
+
+def _overrides(key: Sequence[str], recipe: Recipe, datasets: Sequence[Dataset]) -> Iterator[str]:
+    config = recipe.config
+    floating = {p: f"the {r}" for r in recipe.definition.regions for p in r.normalises}
+    match key:
+        case ["selection", name] if name in _CUTS:
+            cut, sides = _CUTS[name]
+            yield from _own_items(recipe, Cut, cut)
+            given = (
+                side for side in sides if getattr(config.cuts.get(cut), side, None) is not None
+            )
+            yield from (f"cuts.{cut}.{side} in the config" for side in given)
+            thresholds = vars(config.selection)
+            if name in _FLOORS and thresholds[name] < thresholds[_FLOORS[name]]:
+                yield f"the higher selection.{_FLOORS[name]}"
+        case ["variations", name] if name in _NUISANCES:
+            yield from _own_items(recipe, Nuisance, _NUISANCES[name])
+            campaigns = [recipe.campaigns.get(d.name) for d in datasets if d.kind != "data"]
+            if all(each and _NUISANCES[name] in replaced(each) for each in campaigns):
+                yield "a correction of each campaign"
+        case ["nanoaod", name] | ["campaigns", "all", name] if name != "corrections":
+            names = sorted({dataset.metadata.campaign or ALL for dataset in datasets})
+            if all(each != ALL and name in config.campaigns.get(each, {}) for each in names):
+                yield f"campaigns.{names[0]}.{name} in the config"
+        case ["classifier"] | ["network", _] if recipe.model_file:
+            yield "the trained model of --model"
+        case ["classifier"] if recipe.classifier is not CLASSIFIERS[config.classifier]:
+            yield f"your classifier {recipe.classifier.name}"
+        case ["network", name] if recipe.classifier.name == "trees" and name not in _OF_TREES:
+            yield "the choice of trees as the classifier"
+        case ["uncertainties", "cross_sections", process] if process in floating:
+            yield f"{floating[process]}, which normalises {process},"
+        case ["uncertainties", "default_cross_section"]:
+            stated = {*floating, *config.stats.uncertainties.cross_sections}
+            if all(d.process in stated for d in datasets if d.kind == "background"):
+                yield "each background's own uncertainty"
+
+
+def _keys(changes: Mapping[str, Any]) -> Iterator[list[str]]:
+    for name, value in changes.items():
+        yield from ([name, *rest] for rest in (_keys(value) if isinstance(value, dict) else [[]]))
+
+
+def require_effect(changes: Mapping[str, Any], recipe: Recipe, datasets: Sequence[Dataset]) -> None:
+    """Refuse `changes` to the config if something in the resulting recipe overrides one of them."""
+    for key in _keys(changes):
+        for other in _overrides(key, recipe, datasets):
+            raise WorkflowError(f"{'.'.join(key)} has no effect, since {other} overrides it.")
