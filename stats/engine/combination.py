@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ..errors import StatsError
+from .datacard.document import CARDS
 from .documents import Spec
 
 #: The name of the measurement in our workspaces whose observations are not data.
@@ -45,17 +47,30 @@ def _joined_config(configs: Sequence[Spec]) -> Spec:
     return {"poi": pois[0], "parameters": list(parameters.values())}
 
 
+def channel_names(spec: Spec) -> list[str]:
+    """The names of a workspace's own channels, and of those of its datacards."""
+    parts = [spec, *spec.get(CARDS, [])]
+    return [channel["name"] for part in parts for channel in part.get("channels", [])]
+
+
 def combine(specs: Sequence[Spec], measurement: str | None) -> Spec:
-    """Of valid workspaces. The channels stay in the order given, which patches rely on."""
-    seen: set[str] = set()
-    for spec in specs:
-        channels = {channel["name"] for channel in spec["channels"]}
-        for name in sorted(seen & channels):
+    """Valid workspaces and datacards as one. Patches rely on the channels keeping their order."""
+    cards = [card for spec in specs for card in spec.get(CARDS, [])]
+    for name, count in Counter(name for spec in specs for name in channel_names(spec)).items():
+        if count > 1:
+            way_on = "with `pyhf rename`"
+            if cards:
+                way_on = "as in --workspace LABEL=CARD.txt; if they differ in mass, use scan"
             raise StatsError(
                 f"more than one has a channel {name!r}; "
-                "if these hold different events, name them apart with `pyhf rename`"
+                f"if these hold different events, name them apart {way_on}"
             )
-        seen |= channels
+    workspaces = [spec for spec in specs if "channels" in spec]
+    joined = _joined_workspaces(workspaces, measurement) if workspaces else {}
+    return joined | ({CARDS: cards} if cards else {})
+
+
+def _joined_workspaces(specs: Sequence[Spec], measurement: str | None) -> Spec:
     chosen = choose_measurement(specs, measurement)
     config = _joined_config([each["config"] for each in chosen])
     names = [measurement or " + ".join(sorted({each["name"] for each in chosen}))]

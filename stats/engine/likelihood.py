@@ -1,8 +1,8 @@
-"""A pyhf model's likelihood, with an analytic gradient and Hessian."""
+"""A binned likelihood, with an analytic gradient and Hessian."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..arrays import Floats
 from ..errors import NoLimitError
 from ..result import Bound
 from .arrow import Arrow, Jacobian
+from .expectation import Expectation
 from .poisson import bin_terms, is_plain, plain_terms, poisson_nll
 from .rates import Rates
 from .workspace.cells import rates_of
@@ -31,11 +32,19 @@ class Data:
 
 @dataclass(frozen=True)
 class Likelihood(Parameters):
-    rates: Rates
+    rates: Expectation
     #: Such as "bin 0 of channel 'sr'".
     bins: tuple[str, ...]
     #: The bins of each channel.
     channels: dict[str, slice]
+    #: What a lopsided Gaussian adds to its precision above its mean, and takes from it below.
+    skew: Floats | None = field(default=None, kw_only=True)
+
+    def precision_at(self, offsets: Floats) -> Floats:
+        """1/σ² of each Gaussian constraint, for parameters this far above their means."""
+        return (
+            self.precision if self.skew is None else self.precision + self.skew * np.sign(offsets)
+        )
 
     def data(self, counts: Floats) -> Data:
         """Observed counts, with the model's own auxiliary measurements."""
@@ -57,6 +66,13 @@ class Likelihood(Parameters):
         """A pseudo-experiment, in which the auxiliary measurements fluctuate too."""
         auxiliary, gaussian = means.auxiliary.copy(), self.precision > 0
         auxiliary[gaussian] = rng.normal(auxiliary[gaussian], self.precision[gaussian] ** -0.5)
+        if self.skew is not None:
+            # Each side of a lopsided Gaussian holds a share in proportion to its width.
+            above, below = ((self.precision + s * self.skew)[gaussian] ** -0.5 for s in (1, -1))
+            width = np.where(rng.uniform(0, above + below) < above, above, -below)
+            auxiliary[gaussian] = means.auxiliary[gaussian] - width * np.abs(
+                rng.normal(size=len(width))
+            )
         events = rng.poisson(auxiliary[self.poisson] * self.poisson_scale)
         auxiliary[self.poisson] = events / self.poisson_scale
         return Data(rng.poisson(means.counts).astype(float), auxiliary)
@@ -69,7 +85,8 @@ class Likelihood(Parameters):
 
     def constraint_nll(self, auxiliary: Floats, parameters: Floats) -> float:
         poisson, scale = self.poisson, self.poisson_scale
-        gaussian = float(self.precision @ (parameters - auxiliary) ** 2) / 2
+        offsets = parameters - auxiliary
+        gaussian = float(self.precision_at(offsets) @ offsets**2) / 2
         if not len(poisson):
             return gaussian
         return gaussian + poisson_nll(scale * auxiliary[poisson], scale * parameters[poisson])
@@ -106,6 +123,7 @@ class Likelihood(Parameters):
 
     def scaled(self, factor: float) -> Likelihood:
         """At `factor` times the luminosity, with the same relative uncertainties."""
+        assert isinstance(self.rates, Rates)
         return replace(self, rates=replace(self.rates, scale=self.rates.scale * factor))
 
 
@@ -149,8 +167,9 @@ class Evaluation:
         likelihood, data = self._likelihood, self._data
         jacobian, second_order = self.expansion.derivatives(self.slopes)
         gradient = jacobian.transposed_times(self.slopes)
-        gradient += likelihood.precision * (self.parameters - data.auxiliary)
-        curvatures = likelihood.precision.copy()
+        offsets = self.parameters - data.auxiliary
+        curvatures = likelihood.precision_at(offsets).copy()
+        gradient += curvatures * offsets
         if len(poisson := likelihood.poisson):
             preferred, scale = data.auxiliary[poisson], likelihood.poisson_scale
             gamma = np.where(preferred > 0, self.parameters[poisson], 1)
@@ -160,15 +179,20 @@ class Evaluation:
         return Derivatives(gradient, information + second_order, information, jacobian)
 
 
-def likelihood_of_channels(channels: Channels, config: Config) -> Likelihood:
-    parameters, places = parameters_of(channels, config)
+def bin_names(sizes: dict[str, int]) -> tuple[tuple[str, ...], dict[str, slice]]:
+    """The names of all bins, and the bins of each channel, for channels of these sizes."""
     slices, names = {}, list[str]()
-    for channel, samples in channels.items():
-        size = len(samples[0].nominal)
+    for channel, size in sizes.items():
         slices[channel] = slice(len(names), len(names) + size)
         names += [f"bin {index} of channel {channel!r}" for index in range(size)]
+    return tuple(names), slices
+
+
+def likelihood_of_channels(channels: Channels, config: Config) -> Likelihood:
+    parameters, places = parameters_of(channels, config)
+    names, slices = bin_names({name: len(own[0].nominal) for name, own in channels.items()})
     rates = rates_of(channels, parameters, places)
-    return Likelihood(**vars(parameters), rates=rates, bins=tuple(names), channels=slices)
+    return Likelihood(**vars(parameters), rates=rates, bins=names, channels=slices)
 
 
 def likelihood_of_spec(spec: dict[str, Any], poi: str) -> Likelihood:

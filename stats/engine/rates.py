@@ -17,12 +17,11 @@ from scipy.sparse import csc_array, csr_array
 
 from ..arrays import Floats, Indices, Mask
 from .arrow import Arrow, Jacobian, Layout
+from .expectation import Bent, is_bent
 from .interpolation import NormInterpolation, smooth_abs
 
 #: Stands in for a factor of zero, so that dividing by it leaves the product of the others.
 _ALMOST_ZERO = 1e-50
-#: An even part of this size beside the odd one needs a 5σ residual to make a second minimum.
-_SYMMETRIC = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,14 +36,13 @@ class Shifts:
 
 
 @dataclass(frozen=True)
-class Bent:
-    """The nuisances whose up and down variations are not mirror images.
+class _BentTables(Bent):
+    """What the bent nuisances do to each cell.
 
     With the others held, such a one gives a cell (up + down)/2 − nominal = its count × `norm_even`
     + its factors × (`constant` − `odd` α − `even` smooth_abs(α)), over its own present factor.
     """
 
-    parameters: Indices
     #: (blocks, these): where their factors are, and the even part of those at ±1.
     factor_index: Indices
     norm_even: Floats
@@ -118,7 +116,7 @@ class Rates:
         return [(one, other) for one, other in np.argwhere(np.triu(acts @ acts.T, 1)).tolist()]
 
     @cached_property
-    def bent(self) -> Bent:
+    def bent(self) -> _BentTables:
         shared, shifts = self.layout.shared, self.shifts.by_cell
         index = np.full((len(self.factor_index), len(shared)), -1)
         index[:, : self.factor_index.shape[1]] = self.factor_index
@@ -128,7 +126,7 @@ class Rates:
         )
         norm_odd, norm_even = (up - down) / 2, (up + down) / 2
         filled = np.bincount(self.block_of_cell, np.abs(self.nominal))[:, None] > 0
-        chosen = (filled & (np.abs(norm_even) > _SYMMETRIC * (np.abs(norm_odd) + 1e-9))).any(axis=0)
+        chosen = np.asarray((filled & is_bent(norm_odd, norm_even)).any(axis=0))
 
         is_odd = shifts.indices < len(self.shift_parameters)
         cell = np.repeat(np.arange(len(self.nominal)), np.diff(shifts.indptr) // 2)
@@ -137,11 +135,11 @@ class Rates:
         its_odd, its_even = (n[self.block_of_cell[cell], column] for n in (norm_odd, norm_even))
         constant = even * (1 + its_even) + odd * its_odd
         size = np.abs(odd) + np.abs(nominal) * (np.abs(its_odd) + 1e-9)
-        chosen[column[np.abs(nominal * its_even + constant) > _SYMMETRIC * size]] = True
+        chosen[column[is_bent(size, nominal * its_even + constant)]] = True
 
         kept, renumbered = chosen[column], np.cumsum(chosen) - 1
         parts = cell, renumbered[column], constant, odd * its_even, even * its_even
-        return Bent(
+        return _BentTables(
             shared[chosen], index[:, chosen], norm_even[:, chosen], *(p[kept] for p in parts)
         )
 

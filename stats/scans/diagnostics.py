@@ -26,7 +26,7 @@ from ..engine.ranking import (
 from ..limits import Progress
 from ..result import BestFit, Ranking
 from .curves import mu_curves
-from .labels import is_signal, meanings_of
+from .labels import meanings_of, samples_in
 from .result import ChannelYields, Correlations, Diagnostics, GoodnessOfFit, GroupError, Parameter
 
 _MAX_CORRELATED = 200
@@ -55,6 +55,7 @@ class FitChecks:
             likelihood, data or likelihood.asimov(likelihood.with_poi(1))
         )
         self._likelihood, self._spec = self._profile.likelihood, spec
+        self._named_groups = measurement.groups
         self._poi = likelihood.names[likelihood.poi]
         self._meanings = meanings_of(spec, likelihood.names, self._poi)
 
@@ -138,6 +139,10 @@ class FitChecks:
         for index in self._nuisances:
             group = self._meanings[index].group
             members.setdefault(group, np.zeros_like(self._likelihood.fixed))[index] = True
+        # A datacard's groups may overlap, and each counts all of its members.
+        for group in self._named_groups:
+            members[group] = np.isin(self._likelihood.names, self._named_groups[group])
+            members[group][self._likelihood.poi] = False
         errors = (self._group_error(name, own) for name, own in members.items())
         return tuple(sorted(errors, key=lambda error: -error.up))
 
@@ -148,12 +153,11 @@ class FitChecks:
         errors = np.sqrt(np.maximum(((jacobian @ covariance.matrix) * jacobian).sum(axis=1), 0))
         by_sample = likelihood.rates.by_sample(best)
         signal, background = likelihood.signal_and_background()
-        for channel in self._spec["channels"]:
-            name, bins = channel["name"], likelihood.channels[channel["name"]]
+        for name, samples in samples_in(self._spec, self._poi).items():
+            bins = likelihood.channels[name]
             yields: dict[bool, dict[str, tuple[float, ...]]] = {True: {}, False: {}}
-            for sample in channel["samples"]:
-                own = _floats(by_sample[name, sample["name"]])
-                yields[is_signal(sample, self._poi)][sample["name"]] = own
+            for sample, is_signal in samples.items():
+                yields[is_signal][sample] = _floats(by_sample[name, sample])
             yield ChannelYields(
                 name,
                 backgrounds=yields[False],

@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from ..engine.datacard.building import MC_PREFIX
+from ..engine.datacard.document import CARDS
 from ..engine.documents import Spec
 
 MC, FREE, OTHER = "MC statistics", "Free factors", "Other"
@@ -52,6 +54,19 @@ def is_signal(sample: Spec, poi: str) -> bool:
     return any(modifier["name"] == poi for modifier in sample["modifiers"])
 
 
+def samples_in(spec: Spec, poi: str) -> dict[str, dict[str, bool]]:
+    """For each channel, whether each of its samples is a signal."""
+    samples = {
+        channel["name"]: {each["name"]: is_signal(each, poi) for each in channel["samples"]}
+        for channel in spec.get("channels", [])
+    }
+    for channel in (each for card in spec.get(CARDS, []) for each in card["channels"]):
+        samples[channel["name"]] = {
+            each["name"]: each["is_signal"] for each in channel["processes"]
+        }
+    return samples
+
+
 def _of_one_bin(name: str, index: int, uses: Sequence[_Use]) -> Meaning:
     kind, sizes = uses[0].kind, {use.channel: use.bins for use in uses}
     if kind == "shapefactor":
@@ -78,21 +93,32 @@ def _of_all_bins(name: str, kinds: Collection[str]) -> Meaning | None:
 def meanings_of(spec: Spec, names: Sequence[str], poi: str) -> list[Meaning]:
     """One for each name. Unknown names are grouped by their first word, as in `JET_JER`."""
     uses = defaultdict(list)
-    for channel in spec["channels"]:
+    for channel in spec.get("channels", []):
         for sample in channel["samples"]:
             where = channel["name"], sample["name"], len(sample["data"]), is_signal(sample, poi)
             for modifier in sample["modifiers"]:
                 uses[modifier["name"]].append(_Use(modifier["type"], *where))
+    kinds = {name: {use.kind for use in own} for name, own in uses.items()}
+    groups: dict[str, str] = {}
+    for card in spec.get(CARDS, []):
+        for name, parameter in card["parameters"].items():
+            kinds.setdefault(name, {"normfactor"} if parameter["constraint"] == "none" else set())
+        groups = {name: group for group, own in card["groups"].items() for name in own} | groups
 
     meanings: dict[str, Meaning] = {}
     unknown = {}
     for name in names:
         if name == poi:
             meanings[name] = Meaning("μ", FREE)
-        elif name not in uses:
+        elif name in groups:
+            meanings[name] = Meaning(name, groups[name])
+        elif name not in kinds and name.startswith(MC_PREFIX):
+            place = re.sub(r"_bin(\d+)_?", r" bin \1 ", name.removeprefix(MC_PREFIX))
+            meanings[name] = Meaning(f"MC error, {place.strip()}", MC)
+        elif name not in kinds and name.endswith("]"):
             stem, _, index = name.removesuffix("]").rpartition("[")
             meanings[name] = _of_one_bin(stem, int(index), uses[stem])
-        elif meaning := _of_all_bins(name, {use.kind for use in uses[name]}):
+        elif meaning := _of_all_bins(name, kinds.get(name, {"normfactor"})):
             meanings[name] = meaning
         else:
             label = name.removeprefix("alpha_") or name

@@ -39,8 +39,7 @@ def _place(channels: Channels, places: Places, poi: int) -> list[_Placed]:
         size = len(samples[0].nominal)
         bins = np.arange(size) + (bins[-1] + 1 if len(bins) else 0)
         if all(any(places.first[name] == poi for name, _ in s.modifiers) for s in samples):
-            empty = SampleEntry("", np.zeros(size), (), (), np.zeros((size, 2, 0)), {}, (), {})
-            samples = [*samples, empty]
+            samples = [*samples, SampleEntry.empty(size)]
         for sample in samples:
             cells = slice(cells.stop, cells.stop + size)
             firsts = np.array([places.in_channel[n, channel] for n in sample.per_bin], np.intp)
@@ -67,13 +66,13 @@ def _local_parameters(placed: list[_Placed], parameters: Parameters) -> Indices:
 
     shared = size - np.append(0.0, np.cumsum(np.bincount(slot)))
     chosen = _slots_worth_having(bins, shared)
-    _require_tractable(bins * (1 + chosen), int(shared[chosen]) + chosen, bins, size)
+    require_tractable(bins * (1 + chosen), int(shared[chosen]) + chosen, bins, size)
     local, kept = np.full((chosen, bins), -1), slot < chosen
     local[slot[kept], their_bins[kept]] = own[kept]
     return local
 
 
-def _require_tractable(rows: int, columns: int, bins: int, parameters: int) -> None:
+def require_tractable(rows: int, columns: int, bins: int, parameters: int) -> None:
     """A small file can describe a model that fills any memory."""
     if max(rows, columns) * columns > MAX_TABLE_SIZE:
         raise StatsError(
@@ -122,7 +121,7 @@ def rates_of(channels: Channels, parameters: Parameters, places: Places) -> Rate
 
     # A sample is one block, unless a shared parameter multiplies only one of its bins.
     blocks = [len(each.bins) if (slot[each.per_bin] < 0).any() else 1 for each in placed]
-    _require_tractable(sum(blocks), len(shared), local.shape[1], size)
+    require_tractable(sum(blocks), len(shared), local.shape[1], size)
     factor_index = np.full((sum(blocks), len(shared) - len(only_shifting)), -1)
     block_of_cell = np.empty_like(bin_of_cell)
     local_index = np.full((len(local), len(bin_of_cell)), -1)

@@ -116,6 +116,11 @@ class SampleEntry:
     #: The modifiers with a parameter in each bin, and their errors if they have any.
     per_bin: dict[str, Floats | None]
 
+    @classmethod
+    def empty(cls, bins: int) -> SampleEntry:
+        """A sample without a name, events or modifiers."""
+        return cls("", np.zeros(bins), (), (), np.zeros((bins, 2, 0)), {}, (), {})
+
 
 #: The samples of each channel, in pyhf's order of channels.
 Channels = dict[str, list[SampleEntry]]
