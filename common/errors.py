@@ -12,3 +12,7 @@ class AnalysisError(Exception):
 
 class DefinitionError(AnalysisError):
     """A fault in the user's list of cuts, histograms and so on. It is never a file's fault."""
+
+
+class UnsoundError(DefinitionError):
+    """A fault in a user's function that does not depend on the events that showed it."""

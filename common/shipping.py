@@ -1,68 +1,56 @@
-"""Carries a user's functions and classes to workers that have none of the user's files."""
+"""Carries a user's code to workers, and knows all that its results depend on."""
 
 from __future__ import annotations
 
 import hashlib
-import io
-import pickle
+import os
 import re
-import site
-import sys
-import sysconfig
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any, Generic, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
-from .errors import AnalysisError
+from .importing import provide, users_modules
+from .reading import content_digest, foresee, recording
+
+if TYPE_CHECKING:
+    from .packing import Parcel
 
 Content = TypeVar("Content")
 
-#: cloudpickle gives each class a random name of this form, which says nothing of its content.
-_RANDOM_NAME = re.compile(rb"\x8c [0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}")
+#: cloudpickle and numba give classes and functions random names, which say nothing of the content.
+_RANDOM_NAME = re.compile(
+    rb"\x8c[ $][0-9a-f]{8}-?[0-9a-f]{4}-?4[0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}"
+)
+#: Where it was packed, the code goes on importing the user's very modules, and not copies.
+_originals: WeakKeyDictionary[object, Mapping[str, ModuleType]] = WeakKeyDictionary()
 
 
-def _users_modules() -> list[ModuleType]:
-    """The loaded modules that are neither installed nor ours."""
-    # A software stack may put its libraries anywhere on the path, but pip leaves its records there.
-    with_records = (each for each in sys.path if any(Path(each).glob("*.dist-info")))
-    folders = (*site.getsitepackages(), *with_records, sysconfig.get_path("stdlib"))
-    installed = tuple(f"{Path(folder).resolve()}/" for folder in folders)
-    return [
-        module
-        for name, module in list(sys.modules.items())
-        if name.partition(".")[0] != __name__.partition(".")[0]
-        and isinstance(module, ModuleType)
-        and module.__name__ == name
-        and (file := str(vars(module).get("__file__"))).endswith(".py")
-        and not str(Path(file).resolve()).startswith(installed)
-    ]
+def _digest(pickled: bytes, *more: object) -> str:
+    rest = repr(more).encode() if any(more) else b""
+    return hashlib.sha256(_RANDOM_NAME.sub(b"", pickled) + rest).hexdigest()
 
 
-def _code(filename: str, arguments: tuple[Any, ...]) -> CodeType:
-    return CodeType(*arguments).replace(co_filename=filename)
+def _digests(paths: set[str]) -> tuple[tuple[str, str], ...]:
+    return tuple((path, digest) for path in sorted(paths) if (digest := content_digest(path)))
 
 
-def _dumps(content: object) -> bytes:
-    import cloudpickle
+def code_digest(content: object) -> str:
+    """Return a digest of code and of the files that it names, wherever they stand."""
+    from .packing import pack
 
-    class Pickler(cloudpickle.Pickler):
-        """Keeps the names of files, which cloudpickle may drop and errors need."""
-
-        def reducer_override(self, part: Any) -> Any:
-            if isinstance(part, CodeType):
-                return _code, (part.co_filename, self.dispatch_table[CodeType](part)[1])
-            return super().reducer_override(part)
-
-    file = io.BytesIO()
-    Pickler(file).dump(content)
-    return file.getvalue()
+    packed = pack(content, anonymous=True)
+    return _digest(packed.pickled, sorted({digest for _, digest in _digests(packed.paths)}))
 
 
 @lru_cache(maxsize=8)
-def _opened(pickled: bytes) -> object:
-    return pickle.loads(pickled)  # made by Shipped.of in this run, never read from a file
+def _opened(shipped: Shipped[object]) -> Parcel:
+    """Kept by the files too, since the code may remember what it has read."""
+    from .packing import unpack
+
+    return unpack(shipped.pickled)
 
 
 @dataclass(frozen=True)
@@ -70,30 +58,42 @@ class Shipped(Generic[Content]):
     """An object with all the user's code and data that it refers to."""
 
     pickled: bytes = field(repr=False)
+    #: The files and the environment variables that it reads, with their digests and values.
+    files: tuple[tuple[str, str], ...] = ()
+    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    #: A digest of its answers in a trial. It follows what nothing else shows, such as a library.
+    answers: str = ""
 
     @staticmethod
-    def of(content: Content) -> Shipped[Content]:
-        import cloudpickle
+    def of(content: Content, trial: Callable[[Content], str] | None = None) -> Shipped[Content]:
+        """`trial` runs a copy, which shows the files that it opens, and returns its `answers`."""
+        from .packing import pack, unpack
 
-        already = cloudpickle.list_registry_pickle_by_value()
-        modules = [module for module in _users_modules() if module.__name__ not in already]
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            return Shipped(_dumps(content))
-        except Exception as error:  # it runs the objects' own code
-            raise AnalysisError(
-                f"The definition uses something that cannot be sent to workers ({error}). "
-                "Open files and connections inside the function that needs them."
-            ) from error
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
+        packed = pack(content)
+        copy = unpack(packed.pickled, lacking=users_modules()).content
+        with recording(packed.paths if trial else None):
+            answers = trial(copy) if trial else ""
+        variables = tuple((name, os.environ[name]) for name in sorted(packed.variables))
+        shipped: Shipped[Content] = Shipped(
+            packed.pickled, _digests(packed.paths), variables, answers
+        )
+        _originals[shipped] = packed.modules
+        foresee(dict(shipped.files))
+        return shipped
 
     @property
     def fingerprint(self) -> str:
-        """For cache keys: it changes with the code, and with every value that the code uses."""
-        return hashlib.sha256(_RANDOM_NAME.sub(b"", self.pickled)).hexdigest()
+        """For cache keys: it changes with the code, and with every value and file that it uses."""
+        return _digest(self.pickled, self.files, self.variables, self.answers)
+
+    def holds_here(self) -> bool:
+        """Tell whether this process would now read the same files and variables."""
+        return all(content_digest(path) == digest for path, digest in self.files) and all(
+            os.environ.get(name) == value for name, value in self.variables
+        )
 
     def open(self) -> Content:
-        return _opened(self.pickled)  # type: ignore[return-value]
+        content, modules = _opened(self)
+        provide(_originals.get(self, modules))
+        foresee(dict(self.files))
+        return content

@@ -6,6 +6,7 @@ import awkward as ak
 import numpy as np
 
 from ...common.errors import DefinitionError
+from ...common.reading import recording
 from ..readers.objects import flattened
 from ..selecting.hashing import hash_rows
 
@@ -26,10 +27,11 @@ def branch(source: ak.Array, name: str) -> ak.Array:
     if FILE not in getattr(source, "attrs", {}) or "entry" not in source.fields:
         raise DefinitionError("branch() takes events or their objects, and not sums of objects")
     file = source.attrs[FILE]
-    if "collection" not in source.fields:
-        return file.branch(name)[source.entry]
-    flat = [flattened(source[field]) for field in ("collection", "entry", "index")]
-    return _shaped_like(file.of_objects(name, *flat), source)
+    with recording(None):  # the cache knows the input file already
+        if "collection" not in source.fields:
+            return file.branch(name)[source.entry]
+        flat = [flattened(source[field]) for field in ("collection", "entry", "index")]
+        return _shaped_like(file.of_objects(name, *flat), source)
 
 
 def noise(objects: ak.Array) -> ak.Array:

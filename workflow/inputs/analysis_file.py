@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import runpy
-import sys
 from pathlib import Path
 from typing import Any
 
 from ...common.blame import cause_of, line_of
 from ...common.errors import DefinitionError
+from ...common.importing import forget_imported, importing_from
 
 
 def load_definition(path: str | Path) -> list[Any]:
     """Run a Python file, and return its list named `definition`.
 
-    The file may import modules that lie beside it.
+    The file may import modules that lie beside it. Each call reads them again.
 
     >>> from hh_analysis import load_definition
     >>> _ = Path("mine.py").write_text(
@@ -27,18 +27,16 @@ def load_definition(path: str | Path) -> list[Any]:
     path = Path(path).expanduser()
     if not path.is_file():
         raise DefinitionError(f"{path}: {'it is a folder' if path.is_dir() else 'no such file'}")
-    # Last, so that a stats.py or a hist.py beside it cannot stand in for a library.
-    sys.path.append(str(path.resolve().parent))
+    forget_imported()
     try:
-        names = runpy.run_path(str(path), run_name="__analysis__")
+        with importing_from(path.resolve().parent):
+            names = runpy.run_path(str(path), run_name="__analysis__")
     except DefinitionError:
         raise
     except (Exception, SystemExit) as error:
         raise DefinitionError(
             f"{line_of(error, [str(path)]) or path}: {cause_of(error)}"
         ) from error
-    finally:
-        sys.path.remove(str(path.resolve().parent))
     definition = names.get("definition")
     if not isinstance(definition, list | tuple):
         raise DefinitionError(f"{path}: it must have a list, as in definition = [Cut(…), …]")

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...common.errors import DefinitionError
 from ...common.shipping import Shipped
 from ...models.classifier import TrainedModel
 from ...models.scoring import EventScorer, held_out_scorer
@@ -28,12 +29,11 @@ class Scoring:
     device: str
 
     def is_possible(self) -> bool:
-        """False on a worker that lacks the classifier's libraries, such as torch and DGL."""
+        """False on a worker that lacks the classifier's files, or libraries such as DGL."""
         try:
-            _scorer(self)
-        except ImportError:
+            return self.model.holds_here() and bool(_scorer(self))
+        except (ImportError, DefinitionError):
             return False
-        return True
 
     def scored(self, stored: Mapping[str, Any], *, events_only: bool) -> bytes:
         tables = {name.partition("/")[0] for name in stored if "/" in name} - _NO_EVENTS
