@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,13 @@ from numpy.typing import NDArray
 
 from ..common.blame import cause_of, line_of
 from ..common.errors import AnalysisError, DefinitionError
-from ..processors.result import FEATURE_COLUMNS, Graphs
+from ..common.importing import is_ours
+from ..common.independence import require_independent
+from ..common.reading import only_foreseen_files
+from ..common.shipping import Shipped
+from ..processors.result import FEATURE_COLUMNS, Events, FeatureMark, Graphs
+from .errors import ModelError
+from .folds import fold_of
 from .result import TrainingRecord
 from .settings import NetworkSettings
 from .training_set import TrainingSet
@@ -69,6 +75,16 @@ class Classifier(ABC):
 
     def scorer(self, model: TrainedModel, device: str) -> Scorer:
         """Averages each fold's fits. Override it only to be faster."""
+        if is_users := not is_ours(self.score.__module__):
+            Shipped.of(self)  # lets it read the files that it names
+
+        def answer(fitted: Fitted, events: Graphs) -> NDArray[np.float64]:
+            scores = _checked(self.score(fitted, events), len(events))
+            if is_users:
+                require_independent(
+                    scores, len(events), lambda rows: self.score(fitted, events.take(rows))
+                )
+            return scores
 
         def scores(events: Graphs, folds: NDArray[np.int64]) -> NDArray[np.float64]:
             result = np.empty(len(events))
@@ -76,9 +92,7 @@ class Classifier(ABC):
                 rows = np.flatnonzero(folds == fold)
                 own = events.take(rows)
                 with blaming(self, self.score):
-                    answers = [
-                        _checked(self.score(each, own), len(rows)) for each in model.fits[fold]
-                    ]
+                    answers = [answer(each, own) for each in model.fits[fold]]
                 result[rows] = np.mean(answers, axis=0)
             return result
 
@@ -95,6 +109,31 @@ class TrainedModel:
     #: What the labels after the signal's stand for.
     background_classes: tuple[str, ...]
     record: TrainingRecord
+    #: Of the features that are not built in. None if the model is of format 2 or 3, which had none.
+    feature_marks: Mapping[str, FeatureMark] | None = field(default_factory=dict)
+    #: It is of format 2 or 3, in which `former_identity` fixed the folds.
+    has_former_folds: bool = False
+
+    def folds_of(self, events: Events) -> NDArray[np.int64]:
+        """Return the fold whose fits have never seen each event."""
+        former = events.former_identity if self.has_former_folds else None
+        return fold_of(events.identity if former is None else former, self.settings)
+
+
+def require_same_features(
+    names: Sequence[str],
+    trained: Mapping[str, FeatureMark] | None,
+    given: Mapping[str, FeatureMark],
+) -> None:
+    """Refuse a feature that has only its name in common with the one that a model has learnt."""
+    for name in names if trained is not None else ():
+        then, now = (trained or {}).get(name), given.get(name)
+        if not (then.matches(now) if then and now else then is now):
+            raise ModelError(
+                f"The feature {name!r} has changed since the model was trained"
+                f"{'' if then else ' with the built-in one'}. Define it as it was then, or train "
+                "a new model."
+            )
 
 
 def _checked(answer: Any, count: int) -> NDArray[np.float64]:
@@ -112,10 +151,11 @@ def _checked(answer: Any, count: int) -> NDArray[np.float64]:
 def blaming(classifier: Classifier, method: Any) -> Iterator[None]:
     """Names the line of a user's classifier."""
     try:
-        yield
+        with nullcontext() if is_ours(method.__module__) else only_foreseen_files():
+            yield
     except MemoryError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, AnalysisError) and not isinstance(error, DefinitionError):
             raise
         code = method.__code__

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..processors.result import Events, SelectedDataset, Selection, in_control
-from .classifier import TrainedModel
+from .classifier import TrainedModel, require_same_features
 from .errors import ModelError
-from .folds import fold_of
 from .result import ScoredDataset, ScoredEvents, Scores
 
 EventScorer = Callable[[Events], NDArray[np.float64]]
@@ -27,13 +26,14 @@ def held_out_scorer(model: TrainedModel, device: str) -> EventScorer:
         if events.score is not None or not len(events.weight):
             return np.empty(0) if events.score is None else events.score
         graphs = events.graphs.with_features(model.feature_names)
-        return scorer(graphs, fold_of(events.identity, model.settings))
+        return scorer(graphs, model.folds_of(events))
 
     return held_out
 
 
 def score(selection: Selection, model: TrainedModel, *, device: str = "auto") -> Scores:
     """Score all datasets under all their variations. Only one chunk of graphs is held at a time."""
+    require_same_features(model.feature_names, model.feature_marks, selection.feature_marks)
     return score_with(selection, held_out_scorer(model, device))
 
 

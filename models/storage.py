@@ -6,7 +6,7 @@ Reading scores does not import torch, so that the later stages start quickly.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from ..common.files import written_whole
-from ..processors.result import CrossSection, FitRegion
+from ..processors.result import CrossSection, FeatureMark, FitRegion
 from .builtin import CLASSIFIERS
 from .classifier import Classifier, TrainedModel
 from .errors import ModelError
@@ -44,6 +44,8 @@ class ModelHeader:
     feature_names: tuple[str, ...]
     background_classes: tuple[str, ...]
     record: TrainingRecord
+    feature_marks: Mapping[str, FeatureMark] | None
+    has_former_folds: bool
 
 
 def save(model: TrainedModel, path: str | Path) -> None:
@@ -53,11 +55,10 @@ def save(model: TrainedModel, path: str | Path) -> None:
         for member, fitted in enumerate(ensemble)
         for name, array in fitted.items()
     }
-    names = model.feature_names, model.background_classes
+    facts: dict[str, Any] = {**vars(model), "classifier": model.classifier.name}
+    del facts["fits"]
     # One metadata key, because safetensors writes several in a random order.
-    header = _header(
-        **asdict(ModelHeader(model.classifier.name, model.settings, *names, model.record))
-    )
+    header = _header(**asdict(ModelHeader(**facts)))
     with written_whole(Path(path)) as file:
         file.write(safetensors.numpy.save(arrays, metadata={_HEADER: header}))
 
@@ -68,12 +69,20 @@ def read_header(path: str | Path) -> ModelHeader:
         settings = NetworkSettings(**header["settings"])
         if header["format_version"] == 2:  # it held only networks, with the usual features
             header |= {"classifier": "network", "feature_names": usual_features(settings)}
+        if header["format_version"] < 4:
+            header |= {"feature_marks": None, "has_former_folds": True}
+        marks = header["feature_marks"] and {
+            name: FeatureMark(tuple(map(float, mark["sums"])), mark["code"])
+            for name, mark in dict(header["feature_marks"]).items()
+        }
         return ModelHeader(
             str(header["classifier"]),
             settings,
             tuple(map(str, header["feature_names"])),
             tuple(header["background_classes"]),
             TrainingRecord.from_dict(header["record"]),
+            marks,
+            bool(header["has_former_folds"]),
         )
 
 
@@ -104,8 +113,8 @@ def load(path: str | Path, classifier: Classifier | None = None) -> TrainedModel
             tuple(fitted(f"{fold}/{member}/") for member in range(settings.ensemble))
             for fold in range(settings.folds)
         )
-        names = header.feature_names, header.background_classes
-        model = TrainedModel(classifier, settings, fits, *names, header.record)
+        facts: dict[str, Any] = {**vars(header), "classifier": classifier}
+        model = TrainedModel(fits=fits, **facts)
         classifier.scorer(model, "cpu")  # finds arrays that do not fit the settings
         return model
 

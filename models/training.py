@@ -63,7 +63,9 @@ def fit_folds(
         fits[part[0]].append(fitted)
         progress(done, len(parts))
     names = events.feature_names, events.background_classes
-    model = TrainedModel(classifier, settings, tuple(map(tuple, fits)), *names, UNCHECKED)
+    model = TrainedModel(
+        classifier, settings, tuple(map(tuple, fits)), *names, UNCHECKED, events.feature_marks
+    )
     return replace(model, record=training_record(events, classifier.scorer(model, device), curves))
 
 

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..processors.result import STANDARD_MODEL, Events, Graphs, SelectedDataset, Selection
+from ..processors.result import (
+    STANDARD_MODEL,
+    Events,
+    FeatureMark,
+    Graphs,
+    SelectedDataset,
+    Selection,
+)
 from .errors import ModelError
 from .folds import Indices, split
 from .settings import NetworkSettings
@@ -50,6 +57,8 @@ class TrainingSet:
     seed: tuple[int, ...] = ()
     #: "auto", "cpu" or "cuda".
     device: str = "cpu"
+    #: Of the features that are not built in. The model keeps them, to notice a change.
+    feature_marks: Mapping[str, FeatureMark] = field(default_factory=dict)
 
     @property
     def is_signal(self) -> NDArray[np.bool_]:
@@ -67,7 +76,8 @@ class TrainingSet:
     def digest(self) -> str:
         """Of all that a training depends on."""
         content = hashlib.sha256(repr((self.settings, self.background_classes)).encode())
-        content.update(repr(self.feature_names).encode())
+        marks = [mark.sums or mark.code for mark in self.feature_marks.values()]
+        content.update(repr((self.feature_names, marks)).encode())
         graphs = (self.graphs.offsets, self.graphs.nodes, self.features)
         for array in (*graphs, self.identity, self.label, self.weight):
             content.update(array.tobytes())
@@ -138,7 +148,11 @@ def collect(
     order = np.lexsort([weight, _fingerprints(graphs), label, identity])
     order = order[weight[order] != 0]
     columns = identity[order], label[order], weight[order]
-    return TrainingSet(graphs.take(order), *columns, classes, settings, np.zeros(len(order), bool))
+    marks = {name: mark for name, mark in selection.feature_marks.items() if name in features}
+    validation = np.zeros(len(order), bool)
+    return TrainingSet(
+        graphs.take(order), *columns, classes, settings, validation, feature_marks=marks
+    )
 
 
 def _require_enough(signal: _Chunks, background: _Chunks) -> None:

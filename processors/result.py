@@ -139,6 +139,8 @@ class Events:
     region: NDArray[np.int16] | None = None
     #: Where a worker has scored the events already. Their graphs then have no nodes.
     score: NDArray[np.float64] | None = None
+    #: What fixes the fold in a model of format 2 or 3. None where that is `identity` too.
+    former_identity: NDArray[np.uint64] | None = None
 
     def take(self, rows: NDArray[np.integer]) -> Events:
         return self._with(self.graphs.take(rows), rows)
@@ -157,7 +159,7 @@ class Events:
             self.weight[rows],
             self.same_flavour[rows],
             {name: weight[rows] for name, weight in self.varied_weights.items()},
-            *map(of, (self.kappa_terms, self.entry, self.region, self.score)),
+            *map(of, (self.kappa_terms, self.entry, self.region, self.score, self.former_identity)),
         )
 
     def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
@@ -172,6 +174,7 @@ class Events:
             "entry": self.entry,
             "region": self.region,
             "score": self.score,
+            "former_identity": self.former_identity,
         }
         return {f"{prefix}/{name}": array for name, array in arrays.items() if array is not None}
 
@@ -197,6 +200,7 @@ class Events:
             arrays.get("entry"),
             arrays.get("region"),
             arrays.get("score"),
+            arrays.get("former_identity"),
         )
 
 
@@ -309,6 +313,23 @@ class CutflowRow:
 
 
 @dataclass(frozen=True)
+class FeatureMark:
+    """Tells a user's feature from another one of the same name."""
+
+    #: Sums of its values on fixed invented events. It is empty if the feature fails on those.
+    sums: tuple[float, ...]
+    #: A digest of its code, which decides only where there are no sums.
+    code: str
+
+    def matches(self, other: FeatureMark) -> bool:
+        if not (self.sums and other.sums):
+            return self.code == other.code
+        # The same code may call a minimiser, whose last digits depend on the machine.
+        tolerance = 1e-3 if self.code == other.code else 1e-6
+        return np.allclose(self.sums, other.sums, rtol=0, atol=tolerance * max(self.sums))
+
+
+@dataclass(frozen=True)
 class Selection:
     datasets: tuple[SelectedDataset, ...]
     #: By process. A signal made at another κλ is listed apart from the SM one.
@@ -326,6 +347,8 @@ class Selection:
     regions: tuple[FitRegion, ...] = ()
     #: What a reader of the result must know about its input.
     notes: tuple[str, ...] = ()
+    #: Of the features that are not built in, by name.
+    feature_marks: Mapping[str, FeatureMark] = field(default_factory=dict)
 
     @property
     def has_controls(self) -> bool:

@@ -258,8 +258,9 @@ class Shift(Nuisance):
     """A nuisance that moves the objects of simulated events. Cuts and scores are made again.
 
     `up` and `down` get events with all their `jets`, `leptons` and `photons`, accepted or not, and
-    their `met`. They return the moved four-vectors of any of these, by name. Unless `met` is among
-    them, it makes up for the change of the accepted objects. A missing side mirrors the other.
+    their `met`. They return the moved four-vectors of any of these, by name, in any order. They may
+    also change `tagged`, `true_b`, `charge` and `flavour`. Unless `met` is returned, it makes up
+    for the change of the accepted objects. A missing side mirrors the other.
 
     >>> from hh_analysis import Shift
     >>> scale = Shift("lepton_scale", up=lambda events: {"leptons": events.leptons * 1.005})

@@ -199,6 +199,8 @@ def _cuts(
     for name in settings.bounds.keys() - set(known):
         raise BoundsError(f"unknown variable cuts.{name}; did you mean {nearest(name, known)}?")
     new = [Cut(name, features[name].variable) for name in settings.bounds if name not in defined]
+    for cut in new:
+        object.__setattr__(cut, "origin", features[cut.name].origin)
     for cut in _by_name(Cut, preset, new, added).values():
         yield _bounded(cut, settings.bounds[cut.name]) if cut.name in settings.bounds else cut
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..definition.resolved import Definition
+from ..errors import InputError
 from ..readers.branches import Branches, FileOfEvents
 from ..readers.objects import Objects
 from ..result import Events, Graphs, in_control
@@ -19,9 +20,11 @@ from ..settings import Cuts
 from . import weights
 from .candidates import as_events, as_objects, candidates, fingerprints
 from .decisions import Decisions, decide
+from .evaluating import is_users
 from .graphs import build_graphs
-from .hashing import hash_rows
+from .hashing import Hashes, hash_rows
 from .histograms import candidates_fills, candidates_sums, row_sums
+from .identity import former_identities, identities, rival_identities
 from .kernels import Indices
 from .kinematics import Array
 from .scene import SOURCES, Scene, b_pairs, preselected, with_two_tags
@@ -54,6 +57,18 @@ class ChunkSelector:
 
     def run(self) -> tuple[dict[str, Array], dict[str, Events], dict[str, NDArray[Any]]]:
         """The histograms' sums, the events by variation, and what finds repeated candidates."""
+        try:
+            return self._run()
+        except InputError as error:
+            # Our own variables may have failed on objects that a user's shift has moved.
+            shifts = self.definition.shifts(self.process)
+            for shift in reversed([s for s in shifts if any(map(is_users, s.sides.values()))]):
+                others = tuple(each for each in self.definition.nuisances if each is not shift)
+                replace(self, definition=replace(self.definition, nuisances=others)).run()
+                raise shift.fault(f"the moved events cannot be used: {error}") from error
+            raise
+
+    def _run(self) -> tuple[dict[str, Array], dict[str, Events], dict[str, NDArray[Any]]]:
         batches = self._batches()
         first = next(batches)
         sums, record = self._histograms(first)
@@ -79,6 +94,15 @@ class ChunkSelector:
         passed[:, nominal.found.columns["entry"][own]] = nominal.decisions.passed[:, own]
         return passed
 
+    def sample(self, most: int) -> tuple[Events, dict[str, Hashes]]:
+        """Return the first nominal events that are selected, and their `rival_identities`."""
+        nominal = replace(self, process=None)
+        batch = next(nominal._batches())
+        chosen = batch.decisions.selected & (np.cumsum(batch.decisions.selected) <= most)
+        scene = preselected(self.objects, batch.found.columns["entry"][chosen])
+        events = nominal._events(batch, chosen, with_graphs=True)["nominal"]
+        return events, dict(rival_identities(scene, self.cuts, self.branches))
+
     @property
     def _file(self) -> FileOfEvents:
         return FileOfEvents(self.branches, [getattr(self.objects, n).prefix for n in SOURCES])
@@ -91,15 +115,29 @@ class ChunkSelector:
         min_pt, _ = self.definition.cuts[0].range
         return self._tagged[b_pairs(self.objects.jets, self._tagged, min_pt, self.cuts)[0]]
 
+    @cached_property
+    def _nominal(self) -> Scene:
+        return preselected(self.objects, self._tagged)
+
+    @cached_property
+    def _with_any_tags(self) -> Scene:
+        """A user's shift may tag further jets, so it gets the events that lack tags too."""
+        return preselected(self.objects, np.flatnonzero(self.objects.jets.counts >= 2))
+
+    def _identities(self, entry: Indices) -> tuple[Hashes, Hashes | None]:
+        """Return `identity` and `former_identity`, which no shift changes."""
+        if self.objects.hard_id is not None:
+            return hash_rows(self.objects.hard_id[entry]), None
+        distinct, place = np.unique(entry, return_inverse=True)
+        former = former_identities(preselected(self.objects, distinct), self.cuts)
+        return identities(self.branches, distinct)[place], former[place]
+
     def _variations(self) -> Iterator[tuple[str, Scene]]:
-        nominal = preselected(self.objects, self._tagged, self.cuts)
-        yield "nominal", nominal
+        yield "nominal", self._nominal
         for shift in self.definition.shifts(self.process):
             for name, move in shift.sides.items():
-                yield (
-                    name,
-                    shifted(nominal, as_objects(nominal, self._file), shift, move, self.cuts),
-                )
+                scene = self._with_any_tags if is_users(move) else self._nominal
+                yield name, shifted(scene, as_objects(scene, self._file), shift, move, self.cuts)
 
     def _batches(self) -> Iterator[_Batch]:
         def decided(parts: dict[str, Scene]) -> _Batch:
@@ -157,17 +195,19 @@ class ChunkSelector:
         scene = batch.found.take(rows)
         events, entry = as_events(scene, self._file), scene.columns["entry"]
         acting, flavour = self.definition.weights(self.process), scene.objects["leptons"]["flavour"]
+        identity, former_identity = self._identities(entry)
         together = Events(
             build_graphs(scene, events, self.definition.features)
             if with_graphs
             else Graphs.without_nodes(len(rows)),
-            scene.columns["identity"],
+            identity,
             weights.corrected(acting, events, objects.weight[entry]),
             flavour[0::2] == flavour[1::2],
             {},
             None if objects.kappa_terms is None else objects.kappa_terms[entry],
             self.start + entry,
             batch.decisions.region[rows] if self.definition.regions else None,
+            former_identity=former_identity,
         )
         ends = np.searchsorted(scene.columns["variation"], np.arange(len(batch.names) + 1))
         apart = {n: together.part(ends[i], ends[i + 1]) for i, n in enumerate(batch.names)}

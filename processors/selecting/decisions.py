@@ -31,7 +31,7 @@ class Decisions:
         return np.logical_and.accumulate(self.passed).sum(axis=0)
 
 
-def _apply(cut: Cut, events: ak.Array) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def apply_cut(cut: Cut, events: ak.Array) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     if cut.above is None and cut.below is None:
         values = passed = condition_of(cut, cut.variable, events)
     else:
@@ -45,7 +45,7 @@ def _apply(cut: Cut, events: ak.Array) -> tuple[NDArray[Any], NDArray[np.bool_]]
 
 
 def decide(definition: Definition, events: ak.Array) -> Decisions:
-    values, answers = zip(*(_apply(cut, events) for cut in definition.cuts), strict=True)
+    values, answers = zip(*(apply_cut(cut, events) for cut in definition.cuts), strict=True)
     passed = np.array(answers)
     selected, region = np.logical_and.reduce(passed), np.zeros(len(events), np.int16)
     for number, each in enumerate(definition.regions, start=1):

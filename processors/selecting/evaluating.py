@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,28 @@ from numpy.typing import NDArray
 
 from ...common.blame import cause_of, line_of
 from ...common.errors import DefinitionError
+from ...common.importing import is_ours
+from ...common.independence import ONE_FOR_ALL, require_independent
+from ...common.reading import only_foreseen_files
 from ..definition import builtin
-from ..definition.items import Item, Variable
+from ..definition.items import Item, Variable, Weight
 from ..errors import InputError
 from .kernels import Indices
 from .kinematics import Array
+
+
+def _innermost(function: Any) -> Any:
+    while isinstance(function, partial):
+        function = function.func
+    return inspect.unwrap(function)
+
+
+def is_users(function: Callable[..., Any]) -> bool:
+    """Tell a user's function from ours. `functools.wraps` copies names, so the globals decide."""
+    while isinstance(function, partial):
+        function = function.func
+    names = getattr(function, "__globals__", {"__name__": type(function).__module__})
+    return not is_ours(names.get("__name__"))
 
 
 @contextmanager
@@ -30,19 +49,28 @@ def blaming(item: Item, function: Callable[..., Any]) -> Iterator[None]:
             yield
     except MemoryError:
         raise
-    except Exception as error:
-        if Path(item.origin[0]).parent == Path(builtin.__file__).parent:
+    except (Exception, SystemExit) as error:
+        if Path(item.origin[0]).parent == Path(builtin.__file__).parent and not is_users(function):
             raise InputError(f"{item}: {cause_of(error)}") from error
-        code = getattr(inspect.unwrap(function), "__code__", None)
+        code = getattr(_innermost(function), "__code__", None)
         files = {item.origin[0], getattr(code, "co_filename", "")}
         raise item.fault(cause_of(error), line_of(error, files)) from error
 
 
+def answer_of(function: Callable[[ak.Array], Any], events: ak.Array) -> Any:
+    """Call a function. A user's is also tried on parts of the events, and its files are watched."""
+    if not is_users(function):
+        return function(events)
+    with only_foreseen_files():
+        # A copy keeps any field that it sets from the other functions.
+        answer = function(copy.copy(events))
+        require_independent(answer, len(events), lambda rows: function(events[rows]))
+    return answer
+
+
 def _one_each(answer: Any, count: int) -> NDArray[Any]:
     if isinstance(answer, bool | int | float | np.number | np.bool_):
-        raise DefinitionError(
-            "it gives one value for all events together; a sum over each event needs axis=1"
-        )
+        raise DefinitionError(ONE_FOR_ALL)
     values = ak.Array(answer)
     if values.fields or values.ndim != 1:
         raise DefinitionError(f"it must give one number for each event, not {values.type.content}")
@@ -68,7 +96,10 @@ def values_of(item: Item, function: Variable, events: ak.Array) -> NDArray[Any]:
     if not len(events):
         return np.empty(0, bool)
     with blaming(item, function):
-        return _one_each(function(events), len(events))
+        answer = answer_of(function, events)
+        if isinstance(item, Weight) and isinstance(answer, Real):
+            answer = np.full(len(events), answer)
+        return _one_each(answer, len(events))
 
 
 def finite_values_of(item: Item, function: Variable, events: ak.Array) -> Array:
@@ -77,17 +108,6 @@ def finite_values_of(item: Item, function: Variable, events: ak.Array) -> Array:
         if bad := np.sum(np.abs(values) > np.finfo(np.float32).max):
             raise DefinitionError(f"it gives an infinite value {bad} time(s)")
     return values
-
-
-def factors_of(item: Item, function: Variable, events: ak.Array) -> Array:
-    """A plain number is the factor of every event."""
-
-    @wraps(function)
-    def for_each(events: ak.Array) -> Any:
-        answer = function(events)
-        return np.full(len(events), answer) if type(answer) in (int, float) else answer
-
-    return finite_values_of(item, for_each, events)
 
 
 def condition_of(item: Item, function: Variable, events: ak.Array) -> NDArray[np.bool_]:
@@ -102,7 +122,7 @@ def entries_of(item: Item, function: Variable, events: ak.Array) -> tuple[Indice
     if not len(events):
         return np.empty(0, np.int64), np.empty(0)
     with blaming(item, function):
-        values = ak.Array(function(events))
+        values = ak.Array(answer_of(function, events))
         if values.fields or len(values) != len(events):
             raise DefinitionError(f"it must give numbers for each event, not {values.type}")
         owner, _ = ak.broadcast_arrays(ak.Array(np.arange(len(events))), values)

@@ -122,3 +122,20 @@ def is_near(
                 if delta_r(eta[row], phi[row], other_eta[other], other_phi[other]) < radius:
                     near[row] = True
     return near
+
+
+@compiled()
+def nearest_rows(
+    offsets: Indices, eta: Column, phi: Column, new_eta: Column, new_phi: Column
+) -> tuple[Indices, Column, Column]:
+    """Return each new object's nearest old one, the ΔR to it, and the ΔR to that of its own row."""
+    nearest, to_nearest, to_own = np.arange(len(eta)), np.zeros(len(eta)), np.zeros(len(eta))
+    for event in range(len(offsets) - 1):
+        for row in range(offsets[event], offsets[event + 1]):
+            to_own[row] = to_nearest[row] = delta_r(eta[row], phi[row], new_eta[row], new_phi[row])
+            if to_own[row] > 1e-9:
+                for old in range(offsets[event], offsets[event + 1]):
+                    distance = delta_r(eta[old], phi[old], new_eta[row], new_phi[row])
+                    if distance < to_nearest[row]:
+                        nearest[row], to_nearest[row] = old, distance
+    return nearest, to_nearest, to_own

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ..readers.objects import Collection, Objects
 from ..settings import Cuts
-from .hashing import hash_rows
 from .kernels import Indices, count_flags, leading_two
 from .kinematics import Particles
 
@@ -24,7 +23,7 @@ SOURCES = ("jets", "electrons", "muons", "photons")
 class Scene:
     #: "jets", "leptons" and "photons", in float64.
     objects: Mapping[str, Collection]
-    #: One value for each event: its "entry" in the chunk, "identity", "met" and "met_phi".
+    #: One value for each event: its "entry" in the chunk, "met" and "met_phi".
     #: Candidates also have the components of their pairs, such as "bb_mass".
     columns: Mapping[str, NDArray[Any]]
 
@@ -101,20 +100,10 @@ def _leptons(objects: Objects, events: Indices) -> Collection:
     return Collection(offsets, columns).regrouped(offsets, columns["entry"].argsort(kind="stable"))
 
 
-def _identity(scene: Scene, cuts: Cuts) -> NDArray[np.uint64]:
-    """Event numbers restart in every file, so an event is known by its own kinematics."""
-    jets, leptons = scene.objects["jets"], scene.objects["leptons"]
-    every, limits = np.arange(len(scene)), acceptance(cuts)["leptons"]
-    lepton = leading_two(leptons.offsets, every, leptons["pt"], leptons["eta"], *limits)[1][:, 0]
-    jet = b_pairs(jets, every, 0.0, cuts)[1][:, 0]
-    leading = ((leptons["pt"], lepton), (leptons["phi"], lepton), (jets["eta"], jet))
-    return hash_rows(*(np.where(at < 0, 0, of[at]) for of, at in leading), scene.columns["met"])
-
-
-def preselected(objects: Objects, tagged: Indices, cuts: Cuts) -> Scene:
-    """The events `with_two_tags` that have two leptons, however soft: a shift may move them."""
-    events = tagged[(objects.electrons.counts + objects.muons.counts)[tagged] >= 2]
-    scene = Scene(
+def preselected(objects: Objects, among: Indices) -> Scene:
+    """Return those of these events that have two leptons, however soft: a shift may move them."""
+    events = among[(objects.electrons.counts + objects.muons.counts)[among] >= 2]
+    return Scene(
         {
             "jets": _gathered(objects, "jets", events, "tagged", "true_b"),
             "leptons": _leptons(objects, events),
@@ -126,6 +115,3 @@ def preselected(objects: Objects, tagged: Indices, cuts: Cuts) -> Scene:
             "met_phi": objects.met_phi[events].astype(np.float64),
         },
     )
-    if objects.hard_id is None:
-        return scene.with_columns(identity=_identity(scene, cuts))
-    return scene.with_columns(identity=hash_rows(objects.hard_id[events]))

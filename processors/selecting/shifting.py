@@ -9,14 +9,22 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.errors import DefinitionError
+from ...common.errors import DefinitionError, UnsoundError
 from ..definition.items import Move, Shift
 from ..readers.objects import Collection, flattened
 from ..settings import Cuts
-from .evaluating import blaming
-from .kernels import transverse_change
+from .evaluating import answer_of, blaming
+from .kernels import Indices, nearest_rows, transverse_change
 from .kinematics import Array
 from .scene import MOMENTUM, Scene, acceptance
+
+#: What a shift may change beside the momenta, with the values that each can take.
+_LABELS = {"tagged": (0, 1), "true_b": (0, 1), "charge": (-1, 1), "flavour": (11, 13)}
+#: Beside pt, eta, phi and mass, a field of one of these names would be passed over.
+_COORDINATES = {"x", "y", "z", "t", "px", "py", "pz", "e", "energy", "m", "rho", "theta", "flavor"}
+#: In ΔR: what rounding does to a direction, and what no smearing does.
+_SAME, _FAR = 1e-5, 0.4
+_KEEP_ORDER = "Keep their order, or change them with ak.with_field, which keeps their other fields"
 
 
 def _momenta(name: str, moved: Any, counts: NDArray[np.int64]) -> dict[str, Array]:
@@ -28,9 +36,73 @@ def _momenta(name: str, moved: Any, counts: NDArray[np.int64]) -> dict[str, Arra
         if not np.isfinite(columns[component]).all():
             raise DefinitionError(f"the moved {name} have NaN or infinite {component}")
     found = np.ones(len(moved)) if moved.ndim == 1 else ak.to_numpy(ak.num(moved))
-    if not np.array_equal(found, counts) or len(columns["pt"]) != counts.sum():
+    if not np.array_equal(found, counts) or any(len(c) != counts.sum() for c in columns.values()):
         raise DefinitionError(f"it must move the {name}, and neither add nor remove any")
     return columns
+
+
+def _require_known_fields(name: str, moved: Any, known: Mapping[str, Any]) -> None:
+    for field in set(moved.fields) - set(known) if set(moved.fields) >= set(MOMENTUM) else ():
+        if field.lower() in {*_COORDINATES, *known, *_LABELS} or "tag" in field.lower():
+            read = ", ".join(each for each in (*MOMENTUM, *_LABELS) if each in known)
+            raise UnsoundError(f"the field {field!r} of its {name} has no effect; these do: {read}")
+
+
+def _places_by_index(name: str, before: Collection, moved: Any) -> Indices:
+    """Return the row in `moved` of each object, by the fields that say where the file has it."""
+    keys = ("index", "collection", "entry")
+    old, new = [before[key] for key in keys], [flattened(moved[key]) for key in keys]
+    places = np.empty(len(old[0]), np.int64)
+    places[np.lexsort(old)] = np.lexsort(new)
+    if not all(np.array_equal(a, b[places]) for a, b in zip(old, new, strict=True)):
+        raise DefinitionError(f"it must move the {name}, and neither add nor remove any")
+    return places
+
+
+def _places_by_direction(name: str, before: Collection, moved: Mapping[str, Array]) -> Indices:
+    """Return the row in `moved` of each object. Arithmetic on four-vectors drops those fields."""
+    directions = before["eta"], before["phi"], moved["eta"], moved["phi"]
+    nearest, to_nearest, to_own = nearest_rows(before.offsets, *directions)
+    source = np.where((to_nearest < _SAME) & (to_own >= _SAME), nearest, np.arange(len(nearest)))
+    # Objects that were both reordered and smeared land beside another one, far from their own.
+    is_far = (to_own > _FAR) & (to_nearest >= _SAME)
+    strayed = np.sum(is_far & (to_nearest < to_own / 3))
+    if strayed > max(10, is_far.sum() / 2):
+        raise UnsoundError(f"it both reorders and turns the {name}. {_KEEP_ORDER}")
+    if (np.bincount(source) > 1).any():
+        raise DefinitionError(f"it gives two {name} the direction of one. {_KEEP_ORDER}")
+    return np.argsort(source)
+
+
+def _moved(name: str, before: Collection, moved: Any) -> Collection:
+    """Return the objects with their new momenta and labels, each in its old place."""
+    columns: dict[str, NDArray[Any]] = _momenta(name, moved, before.counts)
+    _require_known_fields(name, moved, before.columns)
+    if {"index", "collection", "entry"} <= set(moved.fields):
+        places = _places_by_index(name, before, moved)
+    else:
+        places = _places_by_direction(name, before, columns)
+    columns = {key: column[places] for key, column in columns.items()}
+    for label in _LABELS.keys() & before.columns.keys() & set(moved.fields):
+        values = flattened(moved[label])
+        if (
+            len(values) != len(places)
+            or not (
+                np.isin(values[places], _LABELS[label]) | (values[places] == before[label])
+            ).all()
+        ):
+            allowed = "True or False" if 0 in _LABELS[label] else "{} or {}".format(*_LABELS[label])
+            raise DefinitionError(f"{label} must be {allowed} for each of the {name}")
+        columns[label] = values[places].astype(before[label].dtype)
+    return before.with_columns(**columns)
+
+
+def _met(met: Any, count: int) -> tuple[Array, Array]:
+    _require_known_fields("met", met, dict.fromkeys(MOMENTUM))
+    pt, phi = (np.asarray(ak.to_numpy(c), np.float64) for c in (met.pt, met.phi))
+    if pt.shape != (count,) or not np.isfinite([pt, phi]).all():
+        raise DefinitionError("the moved met must be one finite vector for each event")
+    return np.abs(pt), np.where(pt < 0, phi - np.copysign(np.pi, phi), phi)
 
 
 def _change(before: Collection, after: Collection, min_pt: float, max_eta: float) -> Array:
@@ -46,21 +118,18 @@ def shifted(scene: Scene, objects: ak.Array, shift: Shift, move: Move, cuts: Cut
     if not len(scene):
         return scene
     with blaming(shift, move):
-        answer = move(objects)
+        answer = answer_of(move, objects)
         if not isinstance(answer, Mapping) or not answer or set(answer) - {*scene.objects, "met"}:
             raise DefinitionError(
                 'it must return a dict such as {"jets": …}, of jets, leptons, photons or met'
             )
         moved = {
-            name: each.with_columns(**_momenta(name, answer[name], each.counts))
+            name: _moved(name, each, answer[name])
             for name, each in scene.objects.items()
             if name in answer
         }
         if "met" in answer:
-            met = answer["met"]
-            pt, phi = (np.asarray(ak.to_numpy(c), np.float64) for c in (met.pt, met.phi))
-            if pt.shape != (len(scene),) or not np.isfinite([pt, phi]).all():
-                raise DefinitionError("the moved met must be one finite vector for each event")
+            pt, phi = _met(answer["met"], len(scene))
     if "met" not in answer:
         pt, phi = scene.columns["met"], scene.columns["met_phi"]
         x, y = pt * np.array([np.cos(phi), np.sin(phi)]) - sum(

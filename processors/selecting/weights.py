@@ -9,7 +9,7 @@ import numpy as np
 from coffea.analysis_tools import Weights
 
 from ..definition.items import Weight
-from .evaluating import factors_of
+from .evaluating import finite_values_of
 from .kinematics import Array
 
 
@@ -17,7 +17,7 @@ def corrected(weights: Sequence[Weight], events: ak.Array, generated: Array) -> 
     """The generator's weights times every nominal factor."""
     for each in weights:
         if each.nominal:
-            generated = generated * factors_of(each, each.nominal, events)
+            generated = generated * finite_values_of(each, each.nominal, events)
     return generated
 
 
@@ -29,11 +29,11 @@ def varied(weights: Sequence[Weight], events: ak.Array, generated: Array) -> dic
     total.add("generator weight", generated)
     for each in weights:
         if each.nominal:
-            total.add(each.name, factors_of(each, each.nominal, events))
+            total.add(each.name, finite_values_of(each, each.nominal, events))
     # Weights' own variations divide by the nominal factor, which may be zero.
     return {
         name: np.asarray(total.partial_weight(exclude=[each.name]))
-        * factors_of(each, function, events)
+        * finite_values_of(each, function, events)
         for each in weights
         for name, function in each.sides.items()
     }
