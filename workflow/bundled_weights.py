@@ -36,6 +36,13 @@ def bundled_weights(datasets: Sequence[Dataset], config: Config) -> Path | None:
     )
 
 
+def is_bundled(model_file: Path) -> bool:
+    """Tell by the content, since a run copies the weights that it uses to its output folder."""
+    size = model_file.stat().st_size
+    ours = (path for path in FOLDER.glob("*.safetensors") if path.stat().st_size == size)
+    return any(file_digest(path) == file_digest(model_file) for path in ours)
+
+
 def preset_weights(config: Config) -> Path:
     """The preset's own, whatever the events and the cuts are now."""
     for path in FOLDER.glob(f"{glob.escape(config.preset)}-*.safetensors"):

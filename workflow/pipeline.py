@@ -101,6 +101,9 @@ class Analysis:
         self.config.stats.uncertainties.require_processes(backgrounds)
 
     def _fresh_stages(self, *, retrain: bool = False) -> Stages:
+        if not self.recipe.is_current:
+            given = self._given["definition"], self._given["model"]
+            self.recipe = Recipe.of(self.config, *given, self.datasets)
         where = StageCache(self.output), self.executor, self.device
         return Stages(self.datasets, self.recipe, *where, retrain, self._handed)
 

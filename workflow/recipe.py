@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ from ..common.files import file_digest
 from ..common.shipping import Shipped
 from ..models import storage
 from ..models.builtin import CLASSIFIERS
-from ..models.classifier import Classifier
+from ..models.classifier import Classifier, require_same_features
 from ..processors.cms.campaigns import Campaign
 from ..processors.cms.rows import rows_of
-from ..processors.definition.items import Cut, Feature, Item, Weight
+from ..processors.definition.items import Cut, Feature, Item, Region, Weight
 from ..processors.definition.resolved import Definition
+from ..processors.result import FeatureMark, Selection
 from ..processors.settings import SelectionSettings
-from .bundled_weights import preset_weights
+from .bundled_weights import is_bundled, preset_weights
 from .config import PRESETS, Config
 from .errors import WorkflowError
 from .inputs.analysis_file import require_items
@@ -39,6 +40,9 @@ class Recipe:
     model_file: Path | None
     #: By the name of the dataset.
     campaigns: Mapping[str, Campaign]
+    #: Of the classifier's features that are not built in.
+    feature_marks: Mapping[str, FeatureMark]
+    shipped_classifier: Shipped[Classifier]
 
     @staticmethod
     def of(
@@ -50,7 +54,7 @@ class Recipe:
         require_items(listed)
         added = tuple(item for item in listed if isinstance(item, Item))
         own = next((item for item in listed if isinstance(item, Classifier)), None)
-        model_file = None
+        model_file = header = None
         if model is None:
             classifier = own or CLASSIFIERS[config.classifier]
             names = [item.name for item in added if isinstance(item, Feature)]
@@ -65,11 +69,17 @@ class Recipe:
         settings = replace(
             config.selection_settings,
             features=features,
-            added=Shipped.of(added) if added else None,
+            added=_shipped(added, config),
             campaign_rows=rows_of(campaigns.values()),
         )
         definition = Definition.of(settings)
-        recipe = Recipe(config, added, classifier, settings, definition, model_file, campaigns)
+        marks = _checked_and_marked(added, definition, config)
+        if model_file and header:
+            # Bundled models know only built-in features, even if their format cannot say so.
+            trained = {} if is_bundled(model_file) else header.feature_marks
+            require_same_features(features, trained, marks)
+        parts = classifier, settings, definition, model_file, campaigns, marks
+        recipe = Recipe(config, added, *parts, Shipped.of(classifier))
         _require_one_kind_each([recipe.definition_for(dataset) for dataset in datasets])
         return recipe
 
@@ -96,9 +106,25 @@ class Recipe:
             or any(isinstance(item, Weight) and item.nominal for item in self.added)
         )
 
-    @cached_property
+    @property
     def classifier_key(self) -> str:
-        return Shipped.of(self.classifier).fingerprint
+        return self.shipped_classifier.fingerprint
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the files that the user's code reads are still as they were."""
+        shipped = self.selection_settings.added, self.shipped_classifier
+        return all(each.holds_here() for each in shipped if each)
+
+    def require_filled(self, selection: Selection) -> None:
+        """Refuse a cut or a region that has no event because it can have none."""
+        if self.changes_cuts or self.definition.regions:
+            from ..processors.trials.impossible import Trial, empty_items
+
+            if empty := empty_items(self.definition, selection):
+                trial = Trial(self.definition, self.config.selection)
+                for item in empty:
+                    trial.require_possible(item, is_empty=True)
 
     def record(self) -> dict[str, Any]:
         """For results.json, without the paths, which say who ran it and where."""
@@ -108,6 +134,31 @@ class Recipe:
             "definition": [{"kind": type(item).__name__, "name": item.name} for item in self.added],
             "campaigns": record_of(list(self.campaigns.values())),
         }
+
+
+def _shipped(added: tuple[Item, ...], config: Config) -> Shipped[Sequence[Item]] | None:
+    if not added:
+        return None
+    from ..processors.trials.trying import try_items
+
+    return Shipped.of(added, partial(try_items, cuts=config.selection))
+
+
+def _checked_and_marked(
+    added: Sequence[Item], definition: Definition, config: Config
+) -> dict[str, FeatureMark]:
+    """Refuse the user's cuts and regions that can never hold, and mark the user's features."""
+    if not added:
+        return {}
+    from ..processors.trials.impossible import Trial
+    from ..processors.trials.trying import marks_of
+
+    trial, names = Trial(definition, config.selection), {item.name for item in added}
+    conditions: list[Cut | Region] = [*definition.cuts, *definition.regions]
+    for item in conditions:
+        if item.name in names:
+            trial.require_possible(item, is_empty=False)
+    return marks_of(definition.features)
 
 
 def _require_one_kind_each(definitions: Sequence[Definition]) -> None:

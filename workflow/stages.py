@@ -16,7 +16,7 @@ from ..common.shipping import Shipped
 from ..models.development import without_development
 from ..processors.result import Selection
 from ..stats.result import Inference
-from .bundled_weights import bundled_weights
+from .bundled_weights import bundled_weights, is_bundled
 from .cache import StageCache, code_digest, digest, outputs_of
 from .config import Config
 from .executors import Executor
@@ -113,7 +113,9 @@ class Stages:
     def selection(self) -> Selection:
         survey = self.survey
         with self.cache.chunks():
-            return select(survey, self.executor, self.handed, self._frozen())
+            selection = select(survey, self.executor, self.handed, self._frozen())
+        self.recipe.require_filled(selection)
+        return replace(selection, feature_marks=self.recipe.feature_marks)
 
     @cached_property
     def _left_out(self) -> set[str]:
@@ -200,6 +202,12 @@ class Stages:
 
         model_file = self.recipe.model_file or self.train / "outputs/model.safetensors"
         model, key = load(model_file, self.recipe.classifier), self._model_key(model_file)
+        if model.has_former_folds and not is_bundled(model_file):
+            from .former_folds import require_same_folds
+
+            survey = self.survey
+            with self.cache.chunks():
+                require_same_folds(model, self.device, survey, self.executor)
         return ScoreStage(self.fitted, model, key, self.executor, self.device)
 
     @cached_property

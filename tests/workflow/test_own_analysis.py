@@ -64,7 +64,7 @@ def run(tmp_path, fileset):
             "mine.py, line 3: Cut 'a': AttributeError: no field named 'pT'",
         ),
         (
-            "from hh_analysis import *\ndefinition = [Weight('a', len, processes='ttbar')]",
+            "from hh_analysis import *\ndefinition = [Weight('a', max, processes='ttbar')]",
             "mine.py, line 2: Weight 'a': no simulated process is named 'ttbar'; there are hh, tt",
         ),
     ],
