@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .processors.definition.items import Cut, Feature, Histogram, Region, Shift, Weight
     from .processors.definition.tools import branch, noise
     from .processors.processor import HiggsPairProcessor
+    from .stats.engine.optimizer import NewtonOptimizer
     from .stats.limits import workspace_limit
     from .workflow.config import Config, load_config
     from .workflow.executors import Executor
@@ -32,6 +33,7 @@ _MODULES = {
     "models.training_set": ["TrainingSet"],
     "models.trees.classifier": ["BoostedTrees"],
     "processors.processor": ["HiggsPairProcessor"],
+    "stats.engine.optimizer": ["NewtonOptimizer"],
     "stats.limits": ["workspace_limit"],
     "common.errors": ["AnalysisError"],
 }
@@ -47,6 +49,7 @@ __all__ = [
     "Feature",
     "HiggsPairProcessor",
     "Histogram",
+    "NewtonOptimizer",
     "Region",
     "Shift",
     "TrainingSet",

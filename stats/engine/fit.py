@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import islice
 
 import numpy as np
@@ -28,6 +28,8 @@ _ROUNDING = 1e-6
 _NEARLY_QUADRATIC = 1.0
 #: If that is a known one to within this, in −ln L and in squared standard deviations, it is that.
 _SAME_MINIMUM = 0.02
+#: A start that expects no events where there are some is moved, to expect this share of them.
+_RESCUED = 0.1
 #: The matrices are small, and on a busy machine BLAS threads spend their time waiting.
 _THREADS = ThreadpoolController()
 
@@ -55,7 +57,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class _End:
-    """Of a descent."""
+    """Where one descent has ended."""
 
     #: The last point that was evaluated. `parameters` may be one tiny step further.
     point: Evaluation
@@ -66,6 +68,15 @@ class _End:
     solver: Solver | None = None
 
 
+class _Shortfall(Likelihood):
+    """In place of −ln L, the squares of what the bins lack to be clear of the Poisson wall."""
+
+    def bin_terms(self, counts: Floats, means: Floats) -> tuple[bool, float, Floats, Floats]:
+        lack = np.minimum(means - _RESCUED * counts, 0) * (counts > 0)
+        weights = 1e4 * (lack < 0) / np.maximum(counts, 1) ** 2
+        return False, float(weights @ lack**2) / 2, weights * lack, weights
+
+
 def fit(
     likelihood: Likelihood,
     data: Data,
@@ -73,6 +84,7 @@ def fit(
     *,
     hold: int | None = None,
     search: bool = True,
+    max_steps: int | None = None,
 ) -> Fit:
     """The global minimum, searched for from `starts`. Parameter `hold` keeps its starting value.
 
@@ -86,11 +98,11 @@ def fit(
 
     def descend(points: Iterable[Floats]) -> list[_End]:
         for start in points:
-            ends.append(_minimise(likelihood, data, start, free, ends))
+            ends.append(_minimise(likelihood, data, start, free, ends, max_steps))
         return _distinct_minima(ends)
 
     with _THREADS.limit(limits=1, user_api="blas"):
-        minima, retries = descend(starts), _scattered(likelihood, starts[-1], free)
+        minima, retries = descend(starts), _retries(likelihood, data, starts, free)
         while not minima:
             if (start := next(retries, None)) is None:
                 raise _failure(likelihood, data, [end.point for end in ends], hold)
@@ -139,8 +151,14 @@ def _failure(
     )
 
 
-def _scattered(likelihood: Likelihood, start: Floats, free: Mask) -> Iterator[Floats]:
-    rng = np.random.default_rng(0)
+def _retries(
+    likelihood: Likelihood, data: Data, starts: Sequence[Floats], free: Mask
+) -> Iterator[Floats]:
+    """Further starts: the first one moved off the Poisson wall if it is behind it, then random."""
+    if not math.isfinite(Evaluation(likelihood, starts[0], data).nll):
+        parts = {each.name: getattr(likelihood, each.name) for each in fields(Likelihood)}
+        yield _minimise(_Shortfall(**parts), data, starts[0], free, ()).parameters
+    rng, start = np.random.default_rng(0), starts[-1]
     widths = likelihood.widths()
     spread = np.where(widths > 0, widths, np.abs(start)) / 2
     for _ in range(_RETRIES):
@@ -149,13 +167,18 @@ def _scattered(likelihood: Likelihood, start: Floats, free: Mask) -> Iterator[Fl
 
 
 def _minimise(
-    likelihood: Likelihood, data: Data, start: Floats, free: Mask, known: Sequence[_End]
+    likelihood: Likelihood,
+    data: Data,
+    start: Floats,
+    free: Mask,
+    known: Sequence[_End],
+    max_steps: int | None = None,
 ) -> _End:
     """Where the descent ends. One that is bound for a `known` minimum stops early, with that."""
     point, converged = Evaluation(likelihood, start, data), False
     if not math.isfinite(point.nll) or not free.any():
         return _End(point, start, point.nll, math.isfinite(point.nll))
-    for _ in range(MAX_ITERATIONS):
+    for _ in range(max_steps or MAX_ITERATIONS):
         here = point.derivatives
         step, solver = _feasible_step(likelihood, point.parameters, here, free)
         gain, target = float(-here.gradient @ step), point.parameters + step
