@@ -84,15 +84,15 @@ def jax(path: Path) -> None:
 
 
 def our_points(workspace: Path, patchset: Path) -> None:
-    from hh_analysis.stats.engine.loading import Background, read_workspace
+    from hh_analysis.stats.engine.loading import Background, read_grid
     from hh_analysis.stats.limits import exclusion_of
-    from hh_analysis.stats.scans.patchset import read_patchset
 
     start = process_time()
-    background, patches = Background(read_workspace(workspace)), read_patchset(patchset, workspace)
+    points = read_grid(workspace, patchset).points
+    background = Background(points[0].workspaces[0])
     found = {
-        patch.name: exclusion_of(background.patched(patch.operations), cl=0.95).cls_observed
-        for patch in patches.patches
+        point.name: exclusion_of(background.patched(point.patches[0]), cl=0.95).cls_observed
+        for point in points
     }
     report(seconds=process_time() - start, cls=found)
 

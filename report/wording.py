@@ -40,6 +40,8 @@ def _fixed(value: float, decimals: int) -> str:
 
 def rounded(value: float) -> str:
     """Three significant digits, and all those before the point."""
+    if value == math.inf:
+        return "∞"
     if value and not 1e-6 <= abs(value) < math.inf:
         return f"{value:.2e}".replace("-", "−")
     return _fixed(value, _decimals(value, 3) if value else 0)
@@ -54,6 +56,8 @@ def with_error(value: float, error: float) -> str:
     """Two significant digits of the error set the precision. Rounding noise is no error."""
     if error <= 1e-9 * abs(value):
         return rounded(value)
+    if error == math.inf:
+        return f"{rounded(value)} ± ∞"
     decimals = _decimals(error, 2)
     return f"{_fixed(value, decimals)} ± {_fixed(error, decimals)}"
 

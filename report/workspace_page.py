@@ -7,7 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ..stats.scans.result import WorkspaceScan
+from ..stats.scans.result import LikelihoodPlane, WorkspaceScan
 from .assembly import fill_template, pictures_in, write_figures, write_tables
 from .figures.diagnostics import diagnostic_figures
 from .figures.ranking import nuisance_ranking
@@ -18,25 +18,34 @@ from .tables.table import Table
 
 
 def _figures(scan: WorkspaceScan) -> Iterator[tuple[str, Figure]]:
-    sparse = scan.limit.quoted == "toys"
-    yield "cls", cls_figure(scan.cls, scan.limit.cl, "μ", "data", sparse=sparse)
+    if scan.limit and scan.cls:
+        sparse = scan.limit.quoted == "toys"
+        yield "cls", cls_figure(scan.cls, scan.limit.cl, "μ", "data", sparse=sparse)
     yield "ranking", nuisance_ranking(scan.ranking)
     yield from diagnostic_figures(scan.diagnostics)
 
 
 def _tables(scan: WorkspaceScan) -> Iterator[Table]:
-    yield results.limit_band(scan.limit, scan.diagnostics.fitted_to)
-    if scan.limit.toys:
+    if scan.limit:
+        yield results.limit_band(scan.limit, scan.diagnostics.fitted_to)
+    if scan.limit and scan.limit.toys:
         yield results.toy_check(scan.limit.toys, "data")
     yield results.nuisance_ranking(scan.ranking)
     yield from diagnostic_tables(scan.diagnostics)
 
 
-def write_workspace_page(scan: WorkspaceScan, source: str, folder: Path) -> None:
-    """Write report.html, figures/ and tables/. `source` names the files that were fitted."""
+def write_workspace_page(
+    scan: WorkspaceScan, source: str, folder: Path, plane: LikelihoodPlane | None = None
+) -> None:
+    """Write report.html, figures/ and tables/. `source` names the files that were fitted.
+
+    The figure of a `plane` must already be in the folder.
+    """
     tables = {table.name: table for table in _tables(scan)}
     write_tables(tables.values(), folder / "tables")
     write_figures(_figures(scan), folder / "figures")
     pictures = pictures_in(folder / "figures")
-    page = fill_template("workspace.html.j2", pictures, scan=scan, source=source, tables=tables)
+    page = fill_template(
+        "workspace.html.j2", pictures, scan=scan, source=source, plane=plane, tables=tables
+    )
     (folder / "report.html").write_bytes(page.encode(errors="replace"))

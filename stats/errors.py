@@ -9,3 +9,7 @@ class StatsError(AnalysisError):
 
 class NoLimitError(StatsError):
     """The fits work, but no signal strength is excluded."""
+
+
+class NegativeBackgroundError(StatsError):
+    """Without signal a bin expects a negative count, so μ can be fitted but has no limit."""

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from ..models.result import Scores
 from .arrays import Floats
+from .engine.asymptotics import Cls
 from .engine.combination import ASIMOV_MEASUREMENT
+from .engine.documents import Spec
 from .engine.likelihood import Likelihood
 from .engine.loading import Measurement
 from .engine.ranking import best_fit, signed_profile
@@ -28,8 +31,9 @@ from .model.performance import (
 from .model.samples import Samples, samples_for
 from .model.templates import Template, Templates, binned_and_single
 from .model.workspace import build_likelihood, build_workspace
-from .result import BinContents, Category, Inference
+from .result import BinContents, Category, Inference, Limit
 from .settings import StatsSettings
+from .through_pyhf import limit_from_pyhf
 from .toys import MapJobs
 
 
@@ -86,8 +90,18 @@ def _categories(
     return tuple(categories)
 
 
+def _nominal_limit(workspace: Spec, measurement: Measurement, settings: StatsSettings) -> Limit:
+    """What pyhf expects with the nuisances at their nominal values, whatever the data."""
+    test = Cls(measurement.likelihood)
+    ours = replace(test.limit(settings.cl), significance=test.significance())
+    return limit_from_pyhf(workspace, replace(measurement, data=None), ours, settings.engine)
+
+
 def infer(scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map) -> Inference:
-    """Any toys run through `map_jobs`, which works like `map`, and end up in `limit.toys`."""
+    """The workspace of these scores, with its limit and significance from `pyhf.infer`.
+
+    The bootstrap and any toys run through `map_jobs`, which works like `map`.
+    """
     samples = samples_for(scores, settings)
     choice = choose_binning(samples, settings)
     binning = choice.binning
@@ -100,13 +114,20 @@ def infer(scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map) -
     shown = tuple(counts.tolist()) if injected else visible_data(samples, binning, settings)
 
     name = ASIMOV_MEASUREMENT if data is None else observations
-    limit = limit_of(
-        Measurement(name, likelihood, data),
+    measurement = Measurement(name, likelihood, data)
+    ours = limit_of(
+        measurement,
         cl=settings.cl,
         toys=settings.toys,
         seed=settings.seed,
         map_jobs=map_jobs,
     )
+    # Stock pyhf tests no μ beyond this bound.
+    max_mu = max(10.0, 2 * ours.highest)
+    workspace = build_workspace(templates, settings, counts, name=name, max_mu=max_mu)
+    limit = limit_from_pyhf(workspace, measurement, ours, settings.engine)
+    nominal = limit if data is None else _nominal_limit(workspace, measurement, settings)
+    assert nominal.significance is not None
     significance, expected_limit = answers(templates, single, settings)
     significance_error, limit_error = mc_errors(samples, settings)
     return Inference(
@@ -114,17 +135,10 @@ def infer(scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map) -
         beta=settings.beta,
         signal_process=samples.signal_process,
         observations=observations,
-        workspace=build_workspace(
-            templates,
-            settings,
-            counts,
-            name=name,
-            # Stock pyhf tests no μ beyond this bound.
-            max_mu=max(10.0, 2 * limit.expected[-1], 2 * (limit.observed or 0)),
-        ),
+        workspace=workspace,
         limit=limit,
-        significance=significance,
-        expected_limit=expected_limit,
+        significance=replace(significance, with_systematics=nominal.significance.expected),
+        expected_limit=replace(expected_limit, with_systematics=nominal.expected[2]),
         significance_mc_error=significance_error,
         expected_limit_mc_error=limit_error,
         best_fit=None if data is None else best_fit(signed_profile(likelihood, data)),
@@ -133,5 +147,5 @@ def infer(scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map) -
         binning_rule_met=choice.rule_met,
         roc=roc(samples, settings),
         distribution=score_distribution(samples, binning.working_point, settings),
-        notes=(*choice.notes, *limit.notes),
+        notes=(*choice.notes, *dict.fromkeys((*limit.notes, *nominal.notes))),
     )

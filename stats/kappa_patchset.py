@@ -51,7 +51,7 @@ def _patch(kappa_lambda: float, workspace: Spec, background: Background, cl: flo
     # Stock pyhf tests no μ beyond its bound.
     try:
         limit = exclusion_of(background.patched(operations), cl=cl).limit
-        max_mu = max(_LEAST_MAX_MU, 2 * limit.expected[-1], 2 * (limit.observed or 0))
+        max_mu = max(_LEAST_MAX_MU, 2 * limit.highest)
     except NoLimitError:
         max_mu = _LEAST_MAX_MU
     poi = {"name": POI, "bounds": [[0.0, max_mu]], "inits": [1.0]}

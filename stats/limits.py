@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..common.version import VERSION
 from .engine.asymptotics import Cls
 from .engine.documents import Spec
+from .engine.fixing import with_fixed
 from .engine.loading import Measurement, Paths, as_paths, load, read_workspace
-from .errors import StatsError
+from .errors import NegativeBackgroundError, StatsError
 from .result import Band, Limit
-from .settings import require_confidence_level
-from .toys import MapJobs, deciding_background, require_enough_toys, run_toys
+from .settings import Engine, FitOptions, require_confidence_level, require_enough_toys
+from .toys import MapJobs, deciding_background, run_toys
 
 #: With less background than this in the deciding bins, the asymptotic formulae fail. It is
 #: three less a tenth, so that a bin made to hold three still passes when a fit lowers it a little.
@@ -53,7 +55,7 @@ class _Steps:
 
 @dataclass(frozen=True)
 class Exclusion:
-    """What the asymptotic formulae say of one signal."""
+    """What is known of one signal: from the asymptotic formulae, and maybe in `limit.toys`."""
 
     #: CLs at μ = 1. The observed one is None without data.
     cls_observed: float | None
@@ -87,14 +89,26 @@ def _asymptotic_limit(measurement: Measurement, cl: float, steps: _Steps) -> tup
     return test, limit
 
 
+def _bare(limit: Limit) -> Limit:
+    return Limit(limit.cl, limit.expected, limit.observed)
+
+
 def exclusion_of(
-    measurement: Measurement, *, cl: float, progress: Progress = _unwatched
+    measurement: Measurement,
+    *,
+    cl: float,
+    toys: int = 0,
+    seed: int = 0,
+    progress: Progress = _unwatched,
 ) -> Exclusion:
-    """CLs at μ = 1 and the limits. It never runs toys."""
+    """CLs at μ = 1 and the limits. Any `toys` run only if the events are too few for formulae."""
     require_confidence_level(cl)
     test, limit = _asymptotic_limit(measurement, cl, _Steps(progress))
     observed = None if limit.observed is None else math.exp(test.log_observed(1))
     few = deciding_background(test, limit) < _FEW_EVENTS
+    if few and toys:
+        from_toys = run_toys(test, _bare(limit), toys=toys, seed=seed, map_jobs=map)
+        limit = replace(limit, toys=from_toys, quoted="toys")
     return Exclusion(observed, test.expected(1), limit, few)
 
 
@@ -107,6 +121,7 @@ def limit_of(
     map_jobs: MapJobs,
     progress: Progress = _unwatched,
 ) -> Limit:
+    """The limits and the significance from the engine alone, with toys if asked for or needed."""
     require_confidence_level(cl)
     if toys:
         require_enough_toys(toys, cl)
@@ -121,38 +136,66 @@ def limit_of(
             "for the asymptotic formulae. Quote the limit from toys.",
         )
         toys = toys or _UNASKED_TOYS
-    bare = Limit(cl, limit.expected, limit.observed)
+    bare, significance = _bare(limit), test.significance(observed=limit.observed is not None)
     map_jobs = steps.counting(map_jobs)
     return replace(
         limit,
         toys=run_toys(test, bare, toys=toys, seed=seed, map_jobs=map_jobs) if toys else None,
         quoted="toys" if few else "asymptotic",
         notes=notes,
+        significance=significance,
+        engine=f"hh-analysis {VERSION}",
     )
 
 
-def upper_limit(
-    workspace: Spec,
+def measurement_of(spec: Spec, options: FitOptions) -> Measurement:
+    """The workspace's likelihood and data, with the user's choice of parameters."""
+    return with_fixed(load(spec, options.measurement, options.poi), options.fix)
+
+
+def limit_with(
+    spec: Spec,
+    measurement: Measurement,
+    options: FitOptions,
     *,
-    cl: float,
-    measurement: str | None = None,
-    toys: int = 0,
-    seed: int = 0,
     map_jobs: MapJobs = map,
     progress: Progress = _unwatched,
 ) -> Limit:
-    """Of a workspace in memory, for the measurement of that name, or else the first.
+    """`limit_of` a measurement of `spec`, from the engine that the options name."""
+    toys = {"toys": options.toys, "seed": options.seed}
+    limit = limit_of(measurement, cl=options.cl, **toys, map_jobs=map_jobs, progress=progress)
+    if options.engine == "pyhf":
+        from .through_pyhf import limit_from_pyhf
+
+        return limit_from_pyhf(spec, measurement, limit, options.engine)
+    return limit
+
+
+def exclusion_with(spec: Spec, measurement: Measurement, options: FitOptions) -> Exclusion:
+    """`exclusion_of` a measurement of `spec`, from the engine that the options name."""
+    found = exclusion_of(measurement, cl=options.cl, toys=options.toys, seed=options.seed)
+    if options.engine == "pyhf":
+        from .through_pyhf import cls_from_pyhf, limit_from_pyhf
+
+        limit = limit_from_pyhf(spec, measurement, found.limit, options.engine)
+        cls = cls_from_pyhf(spec, measurement, limit, options.engine)
+        return Exclusion(*cls, limit, found.few_events)
+    return found
+
+
+def upper_limit(
+    workspace: Spec, *, map_jobs: MapJobs = map, progress: Progress = _unwatched, **options: Any
+) -> Limit:
+    """Of a workspace in memory. `options` are those of `FitOptions`, such as `cl`.
 
     Toys run if `toys` asks for them or the limit needs them. `map_jobs` works like `map`.
     """
-    return limit_of(
-        load(workspace, measurement),
-        cl=cl,
-        toys=toys,
-        seed=seed,
-        map_jobs=map_jobs,
-        progress=progress,
-    )
+    chosen = FitOptions(**options)
+    measurement = measurement_of(workspace, chosen)
+    try:
+        return limit_with(workspace, measurement, chosen, map_jobs=map_jobs, progress=progress)
+    except NegativeBackgroundError as error:
+        raise NegativeBackgroundError(f"{error}; `scan` fits the signal all the same") from error
 
 
 def workspace_limit(
@@ -161,15 +204,21 @@ def workspace_limit(
     *,
     cl: float,
     measurement: str | None = None,
+    poi: str | None = None,
+    fix: Mapping[str, float | None] | None = None,
     toys: int = 0,
     seed: int = 0,
-    map_jobs: MapJobs = map,
+    engine: Engine = "newton",
+    patchset: Paths | None = None,
     point: str | None = None,
+    ignore_digest: bool = False,
+    map_jobs: MapJobs = map,
     progress: Progress = _unwatched,
 ) -> Limit:
-    """The CLs limits of any pyhf workspace files, combined, and then changed by each patch in turn.
+    """The CLs limits and the significance of any pyhf workspace files, combined and patched.
 
-    `point` names the patch to take from a patchset.
+    The arguments are the options of `limit --workspace`. `fix` gives each parameter to hold a
+    value, or None for its initial one. `point` names the patch to take from each patchset.
 
     >>> import json, pyhf
     >>> from hh_analysis import workspace_limit
@@ -179,17 +228,28 @@ def workspace_limit(
     >>> round(workspace_limit("workspace.json", cl=0.95).observed, 1)
     2.1
     """
-    workspace = read_workspace(workspace_path, patch_path, measurement, point)
+    workspace = read_workspace(
+        workspace_path,
+        patch_path,
+        measurement,
+        point,
+        patchset=patchset,
+        ignore_digest=ignore_digest,
+    )
     try:
         return upper_limit(
             workspace,
             cl=cl,
             measurement=measurement,
+            poi=poi,
+            fix=fix or {},
             toys=toys,
             seed=seed,
+            engine=engine,
             map_jobs=map_jobs,
             progress=progress,
         )
     except StatsError as error:
-        parts = (" + ".join(map(str, as_paths(paths))) for paths in (workspace_path, patch_path))
+        files = workspace_path, patch_path, patchset
+        parts = (" + ".join(map(str, as_paths(paths))) for paths in files)
         raise type(error)(f"{' with '.join(filter(None, parts))}: {error}") from error

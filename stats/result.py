@@ -6,19 +6,37 @@ A bin holds the scores from its lower edge up to its upper one, which only the l
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from ..models.result import BinContents
 
+#: An expected limit is infinite where an experiment would exclude no signal. JSON has null for it.
+Expected = Annotated[float, BeforeValidator(lambda value: math.inf if value is None else value)]
 #: −2σ, −1σ, median, +1σ, +2σ.
-Band = tuple[float, float, float, float, float]
+Band = tuple[Expected, Expected, Expected, Expected, Expected]
 
 
 @dataclass(frozen=True)
 class Bound:
     parameter: str
     value: float
+
+
+@dataclass(frozen=True)
+class Significance:
+    """How far the signal stands out, in standard deviations: √q₀ from the asymptotic formulae."""
+
+    #: None without data or pseudo-data, and 0 if they lie below the background.
+    observed: float | None
+    #: The median for a signal with μ = 1.
+    expected: float
+    #: The chance that the background alone gives at least these significances.
+    p0_observed: float | None
+    p0_expected: float
 
 
 @dataclass(frozen=True)
@@ -40,6 +58,15 @@ class Limit:
     bounds_reached: tuple[Bound, ...] = ()
     #: Sentences to show beside the limit: on bounds, on why toys are quoted, on missing data.
     notes: tuple[str, ...] = ()
+    #: These two are None in results of versions up to 0.7.0.
+    significance: Significance | None = None
+    #: The program that gave the asymptotic limits and the significance, with its version.
+    engine: str | None = None
+
+    @property
+    def highest(self) -> float:
+        """The largest of the asymptotic limits that is finite."""
+        return max(mu for mu in (*self.expected, self.observed or 0) if mu < math.inf)
 
 
 @dataclass(frozen=True)
@@ -130,14 +157,14 @@ class ScoreDistribution:
 
 @dataclass(frozen=True)
 class BestFit:
-    #: May be negative, down to where it cancels 90% of a bin's background.
+    #: May be negative, down to where it cancels 90% of a bin's fitted background.
     mu: float
     #: Positive distances to where −2 ln L has risen by 1.
     #: `error_down` is None if that lies beyond the lowest μ.
     error_down: float | None
     error_up: float
-    #: √q₀ of the data or pseudo-data.
-    significance: float
+    #: √q₀ of the data or pseudo-data. None if a negative background rules out μ = 0.
+    significance: float | None
 
 
 @dataclass(frozen=True)
@@ -347,13 +374,16 @@ class ToyLimit:
     toys: int
     seed: int
     #: The median.
-    expected: float
-    expected_error: float
+    expected: Expected
+    expected_error: Expected
     observed: float | None
     observed_error: float | None
     asymptotic: Limit
     #: None only in results of version 0.3.0.
     expected_band: Band | None = None
+    #: CLs at μ = 1, if that lies among the tested μ.
+    cls_observed: float | None = None
+    cls_expected: Band | None = None
 
 
 @dataclass(frozen=True)

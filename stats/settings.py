@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Literal, get_args
 
 from .errors import StatsError
 
+#: What fits a limit: our own Newton steps, or stock pyhf with its own optimiser.
+Engine = Literal["newton", "pyhf"]
+
+#: A limit from toys needs this many of them in the tail beyond the confidence level.
+_MIN_TOYS_IN_TAIL = 5
 #: The signal kept by the paper's working point: 0.0067 of 0.0105 fb (Table 1).
 PAPER_EFFICIENCY = 0.64
 #: `signal_events` counts at this luminosity, so that the working point is the same at any other.
@@ -55,6 +61,39 @@ def _require_count(name: str, value: int, minimum: int) -> None:
 def require_confidence_level(cl: float) -> None:
     """Raise ValueError unless `cl` can be the confidence level of an upper limit."""
     _require(0.5 <= cl < 1, "cl", cl, "at least 0.5 and below 1")
+
+
+def require_enough_toys(toys: int, cl: float) -> None:
+    """Raise StatsError if so few toys cannot give a limit at this confidence level."""
+    needed = round(_MIN_TOYS_IN_TAIL / (1 - cl))
+    if toys < needed:
+        raise StatsError(f"a limit at CL {cl:g} needs at least {needed} toys, not {toys}")
+
+
+def _require_engine(engine: str) -> None:
+    _require(engine in get_args(Engine), "engine", engine, " or ".join(get_args(Engine)))
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """What a user chooses for the fit of any workspace."""
+
+    cl: float = 0.95
+    #: By default the workspace's first, and that measurement's parameter of interest.
+    measurement: str | None = None
+    poi: str | None = None
+    #: The parameters to hold, each at a value or, for None, at its initial one.
+    fix: Mapping[str, float | None] = field(default_factory=dict)
+    toys: int = 0
+    seed: int = 0
+    engine: Engine = "newton"
+
+    def __post_init__(self) -> None:
+        require_confidence_level(self.cl)
+        _require_count("toys", self.toys, 0)
+        _require_engine(self.engine)
+        if self.toys:
+            require_enough_toys(self.toys, self.cl)
 
 
 @dataclass(frozen=True)
@@ -167,6 +206,8 @@ class StatsSettings:
     #: In place of `signal_efficiency`: the signal events kept at `REFERENCE_LUMINOSITY_FB`.
     signal_events: float | None = None
     scans: ScanGrids = field(default_factory=ScanGrids)
+    #: The optimiser with which pyhf finds the limit and the significance.
+    engine: Engine = "newton"
 
     def __post_init__(self) -> None:
         _require_positive("luminosity_fb", self.luminosity_fb)
@@ -182,6 +223,7 @@ class StatsSettings:
                 )
         _require_count("toys", self.toys, 0)
         _require_count("seed", self.seed, 0)
+        _require_engine(self.engine)
         if self.inject is not None:
             _require(0 <= self.inject < math.inf, "inject", self.inject, "finite and at least 0")
             if self.unblind:

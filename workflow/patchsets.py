@@ -5,17 +5,16 @@ from __future__ import annotations
 import hashlib
 import zlib
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..stats.engine.loading import Paths, as_paths, read_workspace
-from ..stats.errors import StatsError
-from ..stats.scans.patchset import read_patchset
+from ..stats.engine.loading import Grid, Paths, read_grid
 from ..stats.scans.result import Point, PointScan
-from ..stats.settings import require_confidence_level
+from ..stats.settings import FitOptions
 from .cache import code_digest, digest
 from .executors import Executor
-from .parallel.point_job import PointJob, background_of, pack, unpack
+from .parallel.point_job import PointJob, pack, unpack
 
 _POINT = TypeAdapter(Point)
 
@@ -28,42 +27,43 @@ def _stored(path: Path) -> Point | None:
         return None
 
 
+def fit_points(
+    grid: Grid, options: FitOptions, *, cache: str | Path, executor: Executor
+) -> PointScan:
+    """CLs at μ = 1 and the limits of each point. Those in `cache` are not fitted again."""
+    folder, code = Path(cache), (code_digest("stats"), code_digest("workflow"))
+    # Most points share their workspaces, which are large.
+    packed: dict[tuple[int, ...], bytes] = {}
+    jobs = {}
+    for point in grid.points:
+        if (key := tuple(map(id, point.workspaces))) not in packed:
+            packed[key] = pack(point.workspaces)
+        job = PointJob(point.name, point.values, packed[key], pack(point.patches), options)
+        content = hashlib.sha256(job.workspaces + job.patches).hexdigest()
+        jobs[folder / f"{digest(content, job.name, job.values, options, code)}.json.gz"] = job
+    found = {target: done for target in jobs if (done := _stored(target))}
+    if left := {target: job for target, job in jobs.items() if target not in found}:
+        folder.mkdir(parents=True, exist_ok=True)
+        title = f"Fitting points ({len(found)} done before)" if found else "Fitting points"
+        faults = executor.run(left, title)
+        for target, job in left.items():
+            cause = faults.get(target, f"its result in {target} was damaged")
+            found[target] = _stored(target) or Point(job.name, job.values, cause)
+    points = tuple(found[target] for target in jobs)
+    return PointScan(grid.labels, points, options.cl, left_out=grid.left_out)
+
+
 def scan_patchset(
     workspace: Paths,
-    patchset: str | Path,
+    patchset: Paths,
     *,
     cache: str | Path,
     executor: Executor,
     patch: Paths | None = None,
-    measurement: str | None = None,
-    cl: float = 0.95,
+    ignore_digest: bool = False,
+    **options: Any,
 ) -> PointScan:
-    """CLs at μ = 1 and the limits of each point. Those in the folder `cache` are not fitted again.
-
-    The workspaces are combined and changed by each `patch` before a point is applied.
-    """
-    require_confidence_level(cl)
-    files, folder = as_paths(workspace), Path(cache)
-    background = pack(read_workspace(files, patch, measurement))
-    points = read_patchset(Path(patchset), files[0])
-    code = code_digest("stats"), code_digest("workflow")
-    shared = digest(hashlib.sha256(background).hexdigest(), measurement, cl, code)
-    patches = {folder / f"{digest(shared, each)}.json.gz": each for each in points.patches}
-    found = {target: point for target in patches if (point := _stored(target))}
-    jobs = {
-        target: PointJob(p.name, p.values, pack(p.operations), background, measurement, cl)
-        for target, p in patches.items()
-        if target not in found
-    }
-    if jobs:
-        try:
-            background_of(background, measurement)
-        except StatsError as error:
-            raise StatsError(f"{' + '.join(map(str, files))}: {error}") from error
-        folder.mkdir(parents=True, exist_ok=True)
-        title = f"Fitting points ({len(found)} done before)" if found else "Fitting points"
-        faults = executor.run(jobs, title)
-        for target, job in jobs.items():
-            cause = faults.get(target, f"its result in {target} was damaged")
-            found[target] = _stored(target) or Point(job.name, job.values, cause)
-    return PointScan(points.labels, tuple(found[target] for target in patches), cl)
+    """`fit_points` for workspaces and their patchsets. `options` are those of `FitOptions`."""
+    chosen = FitOptions(**options)
+    grid = read_grid(workspace, patchset, patch, chosen.measurement, ignore_digest=ignore_digest)
+    return fit_points(grid, chosen, cache=cache, executor=executor)

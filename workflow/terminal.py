@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,8 @@ from rich.table import Table
 from ..report.cutflow_wording import SIMULATED_DECAYS, SKIMMED
 from ..report.wording import with_error
 
+#: The cutflow shows an MC error above this share of its number.
+_LARGE_MC_ERROR = 0.1
 _ACTIVITIES = {
     "select": "Filling cutflows",
     "weights": "Taking the bundled weights",
@@ -59,15 +62,25 @@ def show_table(title: str, header: list[str], rows: list[list[str]]) -> None:
         table.add_row(*map(_printable, row))
     console = _console()
     # Any narrower, rich would break numbers in two.
-    console.width = max(console.width, 110, sum(3 + max(8, len(name)) for name in header))
+    numbers = list(zip(header, *rows, strict=True))[1:]
+    widths = [max(8, len(header[0])), *(max(8, *map(len, column)) for column in numbers)]
+    console.width = max(console.width, 110, sum(3 + width for width in widths))
     console.print(table)
+
+
+def _is_uncertain(row: Mapping[str, Any]) -> bool:
+    return (row["xsec_error_fb"] or 0) > _LARGE_MC_ERROR * abs(row["xsec_fb"] or 0)
 
 
 def show_selection(cutflow: Mapping[str, list[dict[str, Any]]], summary: Mapping[str, Any]) -> None:
     def cell(row: Mapping[str, Any]) -> str:
         if row["filtered"]:
             return "–"
-        return f"{row['events']} ev." if row["xsec_fb"] is None else f"{row['xsec_fb']:.4g}"
+        if row["xsec_fb"] is None:
+            return f"{row['events']} ev."
+        if _is_uncertain(row):
+            return f"{row['xsec_fb']:.3g}±{row['xsec_error_fb']:.2g}"
+        return f"{row['xsec_fb']:.4g}"
 
     def cells(own: list[dict[str, Any]]) -> list[str]:
         if hidden := len(summary["rows"]) - len(own):
@@ -76,6 +89,8 @@ def show_selection(cutflow: Mapping[str, list[dict[str, Any]]], summary: Mapping
 
     rows = [[name, *cells(own)] for name, own in cutflow.items()]
     show_table("Cross section after each cut (fb)", ["process", *summary["rows"], "events"], rows)
+    if any(_is_uncertain(row) for own in cutflow.values() for row in own if not row["filtered"]):
+        say(f"± is the MC error, shown where it is above {_LARGE_MC_ERROR:.0%}.")
     if set(summary["kinds"].values()) != {"data"}:
         say(SIMULATED_DECAYS)
     if any(row["filtered"] for own in cutflow.values() for row in own):
@@ -90,11 +105,15 @@ def show_notes(result: Mapping[str, Any]) -> None:
 
 
 def show_limit(limit: Mapping[str, Any], name: str = "μ", observed: str = "Observed") -> None:
-    """The limit to quote, after that of the other method if toys were made."""
+    """The limit to quote, after that of the other method if toys were made; the significance."""
     toys, level = limit["toys"], f"{100 * limit['cl']:g}% CL"
     asymptotic = {"expected": limit["expected"][2], "observed": limit["observed"]}
     by_formulae = {kind: f"{mu:.4g}" for kind, mu in asymptotic.items() if mu is not None}
-    by_toys = {kind: with_error(toys[kind], toys[f"{kind}_error"]) for kind in by_formulae if toys}
+    by_toys = {
+        kind: with_error(toys[kind] or math.inf, toys[f"{kind}_error"] or math.inf)
+        for kind in by_formulae
+        if toys
+    }
     if limit["quoted"] == "toys":
         quoted, band, source = by_toys, toys["expected_band"], f", from {toys['toys']} toys"
         other, other_source = by_formulae, "the asymptotic formulae"
@@ -103,10 +122,18 @@ def show_limit(limit: Mapping[str, Any], name: str = "μ", observed: str = "Obse
         other, other_source = by_toys, f"{toys['toys']} toys" if toys else ""
     for kind, value in other.items():
         say(f"From {other_source}, {observed.lower() if kind == 'observed' else kind}: {value}")
-    bands = "1σ: {1:.4g} to {3:.4g}; 2σ: {0:.4g} to {4:.4g}".format(*band)
+    edges = ["∞" if edge in (None, math.inf) else f"{edge:.4g}" for edge in band]
+    bands = "1σ: {1} to {3}; 2σ: {0} to {4}".format(*edges)
     say(f"Expected limit at {level}: {name} < {quoted['expected']} ({bands}){source}")
     if "observed" in quoted:
         say(f"{observed} limit at {level}: {name} < {quoted['observed']}{source}")
+    rough = ", from the asymptotic formulae: only a rough guide" * (limit["quoted"] == "toys")
+    significance = limit["significance"]
+    for kind, label in ("expected", "Expected"), ("observed", observed):
+        if significance[kind] is not None:
+            p0 = significance[f"p0_{kind}"]
+            say(f"{label} significance: {significance[kind]:.4g}σ (p₀ = {p0:.3g}){rough}")
+    say(f"Fitted by {limit['engine']}.")
 
 
 def show_results(results: Mapping[str, Any], limit: Mapping[str, Any]) -> None:

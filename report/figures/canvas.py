@@ -146,6 +146,8 @@ def key(**style: Any) -> Line2D:
 
 
 def draw_expected(axes: Axes, x: ArrayLike, bands: NDArray[np.float64]) -> list[Entry]:
+    # An infinite band runs off the top of the axes.
+    bands = np.minimum(bands, 1e6 * positive_range(bands)[1]) if np.isinf(bands).any() else bands
     two = axes.fill_between(x, bands[:, 0], bands[:, 4], color=TWO_SIGMA, linewidth=0)
     one = axes.fill_between(x, bands[:, 1], bands[:, 3], color=ONE_SIGMA, linewidth=0)
     (median,) = axes.plot(x, bands[:, 2], "--", color="black")
@@ -179,7 +181,7 @@ def log_ticks(axis: Axis, low: float, high: float) -> None:
 def positive_range(*series: ArrayLike) -> tuple[float, float]:
     """For a logarithmic axis, with a margin."""
     values = np.concatenate([np.ravel(np.asarray(each, float)) for each in series])
-    values = values[values > 0]
+    values = values[(values > 0) & (values < math.inf)]
     return values.min() / 1.5, values.max() * 1.2
 
 

@@ -1,17 +1,19 @@
-"""−2 Δln L against one parameter, and its contours in the plane of κλ and κt."""
+"""−2 Δln L against one parameter, and its contours in the plane of two."""
 
 from __future__ import annotations
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
 from scipy.interpolate import PchipInterpolator, RectBivariateSpline
 from scipy.special import chdtri, erfc
 
 from ...stats.result import CouplingPlane, LikelihoodCurves
+from ...stats.scans.result import LikelihoodPlane
 from ..wording import RESULT_LABELS
 from . import canvas
-from .canvas import BLUE, GREY, ONE_SIGMA, STANDARD_MODEL, TWO_SIGMA, Entry, Style, key
+from .canvas import BLUE, GREY, ONE_SIGMA, STANDARD_MODEL, TWO_SIGMA, Entry, Style, key, literal
 
 _RISE = r"$-2\,\Delta\ln L$"
 #: The probability outside each interval.
@@ -51,6 +53,25 @@ def likelihood_curves(
         entries.append((axes.plot(1, 0, clip_on=False, **STANDARD_MODEL)[0], nominal))
     axes.set_xlim(low, high)
     canvas.legend_above(axes, entries, 0, _HIGHEST)
+    return figure
+
+
+def parameter_plane(plane: LikelihoodPlane) -> Figure:
+    """The 68% and 95% regions of two parameters of interest."""
+    figure, axes = canvas.new_axes(*(literal(name, 25) for name in plane.parameters))
+    kind = RESULT_LABELS.get(plane.fitted_to, "Expected")
+    entries: list[Entry] = []
+    for region, colour in reversed(list(zip(plane.regions, (ONE_SIGMA, TWO_SIGMA), strict=True))):
+        path = Path.make_compound_path(*(Path(ring, closed=True) for ring in region.outlines))
+        axes.add_patch(PathPatch(path, facecolor=colour, edgecolor="none"))
+        entries.insert(0, (Patch(color=colour), f"{kind}, {region.cl:.0%}"))
+    (mark,) = axes.plot(*plane.best, "+", color="black", markersize=10, zorder=6)
+    entries.append((mark, "Best fit"))
+    vertices = np.concatenate(plane.regions[-1].outlines)
+    margin = 0.08 * np.ptp(vertices, axis=0)
+    (left, low), (right, high) = vertices.min(axis=0) - margin, vertices.max(axis=0) + margin
+    axes.set_xlim(left, right)
+    canvas.legend_above(axes, entries, low, high)
     return figure
 
 

@@ -33,6 +33,7 @@ class _Limits:
     signal: NDArray[np.float64]
     failed: NDArray[np.bool_]
     few_events: NDArray[np.bool_]
+    from_toys: NDArray[np.bool_]
     in_fb: bool
 
     @classmethod
@@ -41,11 +42,12 @@ class _Limits:
         table = np.full((len(points), 7), np.nan)
         for row, point in zip(table, points, strict=True):
             if point.limit and (shown := point.limit_fb if in_fb else point.limit):
-                signal = shown.expected[2] / point.limit.expected[2]
+                signal = shown.expected[0] / point.limit.expected[0]
                 row[:] = np.array([*shown.expected, shown.observed, signal], float)
-        few_events = np.array([point.few_events for point in points])
+        few_events = np.array([point.few_events and not point.toys for point in points])
+        from_toys = np.array([point.toys is not None for point in points])
         failed = np.isnan(table[:, 0])
-        return cls(table[:, :5], table[:, 5], table[:, 6], failed, few_events, in_fb)
+        return cls(table[:, :5], table[:, 5], table[:, 6], failed, few_events, from_toys, in_fb)
 
     def title(self, cl: float) -> str:
         return f"{percent(cl)} CL upper limit on {'σ [fb]' if self.in_fb else 'μ'}"
@@ -72,6 +74,7 @@ def _marks(
     entries: list[Entry] = []
     for marked, style, label in (
         (limits.few_events, {"color": "black", **SPARSE}, _FEW_EVENTS),
+        (limits.from_toys, {"color": "black", **SPARSE, "marker": "s"}, "From toys"),
         (limits.failed, _FAILED, "Failed"),
     ):
         if marked.any():
@@ -163,7 +166,7 @@ def _in_rows(scan: PointScan) -> Figure:
     figure.subplots_adjust(left=0.33, bottom=0.7 / height, top=1 - 0.95 / height)
     axes = figure.add_subplot(xlabel=limits.title(scan.cl))
 
-    bands = limits.expected.T
+    bands = np.minimum(limits.expected.T, 10 * limits.range[1])
     two = axes.barh(rows, bands[4] - bands[0], 0.7, bands[0], color=TWO_SIGMA)
     one = axes.barh(rows, bands[3] - bands[1], 0.7, bands[1], color=ONE_SIGMA)
     axes.vlines(bands[2], rows - 0.35, rows + 0.35, color="black", linestyle=(0, (2, 1)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...stats.scans.result import Axis, Contours, Outcome, PointScan
+from ...stats.scans.result import Axis, Contours, LikelihoodPlane, Outcome, PointScan
 from ..wording import RESULT_LABELS, percent
 from .table import Cell, Exact, Table
 
@@ -19,6 +19,7 @@ def _cells(outcome: Outcome | None) -> list[Cell]:
 def points_table(scan: PointScan) -> Table:
     quantities = ["cls", "limit"] + ["limit_fb"] * any(point.limit_fb for point in scan.points)
     results = [f"{quantity}_{part}" for quantity in quantities for part in _PARTS]
+    with_toys = any(point.toys for point in scan.points)
     rows = [
         [
             point.name,
@@ -27,10 +28,12 @@ def points_table(scan: PointScan) -> Table:
             point.few_events,
             point.error,
             " ".join(point.notes),
+            *[point.toys.toys if point.toys else 0] * with_toys,
         ]
         for point in scan.points
     ]
     columns = ["name", *scan.labels, *results, "few_events", "error", "notes"]
+    columns += ["toys"] * with_toys
     return Table("points", f"CLs at μ = 1, and limits at {percent(scan.cl)} CL.", columns, rows)
 
 
@@ -47,7 +50,8 @@ def points_summary(scan: PointScan) -> Table:
         observed, _, low, median, high, _ = _cells(point.limit_fb if in_fb else point.limit)
         cls = _cells(point.cls)[0 if seen else 3]
         values = [Exact(v) if isinstance(v, float) else v for v in point.values]
-        remark = "failed" if point.error else "too few events" * point.few_events
+        remark = "from toys" if point.toys else "too few events" * point.few_events
+        remark = "failed" if point.error else remark
         rows.append([point.name, *values, *[observed] * seen, median, low, high, cls, remark])
     limits = [f"{kind} {quantity}"] * seen + [f"Expected {quantity}", "−1σ", "+1σ"]
     return Table(
@@ -55,6 +59,18 @@ def points_summary(scan: PointScan) -> Table:
         f"Upper limits at {percent(scan.cl)} CL from the asymptotic formulae, and CLs at μ = 1.",
         ["Point", *scan.labels, *limits, f"{kind if seen else 'Expected'} CLs", "Remark"],
         rows,
+    )
+
+
+def regions_table(plane: LikelihoodPlane) -> Table:
+    rows: list[list[Cell]] = [
+        [region.cl, piece, *vertex]
+        for region in plane.regions
+        for piece, outline in enumerate(region.outlines)
+        for vertex in outline
+    ]
+    return Table(
+        "regions", "The outlines of the regions.", ["cl", "piece", *plane.parameters], rows
     )
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from ..arrays import Floats
-from ..errors import NoLimitError, StatsError
-from ..result import Band, Limit
+from ..errors import NegativeBackgroundError, NoLimitError, StatsError
+from ..result import Band, Limit, Significance
 from .fit import Fit, fit, within_bounds
 from .likelihood import Data, Likelihood
 from .roots import solve_rising
@@ -30,16 +30,29 @@ def band(at_sigma: Callable[[float], float]) -> Band:
     return at_sigma(-2), at_sigma(-1), at_sigma(0), at_sigma(1), at_sigma(2)
 
 
+def fit_without_signal(likelihood: Likelihood, data: Data) -> Fit | None:
+    """The fit at μ = 0. None if a negative background leaves no such hypothesis."""
+    start = likelihood.with_poi(0)
+    negative = likelihood.negative_bins(start)
+    try:
+        null = fit(likelihood, data, [start], hold=likelihood.poi)
+    except StatsError:
+        if negative:
+            return None
+        raise
+    return None if set(negative) & set(likelihood.negative_bins(null.parameters)) else null
+
+
 class Profile:
     """−ln L of one data set as a function of μ. No fit is made twice."""
 
     def __init__(self, likelihood: Likelihood, data: Data, *, best: Fit | None = None) -> None:
         self.likelihood, self.data = likelihood, data
         if best is None:
-            null = fit(likelihood, data, [likelihood.with_poi(0)], hold=likelihood.poi)
-            start = likelihood.with_poi(likelihood.poi_scale(), null.parameters)
+            null = fit_without_signal(likelihood, data)
+            start = likelihood.with_poi(likelihood.poi_scale(), null.parameters if null else None)
             best = fit(likelihood, data, [start])
-            if null.nll < best.nll - _LOWER:
+            if null and null.nll < best.nll - _LOWER:
                 best = fit(likelihood, data, [null.parameters, best.parameters])
             self._restart(best, best.rivals)
         else:
@@ -141,12 +154,22 @@ def expected_significance(likelihood: Likelihood) -> float:
     return asimov_profile(likelihood, 1).distance(0)
 
 
+def significance_of(observed: float | None, expected: float) -> Significance:
+    """These significances, in standard deviations, with their p-values."""
+    p0 = None if observed is None else float(ndtr(-observed))
+    return Significance(observed, expected, p0, float(ndtr(-expected)))
+
+
 class Cls:
     """CLs tests of one model. Without `data`, nuisances are expected at their nominal values."""
 
     def __init__(self, likelihood: Likelihood, data: Data | None = None) -> None:
-        for where in likelihood.negative_bins(likelihood.with_poi(0)):
-            raise StatsError(f"the background is negative in {where}")
+        negative = likelihood.negative_bins(likelihood.with_poi(0))
+        if negative and not (data and fit_without_signal(likelihood, data)):
+            raise NegativeBackgroundError(
+                f"the background is negative in {negative[0]}, and a limit needs a hypothesis "
+                "without signal"
+            )
         self.likelihood = likelihood
         self.profile = None if data is None else Profile(likelihood, data)
         self.asimov = asimov_profile(likelihood, self.profile.at(0) if self.profile else 0)
@@ -192,8 +215,17 @@ class Cls:
     ) -> Limit:
         """`after_each` is called six times, also without an observed limit."""
 
+        found = 0.0
+
         def expected_limit(sigma: float) -> float:
-            found = self.expected_limit(cl, sigma)
+            nonlocal found
+            try:
+                found = found if found == math.inf else self.expected_limit(cl, sigma)
+            except NoLimitError:
+                # A signal that is known badly enough escapes an experiment that fluctuates up.
+                if sigma <= 0:
+                    raise
+                found = math.inf
             after_each()
             return found
 
@@ -201,8 +233,16 @@ class Cls:
         after_each()
         return limit
 
+    def significance(self, *, observed: bool = True) -> Significance:
+        """√q₀ of the data, and of the Asimov data for μ = 1, with the nuisances fitted there."""
+        if self.profile is None or not observed:
+            truth = Fit(self.likelihood.with_poi(1, self.asimov.best.parameters), 0.0)
+            return significance_of(None, asimov_profile(self.likelihood, truth).distance(0))
+        expected = asimov_profile(self.likelihood, self.profile.at(1)).distance(0)
+        return significance_of(self.profile.distance(0), expected)
+
     def deciding_fits(self, limit: Limit) -> list[Fit]:
-        fits = [self.asimov.best, *map(self.asimov.at, limit.expected)]
+        fits = [self.asimov.best, *map(self.asimov.at, filter(math.isfinite, limit.expected))]
         if self.profile and (mu := limit.observed) is not None:
             fits += [self.profile.best, self.profile.at(mu), self.asimov.at(mu)]
         return fits

@@ -9,15 +9,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jsonpatch
 
-from ...common.documents import MAX_DEPTH, is_too_deep, nearest
+from ...common.documents import MAX_DEPTH, is_too_deep
 from ..errors import StatsError
-
-if TYPE_CHECKING:
-    import pyhf
 
 Spec = dict[str, Any]
 
@@ -50,7 +47,7 @@ def _whole(text: str) -> int:
     return int(text)
 
 
-def _require_shallow(document: Any) -> None:
+def require_shallow(document: Any) -> None:
     if is_too_deep(document):
         raise RecursionError(f"the result is nested deeper than the limit of {MAX_DEPTH} levels")
 
@@ -63,7 +60,7 @@ def read_json(path: Path) -> Any:
             raise StatsError(f"{path} is larger than the limit of {MAX_MEGABYTES} MB")
         # Given bytes, json detects the encoding and a byte-order mark.
         document = json.loads(raw, parse_float=_finite, parse_int=_whole, parse_constant=_finite)
-        _require_shallow(document)
+        require_shallow(document)
     except OSError as error:
         raise StatsError(f"cannot read {path}: {error.strerror}") from error
     except RecursionError as error:
@@ -78,62 +75,6 @@ def read_spec(path: Path) -> Spec:
     spec = read_json(path)
     if not isinstance(spec, dict) or "channels" not in spec:
         raise StatsError(f"{path} is not a pyhf workspace: it has no channels")
-    return spec
-
-
-def patchset_of(document: Any, original: Spec) -> pyhf.PatchSet:
-    """Call it within `pyhf_errors`. The patchset must have been made for `original`."""
-    if not isinstance(document, dict) or "patches" not in document:
-        raise ValueError("it is no patchset, since it has no list of patches")
-    import pyhf  # slow, and nothing else in a limit needs it
-
-    patchset = pyhf.PatchSet(document)
-    for algorithm, digest in patchset.digests.items():
-        if pyhf.utils.digest(original, algorithm) != digest:
-            raise ValueError(
-                "its digest is that of another workspace; of several, its own must come first"
-            )
-    return patchset
-
-
-def _chosen_patch(document: Any, original: Spec, point: str | None) -> tuple[str, list[Spec]]:
-    if not isinstance(document, dict) or "patches" not in document:
-        raise ValueError("it is neither a JSON patch nor a patchset")
-    patches = {each.name: each.patch for each in patchset_of(document, original)}
-    if point is not None and point in patches:
-        return point, patches[point]
-    if len(patches) == 1:
-        return patches.popitem()
-    if point is None:
-        raise ValueError(
-            f"it holds {len(patches)} patches; choose one, as in --point {next(iter(patches))}, "
-            "or take them all with scan --patchset"
-        )
-    raise ValueError(f"it has no point {point!r}; did you mean {nearest(point, patches)}?")
-
-
-def apply_patches(
-    spec: Spec, paths: Sequence[Path], *, original: Spec, name: str, point: str | None = None
-) -> Spec:
-    """`spec` after each JSON patch in turn. A patchset gives its `point`, or its only patch.
-
-    A patchset must have been made for `original`. `name` stands for `spec` in errors.
-    """
-    patches, points = [], set()
-    for path in paths:
-        patch = read_json(path)
-        if not isinstance(patch, list):
-            with pyhf_errors(f"cannot apply {path} to {name}"):
-                taken, patch = _chosen_patch(patch, original, point)
-            points.add(taken)
-        patches.append(patch)
-    if point is not None and point not in points:
-        raise StatsError(f"no patchset with the point {point!r} was given for {name}")
-    copied = 0
-    for path, operations in zip(paths, patches, strict=True):
-        with pyhf_errors(f"cannot apply {path} to {name}"):
-            spec, copied = apply_operations(spec, operations, copied)
-            _require_shallow(spec)
     return spec
 
 
@@ -163,7 +104,7 @@ def apply_operations(spec: Spec, operations: Sequence[Spec], copied: int = 0) ->
     for operation in operations:
         if isinstance(operation, dict) and operation.get("op") == "copy":
             source = jsonpatch.JsonPointer(operation.get("from", "")).resolve(spec)
-            _require_shallow(source)
+            require_shallow(source)
             copied += len(json.dumps(source))
         if copied > MAX_COPIED_CHARACTERS:
             raise ValueError(

@@ -11,32 +11,62 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from ..arrays import Floats, Mask
 from ..errors import StatsError
 from ..result import BestFit, Nuisance
-from .asymptotics import Profile
+from .asymptotics import Profile, fit_without_signal
 from .fit import Fit, fit
 from .likelihood import Data, Evaluation, Likelihood
 from .roots import solve_rising
 
 #: A negative μ may cancel this much of a bin's background.
 _MAX_DEFICIT = 0.9
+#: A background that grows as μ falls makes more room, which is followed in up to so many steps,
+_FLOOR_STEPS = 30
+#: or until −ln L has risen by this much: 5σ.
+_FAR = 12.5
 #: Each nuisance takes four fits.
 MAX_RANKED = 100
 
 
+def _lowest_mu(likelihood: Likelihood, parameters: Floats) -> float:
+    """Where the signal cancels most of a bin's background, with the nuisances as given."""
+    background = likelihood.rates(likelihood.with_poi(0, parameters))
+    signal = likelihood.rates(likelihood.with_poi(1, parameters)) - background
+    # The signal must more than make up for a negative background.
+    room = background - (1 - _MAX_DEFICIT) * np.abs(background)
+    if (adds := signal > 0).any():
+        return float(np.max(-room[adds] / signal[adds]))
+    # Where the signal only takes events away, a negative μ may add as many.
+    takes = (signal < 0) & (room > 0)
+    return float(np.max(room[takes] / signal[takes])) if takes.any() else -_MAX_DEFICIT
+
+
+def _with_floor(likelihood: Likelihood, data: Data, start: Fit) -> Likelihood:
+    """With the lowest μ that the fitted background allows, as that follows μ downwards."""
+    poi, found = likelihood.poi, start
+    floor, least = min(_lowest_mu(likelihood, start.parameters), start.parameters[poi]), start.nll
+    for _ in range(_FLOOR_STEPS):
+        moved = likelihood.with_poi(floor, found.parameters)
+        found = fit(likelihood, data, [moved], hold=poi, search=False)
+        lower, least = _lowest_mu(likelihood, found.parameters), min(least, found.nll)
+        if found.nll - least > _FAR or floor - lower <= 0.01 * abs(floor):
+            break
+        floor = lower
+    return replace(likelihood, lower=likelihood.with_poi(floor, likelihood.lower))
+
+
 def signed_profile(likelihood: Likelihood, data: Data) -> Profile:
     """With μ free to be negative: a bound at 0 would bias it and hide impacts."""
-    signal, background = likelihood.signal_and_background()
-    # Where the signal only takes events away, a negative μ may add as many.
-    fractions = np.divide(signal, background, out=np.zeros_like(signal), where=background > 0)
-    lowest = -_MAX_DEFICIT / (max(fractions.max(), 0) or -fractions.min() or 1)
-    return Profile(replace(likelihood, lower=likelihood.with_poi(lowest, likelihood.lower)), data)
+    start = fit_without_signal(likelihood, data) or Profile(likelihood, data).best
+    return Profile(_with_floor(likelihood, data, start), data)
 
 
 def held(profile: Profile, which: Mask) -> Profile:
     """With these parameters fixed at their best-fit values."""
-    likelihood = profile.likelihood
-    initial = np.where(which, profile.best.parameters, likelihood.initial)
+    likelihood, best = profile.likelihood, Fit(profile.best.parameters, profile.best.nll)
+    initial = np.where(which, best.parameters, likelihood.initial)
     likelihood = replace(likelihood, fixed=likelihood.fixed | which, initial=initial)
-    return Profile(likelihood, profile.data, best=Fit(profile.best.parameters, profile.best.nll))
+    # What is held can no longer make room for a negative signal.
+    floors = likelihood.lower, _with_floor(likelihood, profile.data, best).lower
+    return Profile(replace(likelihood, lower=np.maximum(*floors)), profile.data, best=best)
 
 
 def best_fit(profile: Profile) -> BestFit:
@@ -49,6 +79,8 @@ def best_fit(profile: Profile) -> BestFit:
     down = None
     if room > 0:
         down = solve_rising(lambda d: profile.distance(mu - d), 1, guess=up / 2, ceiling=room)
+    if likelihood.lower[likelihood.poi] > 0:
+        return BestFit(mu, down, up, significance=None)
     return BestFit(mu, down, up, significance=profile.distance(0) if mu > 0 else 0.0)
 
 

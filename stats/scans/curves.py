@@ -21,7 +21,7 @@ _RISE_95 = float(chdtri(1, 0.05))
 
 
 def cls_curve(test: Cls, limit: Limit) -> ClsScan:
-    highest = 1.2 * max(limit.expected[-1], limit.observed or 0)
+    highest = 1.2 * limit.highest
     grid = tuple(np.linspace(0, highest, POINTS).tolist())
     observed = None
     if limit.observed is not None:
@@ -71,6 +71,6 @@ def mu_curves(profile: Profile, *, is_asimov: bool) -> LikelihoodCurves:
     """It moves the profile's best fit, should the curve find a lower one."""
     likelihood, fitted = profile.likelihood, _mu_curve(profile)
     expected = None
-    if not is_asimov:
+    if not is_asimov and likelihood.lower[likelihood.poi] < 1:
         expected = _mu_curve(asimov_profile(likelihood, profile.at(1)))
     return LikelihoodCurves(fitted, _mu_curve(held(profile, likelihood.widths() > 0)), expected)

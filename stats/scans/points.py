@@ -30,6 +30,9 @@ def point_of(
         few_events=exclusion.few_events,
         notes=limit.notes,
     )
+    if (toys := limit.toys) and toys.expected_band:
+        cls = Outcome(toys.cls_observed, toys.cls_expected) if toys.cls_expected else point.cls
+        point = replace(point, cls=cls, limit=Outcome(toys.observed, toys.expected_band), toys=toys)
     if xsec_fb is None:
         return point
     observed = None if limit.observed is None else limit.observed * xsec_fb

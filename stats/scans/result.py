@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from ..result import Band, BestFit, ClsScan, LikelihoodCurves, Limit, Ranking
+from ..result import Band, BestFit, ClsScan, LikelihoodCurves, Limit, Ranking, ToyLimit
 
 #: None where a point has no value for a label, as the SM has no resonance mass.
 Value = int | float | str | None
@@ -39,6 +39,8 @@ class Point:
     #: The bins that decide the limit hold too little background for the asymptotic formulae.
     few_events: bool = False
     notes: tuple[str, ...] = ()
+    #: If toys ran. `limit` is then theirs, and these hold its errors and the asymptotic one.
+    toys: ToyLimit | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class PointScan:
     cl: float
     #: What is called observed comes from pseudo-data.
     injected: bool = False
+    #: The names of the points that only some of several patchsets have.
+    left_out: tuple[str, ...] = ()
 
     @property
     def failed(self) -> tuple[Point, ...]:
@@ -171,7 +175,35 @@ class Diagnostics:
 class WorkspaceScan:
     """All that `scan --workspace` finds for one signal."""
 
-    limit: Limit
-    cls: ClsScan
+    #: Both are None if the signal can be fitted, but has no limit.
+    limit: Limit | None
+    cls: ClsScan | None
     ranking: Ranking
     diagnostics: Diagnostics
+    measurement: str
+    #: A sentence, if `limit` is None.
+    why_no_limit: str | None = None
+
+
+@dataclass(frozen=True)
+class Region:
+    """The values of two parameters that a fit allows at one confidence level."""
+
+    cl: float
+    #: The −2 Δln L at its edge.
+    rise: float
+    #: Closed lines, which have the region on their left.
+    outlines: tuple[Line, ...]
+
+
+@dataclass(frozen=True)
+class LikelihoodPlane:
+    """The fit of two parameters of interest; `asdict` gives regions.json."""
+
+    parameters: tuple[str, str]
+    fitted_to: Literal["asimov", "data"]
+    best: tuple[float, float]
+    #: At 68% and at 95%.
+    regions: tuple[Region, ...]
+    notes: tuple[str, ...]
+    format: int = 1

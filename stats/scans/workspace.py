@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..engine.asymptotics import Cls
 from ..engine.documents import Spec
-from ..engine.loading import load
-from ..limits import Progress, limit_of
+from ..errors import NegativeBackgroundError, NoLimitError
+from ..limits import Progress, limit_with, measurement_of
+from ..settings import FitOptions
 from ..toys import MapJobs
 from .curves import cls_curve
 from .diagnostics import FitChecks
@@ -15,20 +18,23 @@ from .result import WorkspaceScan
 def scan_workspace(
     spec: Spec,
     *,
-    cl: float = 0.95,
-    measurement: str | None = None,
-    toys: int = 0,
-    seed: int = 0,
     map_jobs: MapJobs = map,
     progress: Progress = lambda done, total: None,
+    **options: Any,
 ) -> WorkspaceScan:
-    """The limit, CLs against μ, and the checks of the fit. The options are `upper_limit`'s.
+    """The limit, CLs against μ, and the checks of the fit. `options` are those of `FitOptions`.
 
     `progress` counts the ranked nuisances, which take most of the time.
     """
-    loaded = load(spec, measurement)
-    limit = limit_of(loaded, cl=cl, toys=toys, seed=seed, map_jobs=map_jobs)
+    chosen = FitOptions(**options)
+    loaded = measurement_of(spec, chosen)
+    limit = cls = why_no_limit = None
+    try:
+        limit = limit_with(spec, loaded, chosen, map_jobs=map_jobs)
+        cls = cls_curve(Cls(loaded.likelihood, loaded.data), limit)
+    except (NegativeBackgroundError, NoLimitError) as error:
+        why_no_limit = f"There is no limit: {error}."
     checks = FitChecks(spec, loaded)
     diagnostics = checks.diagnostics()
-    cls = cls_curve(Cls(loaded.likelihood, loaded.data), limit)
-    return WorkspaceScan(limit, cls, checks.ranking(progress), diagnostics)
+    ranking = checks.ranking(progress)
+    return WorkspaceScan(limit, cls, ranking, diagnostics, loaded.name, why_no_limit)

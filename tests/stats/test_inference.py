@@ -34,7 +34,9 @@ def test_stock_pyhf_finds_cls_of_five_percent_at_the_median_limit(inference):
     assert stock_cls(inference.workspace, median)[1][2] == pytest.approx(0.05, rel=0.005)
     assert inference.expected_limit.with_systematics == pytest.approx(median)
     assert inference.limit.observed is None
-    assert upper_limit(inference.workspace, cl=0.95) == inference.limit
+    alone = upper_limit(inference.workspace, cl=0.95)
+    assert alone.expected == pytest.approx(inference.limit.expected, rel=1e-5)
+    assert (alone.observed, alone.notes) == (None, inference.limit.notes)
 
 
 def test_stock_pyhf_finds_the_same_significance(inference):

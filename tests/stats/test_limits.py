@@ -154,5 +154,5 @@ def test_a_bad_workspace_names_the_file_and_the_cause(tmp_path, text, cause):
 @pytest.mark.parametrize("patch", [[{"op": "remove", "path": "/nothing"}], [1], {"a": 1}])
 def test_a_bad_patch_names_the_file(tmp_path, patch):
     paths = write(tmp_path / "workspace.json", SIMPLE), write(tmp_path / "bad.json", patch)
-    with pytest.raises(StatsError, match=r"cannot apply .*bad\.json"):
+    with pytest.raises(StatsError, match=r"cannot apply .*bad\.json|bad\.json is neither"):
         workspace_limit(*paths, cl=0.95)

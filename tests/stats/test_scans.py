@@ -110,7 +110,8 @@ def test_the_allowed_interval_is_where_the_limit_is_above_the_theory(scores, inf
         inside = [interval.low < each < interval.high for each in kappa.kappa_lambda]
         assert inside == np.greater(limits, kappa.theory).tolist()
     quick = sensitivity(scores, DEFAULT)
-    assert (quick.allowed_kappa, quick.significance) == (kappa.allowed, inference.significance)
+    assert quick.allowed_kappa == kappa.allowed
+    assert vars(quick.significance) == pytest.approx(vars(inference.significance))
 
 
 def test_morphing_recovers_the_quadratic_and_propagates_mc_errors(scores):

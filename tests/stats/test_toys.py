@@ -32,13 +32,15 @@ def test_toys_give_the_exact_poisson_limit_of_few_events():
 
 
 def test_toys_follow_the_seed_and_not_where_they_run():
+    spec = counting([9], [80], [80], modifier("beta", "normsys", {"hi": 1.05, "lo": 0.95}))
+
     def run(seed, map_jobs=map):
-        return toy_limit(counting([9], [80], [80]), toys=50, seed=seed, cl=0.9, map_jobs=map_jobs)
+        return toy_limit(spec, toys=50, seed=seed, cl=0.9, map_jobs=map_jobs)
 
     done = []
 
     def backwards_in_copies(function, jobs):
-        done.extend(pickle.loads(pickle.dumps(function))(job) for job in reversed(jobs))
+        done[:] = (pickle.loads(pickle.dumps(function))(job) for job in reversed(jobs))
         return reversed(done)
 
     serial = run(1)

@@ -105,7 +105,7 @@ def test_patches_and_further_workspaces_apply_to_every_point(main, tmp_path):
     [
         ("scan --patchset p.json", "--patchset needs --workspace"),
         ("limit --point m1", "--point needs --workspace"),
-        ("scan --workspace w.json --patchset p.json --toys 500", "--toys has no effect"),
+        ("scan --workspace w.json --patchset p.json --toys 50", "needs at least 100 toys"),
         ("scan --workspace w.json --patchset w.json", "w.json: it is no patchset"),
         ("scan --workspace other.json --patchset p.json", "digest is that of another"),
         ("limit --workspace w.json --patch p.json", "as in --point m1"),

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from .. import terminal
 from ..cache import outputs_of
 from ..errors import WorkflowError
 from .options import take, take_executor
+from .points import require_every_point, show_points
 from .varying import take_variation
-from .workspaces import require_every_point, show_points
 
 if TYPE_CHECKING:
     from ..config import Config
@@ -75,6 +77,8 @@ def run_export(options: dict[str, Any]) -> None:
 def run_variation(options: dict[str, Any]) -> None:
     from ..varying import OPTIMISTIC
 
+    if "engine" in options:
+        raise click.UsageError("--engine has no effect on scan --vary.")
     key, values = take_variation(options)
     analysis = analysis_of(options)
     scan = analysis.vary(key, values, preset_config=lambda name: _config_of(options | {key: name}))

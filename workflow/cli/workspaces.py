@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -13,17 +13,23 @@ import click
 
 from ..errors import WorkflowError
 from .options import FILE, given, take, take_executor, together
+from .points import require_every_point, show_points
 
 if TYPE_CHECKING:
+    from ...stats.engine.documents import Spec
     from ...stats.result import Limit
-    from ...stats.scans.result import PointScan
-    from ...stats.settings import StatsSettings
+    from ...stats.scans.result import LikelihoodPlane
+    from ...stats.settings import FitOptions
     from ..executors import Executor
 
-_MAX_LISTED = 10
-_OWN = {"workspace", "patch", "patchset", "point", "measurement"}
+_OWN = {"workspace", "patch", "patchset", "point", "measurement", "poi", "fix", "ignore_digest"}
 
 workspace_options = together(
+    click.option(
+        "--engine",
+        type=click.Choice(["newton", "pyhf"]),
+        help="pyhf confirms the limit with stock pyhf, slowly.  [default: newton]",
+    ),
     click.option(
         "--workspace",
         **FILE,
@@ -36,59 +42,108 @@ workspace_options = together(
         multiple=True,
         help="A JSON patch for the workspace; several apply in order.",
     ),
-    click.option("--patchset", **FILE, help="Signal points for the workspace. scan fits them all."),
-    click.option("--point", metavar="NAME", help="Take this one from the patchset."),
+    click.option(
+        "--patchset",
+        **FILE,
+        multiple=True,
+        help="Signal points, at most one file for each workspace. scan fits them all.",
+    ),
+    click.option("--point", metavar="NAME", help="Take this one from the patchsets."),
+    click.option(
+        "--ignore-digest", is_flag=True, help="Take a patchset that was made for another workspace."
+    ),
     click.option("--measurement", metavar="NAME", help="Of the workspace.  [default: its first]"),
+    click.option(
+        "--poi",
+        metavar="NAME",
+        multiple=True,
+        help="The parameter of interest; two give their contours.  [default: the measurement's]",
+    ),
+    click.option(
+        "--fix",
+        metavar="NAME[=VALUE]",
+        multiple=True,
+        help="Hold a parameter, by default at its initial value. * matches any text.",
+    ),
 )
 
 
 @dataclass(frozen=True)
 class _Request:
+    """What the user has asked for."""
+
     workspace: Sequence[Path]
     patch: Sequence[Path]
-    patchset: Path | None
+    patchset: Sequence[Path]
     point: str | None
-    measurement: str | None
+    ignore_digest: bool
+    second_poi: str | None
+    options: FitOptions
     output: Path
-    settings: StatsSettings
 
     @property
-    def patches(self) -> list[Path]:
-        return [*self.patch, *filter(None, [self.patchset])]
+    def files(self) -> list[Path]:
+        return [*self.workspace, *self.patch, *self.patchset]
+
+
+def _fixed_values(typed: Sequence[str]) -> dict[str, float | None]:
+    values: dict[str, float | None] = {}
+    for text in typed:
+        name, has_value, number = (part.strip() for part in text.partition("="))
+        try:
+            value = float(number.replace("−", "-")) if has_value else None
+        except ValueError:
+            value = math.nan
+        if not name or not math.isfinite(value or 0):
+            raise click.UsageError(f"--fix takes NAME or NAME=NUMBER, not {text!r}.")
+        if values.setdefault(name, value) != value:
+            raise click.UsageError(f"--fix gives {name} two values.")
+    return values
 
 
 def _request(options: dict[str, Any]) -> _Request:
-    from ...stats.settings import StatsSettings
+    from ...stats.settings import FitOptions
 
+    def paths(name: str) -> list[Path]:
+        return [path.expanduser() for path in options.get(name, ())]
+
+    pois = options.get("poi", ())
+    if len(pois) > 2 or len(set(pois)) < len(pois) or "" in pois:
+        raise click.UsageError("--poi takes one name, or two different ones for their contours.")
+    poi, second_poi = [*pois, None, None][:2]
+    fix = _fixed_values(options.get("fix", ()))
     try:
-        settings = StatsSettings(**take(options, "cl", "toys"))
+        chosen = FitOptions(
+            **take(options, "cl", "toys", "measurement", "engine"), poi=poi, fix=fix
+        )
     except ValueError as error:
         raise WorkflowError(str(error)) from error
     return _Request(
-        workspace=[path.expanduser() for path in options["workspace"]],
-        patch=[path.expanduser() for path in options.get("patch", ())],
-        patchset=options["patchset"].expanduser() if "patchset" in options else None,
+        workspace=paths("workspace"),
+        patch=paths("patch"),
+        patchset=paths("patchset"),
         point=options.get("point"),
-        measurement=options.get("measurement"),
+        ignore_digest="ignore_digest" in options,
+        second_poi=second_poi,
+        options=chosen,
         output=options.get("output", Path("results")).expanduser().resolve(),
-        settings=settings,
     )
 
 
 def takes_workspace() -> bool:
     typed = given().keys() & _OWN
     if typed and "workspace" not in typed:
-        raise click.UsageError(f"--{min(typed)} needs --workspace.")
+        raise click.UsageError(f"--{min(typed).replace('_', '-')} needs --workspace.")
     return bool(typed)
 
 
 def run_workspace(command: str) -> None:
-    allowed = _OWN | {"cl", "output", "executor", "workers"}
+    allowed = _OWN | {"cl", "toys", "engine", "output", "executor", "workers"}
     if command == "scan" and given().keys() & {"patchset", "point"} == {"patchset"}:
         run, options = _scan_points, given(allowed | {"scheduler"}, "scan --patchset")
     else:
         run = _limit if command == "limit" else _scan_one
-        options = given(allowed | {"toys"}, f"{command} --workspace")
+        options = given(allowed, f"{command} --workspace")
     with take_executor(options) as executor:
         run(_request(options), executor)
 
@@ -102,80 +157,99 @@ def _publishing(request: _Request, *names: str) -> Iterator[Path]:
     folder = OutputFolder(request.output)
     with folder.locked(names), folder.scratch("made") as made:
         yield made
-        folder.publish_scan(files_in(made), [*request.workspace, *request.patches])
+        folder.publish_scan(files_in(made), request.files)
 
 
-def _show_and_write(limit: Limit, folder: Path) -> None:
+@contextmanager
+def _fitting(request: _Request) -> Iterator[Spec]:
+    """The one workspace that the files make. An error in its fit names them."""
+    from ...stats.engine.loading import read_workspace
+    from ...stats.errors import StatsError
+
+    spec = read_workspace(
+        request.workspace,
+        request.patch,
+        request.options.measurement,
+        request.point,
+        patchset=request.patchset,
+        ignore_digest=request.ignore_digest,
+    )
+    try:
+        yield spec
+    except StatsError as error:
+        raise StatsError(f"{' + '.join(map(str, request.files))}: {error}") from error
+
+
+def _show_and_write(limit: Limit, request: _Request, folder: Path) -> None:
     from .. import terminal
     from ..publishing.outputs import write_limit
 
     terminal.say(f"Measurement: {limit.measurement}")
     terminal.show_notes(asdict(limit))
-    terminal.show_limit(asdict(limit))
+    terminal.show_limit(asdict(limit), request.options.poi or "μ")
     write_limit(folder, limit)
 
 
+def _plane(
+    spec: Spec, request: _Request, executor: Executor, folder: Path
+) -> LikelihoodPlane | None:
+    """Fit, show and write the regions of two parameters of interest, if there are two."""
+    if request.second_poi is None:
+        return None
+    from ...report.wording import rounded
+    from ...stats.scans.plane import likelihood_plane
+    from ..publishing.points import write_plane
+    from ..terminal import say, show_notes
+
+    plane = likelihood_plane(spec, request.options, request.second_poi, map_jobs=executor.map)
+    write_plane(folder, plane)
+    pairs = zip(plane.parameters, plane.best, strict=True)
+    say("Best fit of both: " + ", ".join(f"{name} = {rounded(value)}" for name, value in pairs))
+    show_notes(vars(plane))
+    say(f"Their 68% and 95% contours: {request.output / 'figures/regions.pdf'}")
+    return plane
+
+
 def _limit(request: _Request, executor: Executor) -> None:
-    from ...stats.limits import workspace_limit
+    from ...stats.limits import upper_limit
     from ..terminal import progress_bar
 
-    with _publishing(request, "limit.json") as made:
+    with _publishing(request, "limit.json") as made, _fitting(request) as spec:
         with progress_bar("Fitting") as progress:
-            limit = workspace_limit(
-                request.workspace,
-                request.patches,
-                cl=request.settings.cl,
-                measurement=request.measurement,
-                toys=request.settings.toys,
-                seed=request.settings.seed,
-                map_jobs=executor.map,
-                point=request.point,
-                progress=progress,
-            )
-        _show_and_write(limit, made)
+            options = vars(request.options)
+            limit = upper_limit(spec, **options, map_jobs=executor.map, progress=progress)
+        _show_and_write(limit, request, made)
+        _plane(spec, request, executor, made)
 
 
 def _scan_one(request: _Request, executor: Executor) -> None:
     from ...report.wording import FITTED_TO, fitted_mu
     from ...report.workspace_page import write_workspace_page
-    from ...stats.engine.loading import read_workspace
-    from ...stats.errors import StatsError
     from ...stats.scans.workspace import scan_workspace
     from ..publishing.outputs import write_json
     from ..terminal import progress_bar, say, show_notes
 
-    files, settings = [*request.workspace, *request.patches], request.settings
-    with _publishing(
-        request, "limit.json", "scans.json", "diagnostics.json", "report.html"
-    ) as made:
-        spec = read_workspace(
-            request.workspace, request.patches, request.measurement, request.point
-        )
-        try:
-            with progress_bar("Fitting") as progress:
-                scan = scan_workspace(
-                    spec,
-                    cl=settings.cl,
-                    measurement=request.measurement,
-                    toys=settings.toys,
-                    seed=settings.seed,
-                    map_jobs=executor.map,
-                    progress=progress,
-                )
-        except StatsError as error:
-            raise StatsError(f"{' + '.join(map(str, files))}: {error}") from error
-        _show_and_write(scan.limit, made)
+    names = "limit.json", "scans.json", "diagnostics.json", "report.html"
+    with _publishing(request, *names) as made, _fitting(request) as spec:
+        with progress_bar("Fitting") as progress:
+            options = vars(request.options)
+            scan = scan_workspace(spec, **options, map_jobs=executor.map, progress=progress)
+        if scan.limit:
+            _show_and_write(scan.limit, request, made)
+        else:
+            say(f"Measurement: {scan.measurement}\n{scan.why_no_limit}")
         checks = scan.diagnostics
         say(f"Fit to {FITTED_TO[checks.fitted_to]}: {fitted_mu(checks.best_fit)}")
         if checks.goodness_of_fit:
             say(f"Goodness of fit: p = {checks.goodness_of_fit.p_value:.3g}")
         show_notes(vars(checks))
+        plane = _plane(spec, request, executor, made)
         write_json(made / "scans.json", {"cls": scan.cls, "ranking": scan.ranking, "format": 1})
         write_json(made / "diagnostics.json", checks)
-        source = " + ".join(path.name for path in files) + (
+        source = " + ".join(path.name for path in request.files) + (
             f": {request.point}" if request.point else ""
         )
-        write_workspace_page(scan, source, made)
+        write_workspace_page(scan, source, made, plane)
     say(f"Results: {request.output / 'report.html'}")
 
 
@@ -184,7 +258,8 @@ def _scan_points(request: _Request, executor: Executor) -> None:
     from ..publishing.points import write_points
     from ..terminal import say
 
-    assert request.patchset is not None
+    if request.second_poi:
+        raise click.UsageError("A second --poi needs one fit: choose it with --point.")
     with _publishing(request, "points.json", "points.csv") as made:
         scan = scan_patchset(
             request.workspace,
@@ -192,51 +267,10 @@ def _scan_points(request: _Request, executor: Executor) -> None:
             cache=request.output / "cache/points",
             executor=executor,
             patch=request.patch,
-            measurement=request.measurement,
-            cl=request.settings.cl,
+            ignore_digest=request.ignore_digest,
+            **vars(request.options),
         )
         write_points(made, scan)
     show_points(scan)
     say(f"Results: {request.output / 'points.json'}")
     require_every_point(scan)
-
-
-def _listing(names: Sequence[str]) -> str:
-    rest = len(names) - _MAX_LISTED
-    return ", ".join(names[:_MAX_LISTED]) + f" and {rest} more" * (rest > 0)
-
-
-def show_points(scan: PointScan) -> None:
-    from ...report.tables.points import points_summary
-    from ...report.tables.table import cell_text
-    from ...report.wording import percent
-    from ..terminal import say, show_table
-
-    limits = [point.limit for point in scan.points if point.limit]
-    if not limits:
-        return
-    if len(scan.points) <= 2 * _MAX_LISTED:
-        table = points_summary(scan)
-        rows = [[cell_text(cell) for cell in row] for row in table.rows]
-        show_table(f"Upper limits at {percent(scan.cl)} CL", list(table.columns), rows)
-    counts = f"{sum(limit.expected[2] < 1 for limit in limits)} expected"
-    if observed := [limit.observed for limit in limits if limit.observed is not None]:
-        kind = "by pseudo-data" if scan.injected else "observed"
-        counts = f"{sum(mu < 1 for mu in observed)} {kind}, {counts}"
-    say(f"Excluded at {percent(scan.cl)} CL, of {len(limits)} points: {counts}.")
-    if few := [point.name for point in scan.points if point.few_events]:
-        say(f"Too few events for the asymptotic formulae, so check with toys: {_listing(few)}.")
-    if noted := [point.name for point in scan.points if point.notes]:
-        say(f"Read the notes in points.csv for {_listing(noted)}.")
-
-
-def require_every_point(scan: PointScan) -> None:
-    """Raise WorkflowError with the failed points and their causes, if there are any."""
-    by_cause = defaultdict(list)
-    for point in scan.failed:
-        by_cause[point.error].append(point.name)
-    if by_cause:
-        raise WorkflowError(
-            f"{len(scan.failed)} of {len(scan.points)} points failed, and have no result:"
-            + "".join(f"\n  {_listing(names)}: {cause}" for cause, names in by_cause.items())
-        )

@@ -1,4 +1,4 @@
-"""The limit of one point of a patchset, as a job. Unpickling it needs no library of the fit."""
+"""The limit of one point of a scan, as a job. Unpickling it needs no library of the fit."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ...common.errors import AnalysisError
+from ...stats.settings import FitOptions
 
 if TYPE_CHECKING:
     from ...stats.engine.loading import Background
+    from ...stats.scans.result import Point
 
 
 def pack(document: Any) -> bytes:
@@ -25,42 +27,53 @@ def unpack(packed: bytes) -> Any:
 
 
 @lru_cache(maxsize=1)
-def background_of(packed: bytes, measurement: str | None) -> Background:
-    """Each worker loads it once for all its points."""
+def _backgrounds(packed: bytes, measurement: str | None, poi: str | None) -> list[Background]:
+    """Each worker reads them once for all its points."""
     from ...stats.engine.loading import Background
 
-    return Background(unpack(packed), measurement)
+    return [Background(spec, measurement, poi) for spec in unpack(packed)]
 
 
 @dataclass(frozen=True)
 class PointJob:
     name: str
     values: tuple[Any, ...]
-    #: Both packed.
-    operations: bytes
-    background: bytes
-    measurement: str | None
-    cl: float
+    #: Both are packed lists, with one JSON patch for each workspace.
+    workspaces: bytes
+    patches: bytes
+    options: FitOptions
 
     def __str__(self) -> str:
         return f"the point {self.name}"
 
     def can_run_here(self) -> bool:
+        needed = "through_pyhf" if self.options.engine == "pyhf" else "scans.points"
         try:
-            import_module("...stats.scans.points", __package__)
+            import_module(f"...stats.{needed}", __package__)
         except ImportError:
             return False
         return True
 
-    def run(self) -> bytes | str:
-        from ...stats.limits import exclusion_of
+    def _point(self) -> Point:
+        from ...stats.engine.fixing import with_fixed
+        from ...stats.engine.loading import load, patched_and_combined
+        from ...stats.limits import exclusion_with
         from ...stats.scans.points import point_of
 
+        options, patches = self.options, unpack(self.patches)
+        backgrounds = _backgrounds(self.workspaces, options.measurement, options.poi)
+        spec = patched_and_combined([b.spec for b in backgrounds], patches, options.measurement)
+        if len(backgrounds) == 1:
+            loaded = backgrounds[0].patched(patches[0])  # reads only the samples that are new
+        else:
+            loaded = load(spec, options.measurement, options.poi)
+        exclusion = exclusion_with(spec, with_fixed(loaded, options.fix), options)
+        return point_of(self.name, self.values, exclusion)
+
+    def run(self) -> bytes | str:
         try:
-            background = background_of(self.background, self.measurement)
-            exclusion = exclusion_of(background.patched(unpack(self.operations)), cl=self.cl)
+            return pack(self._point())
         except AnalysisError as error:
             return str(error)
         except Exception as error:  # whatever one point meets, the others are kept
             return f"{type(error).__name__}: {error}"
-        return pack(point_of(self.name, self.values, exclusion))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import platform
 from dataclasses import asdict
 from importlib.metadata import version
@@ -18,9 +19,24 @@ from ..recipe import Recipe
 FORMAT_VERSION = 3
 
 
+def _without_infinity(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_without_infinity, value))
+    return None if value == math.inf else value
+
+
+def as_document(result: Any) -> dict[str, Any]:
+    """A dataclass as JSON holds it: an expected limit that is infinite becomes null."""
+
+    def entries(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {k: _without_infinity(v) if k.startswith("expected") else v for k, v in pairs}
+
+    return asdict(result, dict_factory=entries)
+
+
 def write_json(path: Path, content: Any) -> None:
     path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(content, indent=1, default=asdict) + "\n")
+    path.write_text(json.dumps(content, indent=1, default=as_document) + "\n")
 
 
 def read_json(path: Path) -> Any:

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ...report.figures import canvas
+from ...report.figures.likelihood import parameter_plane
 from ...report.figures.points import points_figure
-from ...report.tables.points import contours_table, points_table
+from ...report.tables.points import contours_table, points_table, regions_table
 from ...report.tables.table import Table, to_csv
 from ...stats.result import Inference
 from ...stats.scans.points import layout_of
-from ...stats.scans.result import Point, PointScan
-from .outputs import write_json
+from ...stats.scans.result import LikelihoodPlane, Point, PointScan
+from .outputs import as_document, write_json
 
 FORMAT_VERSION = 1
 
 
 def _entry(point: Point) -> dict[str, Any]:
-    entry = asdict(point)
+    entry = as_document(point)
     if point.limit_fb is None:
         del entry["limit_fb"]
     return entry
@@ -35,7 +35,9 @@ def write_points(folder: Path, scan: PointScan, left: str = "", right: str = "")
     `left` and `right` head the figure. There is no figure if every point has failed.
     """
     points = [_entry(point) for point in scan.points]
-    write_json(folder / "points.json", vars(scan) | {"points": points, "format": FORMAT_VERSION})
+    head = {"labels": scan.labels, "points": points, "cl": scan.cl, "injected": scan.injected}
+    tail = {"format": FORMAT_VERSION, "left_out": scan.left_out}
+    write_json(folder / "points.json", head | tail)
     _write_csv(folder, points_table(scan))
     layout = layout_of(scan)
     if contours := layout.contours:
@@ -51,6 +53,14 @@ def write_points(folder: Path, scan: PointScan, left: str = "", right: str = "")
     if len(scan.failed) < len(scan.points):
         with canvas.hep_style():
             canvas.save(points_figure(scan, layout, left, right), folder / "figures", "points")
+
+
+def write_plane(folder: Path, plane: LikelihoodPlane) -> None:
+    """Write regions.json, regions.csv and figures/regions.*, for two parameters of interest."""
+    write_json(folder / "regions.json", plane)
+    _write_csv(folder, regions_table(plane))
+    with canvas.hep_style():
+        canvas.save(parameter_plane(plane), folder / "figures", "regions")
 
 
 def write_hypotheses(folder: Path, points: PointScan, inference: Inference) -> None:

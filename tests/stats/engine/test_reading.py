@@ -174,7 +174,7 @@ def test_a_background_reads_only_what_a_patch_changes(monkeypatch):
         background.patched([scaling | {"value": "many"}])
 
 
-@pytest.mark.parametrize(("toys", "total"), [(0, 7), (50, 9)])
+@pytest.mark.parametrize(("toys", "total"), [(0, 7), (50, 10)])
 def test_progress_rises_to_its_total(toys, total):
     steps = []
     upper_limit(small(), cl=0.9, toys=toys, progress=lambda *step: steps.append(step))

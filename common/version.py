@@ -1,0 +1,3 @@
+"""The version of this project, which results name beside their numbers."""
+
+VERSION = "0.7.0"
