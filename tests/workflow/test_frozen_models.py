@@ -6,6 +6,7 @@ import awkward as ak
 import numpy as np
 import pytest
 import uproot
+from pyarrow import parquet
 
 from hh_analysis import (
     Analysis,
@@ -115,6 +116,13 @@ def test_a_model_of_0_7_0_keeps_its_folds_under_any_cuts(run, tmp_path, met):
     tighter = values(run(model=again, nanoaod={"met": met}, selection=WIDE | {"met": 50}).score())
     assert 100 < len(tighter) < len(expected)
     assert np.isin(tighter.round(9), expected.round(9)).all()
+
+
+def test_an_export_keeps_those_folds_too(run):
+    analysis = run(model=STORED / "model_MET.safetensors")
+    (path,) = analysis.export("parquet").files
+    expected = values(storage.load_scores(STORED / "scores_MET.npz"))
+    assert np.sort(parquet.read_table(path)["score"]) == pytest.approx(np.sort(expected))
 
 
 @pytest.mark.parametrize(("then", "now"), [("MET", "PuppiMET"), ("PuppiMET", "MET")])

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from pyarrow import parquet
 
 from ...models.classifier import TrainedModel
-from ...models.folds import fold_of
 from ...processors.numbering import NUMBERS
 from ...processors.result import Events, SelectedDataset, Selection, in_control
 from ..executors import Executor
@@ -122,7 +121,7 @@ def write_events(
         columns = _described(part, selection, luminosity_fb)
         columns |= numbers_at(numbers[part.dataset.name, part.file], part.entries)
         if part.are_selected:
-            graphs, folds = events.graphs, fold_of(events.identity, model.settings)
+            graphs, folds = events.graphs, model.folds_of(events)
             scores = scorer(graphs.with_features(model.feature_names), folds)
             names = (variables[name] for name in graphs.feature_names)
             columns |= {"fold": folds, "score": scores}
