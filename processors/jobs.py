@@ -42,7 +42,9 @@ class Job(ABC):
         return self.location
 
     def can_run_here(self) -> bool:
-        """False on a machine that has no such local file, or another one under its name."""
+        """False on a machine that lacks the input file, or one that the user's code reads."""
+        if self.settings.added and not self.settings.added.holds_here():
+            return False
         if self.local_stamp is None:
             return True
         if not os.access(self.location, os.R_OK):
