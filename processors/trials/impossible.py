@@ -76,6 +76,14 @@ class Trial:
         yield "every candidate has exactly two leptons", ak.with_field(events, more, "leptons")
         fewer = events.jets[ak.local_index(events.jets) < np.arange(len(events)) % 2]
         yield "every candidate has at least two jets", ak.with_field(events, fewer, "jets")
+        other = np.array([-13, -11, 0, 1, 2, 15])[leptons["entry"] % 6]
+        yield "a lepton's flavour is 11 or 13", _with_column(found, "leptons", flavour=other)
+        for first, second in (("b1", "b2"), ("l1", "l2")):
+            exchanged = ak.with_field(events, events[first], second)
+            yield (
+                f"{first} is harder than {second}",
+                ak.with_field(exchanged, events[second], first),
+            )
 
     def _other_acceptances(self) -> Iterator[tuple[str, ak.Array]]:
         for kind in ("jet", "lepton", "photon"):

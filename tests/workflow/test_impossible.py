@@ -33,6 +33,8 @@ def select(tmp_path):
         (Region("a", lambda e: ~e.b2.tagged), "two b-tagged jets"),
         (Cut("a", lambda e: ak.num(e.leptons) == 3), "exactly two leptons"),
         (Cut("a", lambda e: ak.num(e.jets) == 1), "at least two jets"),
+        (Region("a", lambda e: e.l1.flavour == -11), "flavour is 11 or 13"),
+        (Cut("a", lambda e: e.b2.pt / e.b1.pt, above=1), "b1 is harder than b2"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
