@@ -29,11 +29,13 @@ FORMATS = {
     "parquet": ("parquet",),
     "hepdata": ("patchset", "hepdata"),
     "histfactory": ("patchset", "histfactory"),
+    "datacard": ("datacard",),
 }
 MAIN_OUTPUTS = {
     "parquet": ("events.parquet",),
     "patchset": ("background.json", "patchset.json"),
     "histfactory": ("histfactory/measurement.xml",),
+    "datacard": ("datacard/card.txt",),
     "hepdata": ("hepdata/submission.tar.gz",),
 }
 _NOTES = "notes.json"
@@ -150,6 +152,16 @@ class Exports:
             return list(differences_in_root(workspace))
 
         return self._stage("histfactory", self.stages.limit.name, write)
+
+    @cached_property
+    def datacard(self) -> Path:
+        def write(folder: Path) -> list[str]:
+            from .datacard import write_datacard
+
+            workspace = read_json(self.stages.limit / "outputs/workspace.json")
+            return write_datacard(folder, workspace, self.stages.config.stats.cl)
+
+        return self._stage("datacard", self.stages.limit.name, write)
 
     @cached_property
     def hepdata(self) -> Path:

@@ -153,7 +153,7 @@ def test_the_submission_is_valid_and_holds_our_numbers(analysis, unblind, tmp_pa
 def test_exports_stay_with_the_results_of_their_run_and_go_with_them(analysis):
     run = analysis()
     run.scan()
-    files = [*run.export("parquet").files, *run.export("histfactory").files]
+    files = [*run.export("parquet").files, *run.export("histfactory", "datacard").files]
     run.limit()
     assert all(path.exists() for path in (*files, run.output / "scans.json"))
     analysis(beta=0.2).limit()
