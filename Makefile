@@ -34,7 +34,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.selection
 	$(BIN)/python -m benchmarks.network
 
-validation: .venv/installed generators
+validation: .venv/installed
 	$(BIN)/python -m benchmarks.validation
 
 comparison: .venv/installed-dev

@@ -11,7 +11,6 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from hh_analysis.simulation.detected import COLLECTIONS
 from hh_analysis.simulation.shards import records_in, write_shard
 from hh_analysis.workflow.inputs.fileset import bundle
 
@@ -52,7 +51,7 @@ def degraded(change: Change, folder: Path) -> Path:
             name: ak.zip(
                 {f.split(".")[1]: events[f] for f in events.fields if f.startswith(f"{name}.")}
             )
-            for name in (*COLLECTIONS[:5], "Event")
+            for name in ("Jet", "Electron", "Muon", "Photon", "MissingET", "Event")
         }
         target.parent.mkdir(parents=True, exist_ok=True)
         write_shard(target, change(columns, np.random.default_rng(record["seed"])), record)

@@ -23,9 +23,9 @@ import uproot
 
 from benchmarks.markdown import table
 from hh_analysis import Analysis, Executor, load_config
-from hh_analysis.processors.depth import last_row
-from hh_analysis.processors.settings import CUTS, SelectionSettings
+from hh_analysis.processors.settings import SelectionSettings
 from hh_analysis.workflow.inputs.fileset import BUNDLE
+from hh_analysis.workflow.production.worth import cuts_passed
 
 FILE_EVENTS = 500_000
 _BASKET_EVENTS = 50_000
@@ -36,7 +36,7 @@ _METADATA = {"hh": {"xsec_fb": 0.005, "signal": True}, "tt": {"xsec_fb": 1.0}}
 def passing_events(pattern: str) -> dict[str, ak.Array]:
     parts = defaultdict(lambda: defaultdict(list))
     for path in sorted(BUNDLE.parent.glob(pattern)):
-        passes = last_row(str(path), SelectionSettings()) == len(CUTS) - 1
+        passes = cuts_passed(str(path), SelectionSettings()).all(axis=0)
         with uproot.open(path) as file:
             for name, column in file["Delphes"].arrays(filter_name="*.*", how=dict).items():
                 collection, leaf = name.split(".")

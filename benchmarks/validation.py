@@ -1,4 +1,4 @@
-"""Writes docs/validation.md: `make validation`. The first run simulates for about an hour."""
+"""Writes docs/validation.md: `make validation`."""
 
 from __future__ import annotations
 
@@ -15,21 +15,17 @@ from benchmarks import flavour_cone
 from benchmarks.markdown import table
 from benchmarks.yields import Yield
 from hh_analysis.models.result import Scores
-from hh_analysis.models.scoring import score
-from hh_analysis.models.storage import load
 from hh_analysis.processors.result import FEATURE_COLUMNS, CutflowRow, Selection
 from hh_analysis.processors.settings import Variations
 from hh_analysis.report import paper
 from hh_analysis.report.wording import with_error
 from hh_analysis.simulation.shards import records_in
-from hh_analysis.stats.model.binning import cut_keeping, requested_cut
+from hh_analysis.stats.model.binning import requested_cut
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.result import Inference
 from hh_analysis.workflow.config import PRESETS, Config
-from hh_analysis.workflow.executors import Executor
 from hh_analysis.workflow.inputs.fileset import bundle
 from hh_analysis.workflow.pipeline import Analysis
-from hh_analysis.workflow.production.simulating import run_simulation
 
 FOLDER = Path("simulated/validation")
 PAGE = Path("docs/validation.md")
@@ -236,43 +232,6 @@ def costs(before: Bundle, after: Bundle) -> dict[str, float]:
     }
 
 
-def small_samples(own: Bundle) -> dict[str, object]:
-    """Those of benchmarks/processes, under the selection and the network of `hl-lhc`."""
-    definitions = sorted(map(str, Path(__file__).with_name("processes").glob("*.toml")))
-    with Executor() as executor:
-        fileset = run_simulation(
-            executor, definitions, detector="hl-lhc", output=FOLDER / "samples"
-        )
-    selection = Analysis(unvaried("hl-lhc"), fileset=fileset, output=FOLDER / "small").select()
-    scores = score(selection, load(FOLDER / "hl-lhc/model.safetensors"))
-    ours, theirs = own.selection.cutflow, selection.cutflow
-
-    closure = [
-        [f"`{name}`", *(ratio(ours[name][i], theirs[f"{name}_plain"][i]) for i in (1, 2, -1))]
-        for name in ("hh", "tt")
-    ]
-    inner = ("paper", "leptons")
-    sampled = own.above(*(f"tt_{name}" for name in inner), cut=0)
-    plain = above(scores, 0, *(f"tt_plain_{name}" for name in inner))
-    closure.append(["`tt` without its slice `rest`", "", "", sampled.over(plain)])
-
-    signal = samples_of(own.scores).signal.nominal
-    cuts = [0, cut_keeping(signal, signal.weight.sum() / 2), own.working_point]
-    references = {"tt_soft": "tt", "tt_one_lepton": "background"}
-    shares = [
-        [f"`{name}` over {'all backgrounds' if other == 'background' else f'`{other}`'}"]
-        + [above(scores, cut, name).over(own.above(other, cut=cut)) for cut in cuts]
-        for name, other in references.items()
-    ]
-    return {
-        "closure": table(
-            ["Sampled over plain", "`two_b_jets`", "`two_leptons`", "All cuts"], closure
-        ),
-        "shares": table(["", "Selected", "Scores of the best half of the signal", "Above"], shares),
-        "inner_share": sampled.value / own.above("tt", cut=0).value,
-    }
-
-
 def main() -> None:
     before, after = Bundle.of("paper"), Bundle.of("hl-lhc")
     template = Path(__file__).with_suffix(".md.j2").read_text()
@@ -291,7 +250,6 @@ def main() -> None:
         slices=slices(),
         cone=cone(before),
         costs=costs(before, after),
-        **small_samples(after),
     )
     PAGE.write_text(page)
 

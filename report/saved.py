@@ -87,7 +87,7 @@ class Results:
     def as_in_paper(self) -> bool:
         """Whether the cuts and the detector are the paper's."""
         cuts = self.record.get("paper_cuts", self.record["preset"] == "paper")
-        return cuts and self.selection.detector in (None, "paper")
+        return cuts and self.selection.detector in (None, "paper", "paper-2")
 
     @property
     def filtered(self) -> bool:

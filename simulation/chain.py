@@ -8,6 +8,7 @@ from .definitions import Process, Slice
 from .detectors import CARDS, PILE_UP_FILE, Detector
 from .generators import Generators
 from .importance import Importance
+from .reach import has_light_parton
 
 NATIVE = Path(__file__).parent / "native"
 
@@ -39,6 +40,8 @@ def shower_card(process: Process, piece: Slice, seed: int, *, pilot: bool = Fals
         f"Sampling:passes = {piece.passes}",
         f"Sampling:biasPt = {piece.bias_pt or 0}",
         f"Sampling:pilot = {'on' if pilot else 'off'}",
+        # A light parton of the matrix element already stands for the hard radiation.
+        *["SpaceShower:pTmaxMatch = 1"] * has_light_parton(process, piece),
         *process.pythia,
         *piece.pythia,
     ]

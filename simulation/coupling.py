@@ -1,9 +1,10 @@
-"""Weights that carry a simulated gg → hh event to any Higgs self-coupling κλ."""
+"""The truth of simulated gg → hh events: m_hh, and weights for any Higgs self-coupling κλ."""
 
 from __future__ import annotations
 
 import re
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +46,6 @@ def kappa_terms(
         (subprocess / "check_sa.f").write_text(source)
         generators.run(["make", "check"], subprocess, log)
 
-    if len(m_hh) == 0:
-        return np.empty((0, 3))
     # MadLoop writes its helicity filters beside itself, so each shard needs a copy.
     built = generators.built("matrix-element", script + source, build)
     shutil.copytree(built / "code", folder / "loop", symlinks=True)
@@ -57,3 +56,42 @@ def kappa_terms(
     generators.run(["./check"], work, folder / "log")
     squares = np.loadtxt(work / "squares").reshape(3, -1) * _KAPPAS[:, None] ** 4
     return np.linalg.solve(np.vander(_KAPPAS, increasing=True), squares / squares[0]).T
+
+
+@dataclass(frozen=True)
+class HiggsPairs:
+    """What is known of each hard event of a shard, before any sampling."""
+
+    weight: NDArray[np.float64]
+    m_hh: NDArray[np.float64]
+    #: The process' higher-order correction.
+    factor: NDArray[np.float64]
+    #: As `kappa_terms` gives them. None for events that were generated at another κλ than 1.
+    terms: NDArray[np.float64] | None
+
+    @staticmethod
+    def of(generators: Generators, process: Process, folder: Path) -> HiggsPairs:
+        """Read `folder/events.lhe`."""
+        lhe = folder / "events.lhe"
+        weight = np.array(re.findall(r"<event>\s+\d+ +\d+ +(\S+)", lhe.read_text()), dtype=float)
+        m_hh, cosine = higgs_pairs(lhe)
+        masses, factors = np.transpose(process.m_hh_factors or [(0.0, 1.0)])
+        terms = None
+        if process.kappa_lambda == 1:
+            terms = kappa_terms(generators, process, m_hh, cosine, folder)
+        return HiggsPairs(weight, m_hh, np.interp(m_hh, masses, factors), terms)
+
+    def sums(self, trials: float) -> dict[str, Any]:
+        """Return the record's entries for the sums over all trials."""
+        weights = trials * self.weight / self.weight.sum() * self.factor
+        sums = {"sum_weights": weights.sum(), "mean_factor": weights.sum() / trials}
+        if self.terms is None:
+            return sums
+        return sums | {"kappa_sums": (weights @ self.terms).tolist()}
+
+    def leaves(self, hard_events: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+        """Return the leaves of `Event` for stored events, which came from these hard ones."""
+        terms = () if self.terms is None else self.terms[hard_events].T
+        # The terms nearly cancel at threshold, so they are not rounded.
+        kappas = {f"Kappa{power}": term for power, term in enumerate(terms)}
+        return {"MHH": self.m_hh[hard_events].astype(np.float32), **kappas}

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import math
 import tomllib
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
-from ..common.documents import read_document
+from ..common.documents import explain, read_document
 from .constants import BRANCHING
 from .errors import SimulationError
 
@@ -18,11 +26,26 @@ BUILT_IN = Path(__file__).parent / "processes"
 _MAX_MEGABYTES = 1
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
-Variable = Literal["pt_l1", "pt_l2", "eta_l", "dr_ll", "m_ll", "pt_j2", "dr_jj", "m_jj", "pt_first"]
+Variable = Literal[
+    "pt_l1", "pt_l2", "eta_l", "dr_ll", "m_ll", "pt_j2", "dr_jj", "m_jj", "pt_first", "m_all"
+]
 Cuts = dict[Variable, tuple[float, float]]
+_BY_DETECTOR: TypeAdapter[Any] = TypeAdapter(dict[Literal["paper", "hl-lhc"], dict[str, Any]])
 
 
-class Slice(BaseModel, frozen=True, extra="forbid"):
+class Sampling(BaseModel, frozen=True, extra="forbid"):
+    """The settings that change a sample's precision and cost, but not what it converges to."""
+
+    events: PositiveInt = 1000
+    copies: PositiveInt = 1
+    density: float = Field(default=1.0, ge=0)
+    flat: PositiveInt = 300
+    passes: float = Field(default=1.0, ge=1, le=16)
+    #: MadGraph favours events whose leptons and neutrinos together have more pT than this.
+    bias_pt: float | None = Field(default=None, ge=10, le=2000)
+
+
+class Slice(Sampling, frozen=True):
     """The phase space inside `cuts` that no earlier slice of the same matrix element holds."""
 
     name: Name
@@ -30,13 +53,6 @@ class Slice(BaseModel, frozen=True, extra="forbid"):
     run_card: dict[str, float] = {}
     cuts: Cuts = {}
     pythia: tuple[str, ...] = ()
-    events: PositiveInt
-    copies: PositiveInt = 1
-    density: float = Field(default=1.0, ge=0)
-    flat: PositiveInt = 300
-    passes: float = Field(default=1.0, ge=1, le=16)
-    #: MadGraph favours events whose leptons and neutrinos together have more pT than this.
-    bias_pt: float | None = Field(default=None, ge=10, le=2000)
 
 
 class Process(BaseModel, frozen=True, extra="forbid"):
@@ -51,8 +67,11 @@ class Process(BaseModel, frozen=True, extra="forbid"):
     decay_orderings: PositiveInt = 1
     signal: bool = False
     hypothesis: str | None = None
+    production_mode: str | None = None
     parameters: dict[str, float] = {}
     kappa_lambda: float = 1.0
+    #: Pairs of m_hh and a factor on the events there, with straight lines between them.
+    m_hh_factors: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()
     slices: tuple[Slice, ...] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -70,6 +89,10 @@ class Process(BaseModel, frozen=True, extra="forbid"):
             raise ValueError("a matrix element's last slice takes no cuts, so that nothing is lost")
         if self.kappa_lambda == 0:
             raise ValueError("kappa_lambda = 0 cannot be generated; take a small value")
+        if self.m_hh_factors and not all(map(self.makes_higgs_pairs, self.slices)):
+            raise ValueError("m_hh_factors need a signal whose matrix element makes h h")
+        if any(low[0] >= high[0] for low, high in pairwise(self.m_hh_factors)):
+            raise ValueError("the masses of m_hh_factors must rise")
         return self
 
     @property
@@ -78,6 +101,9 @@ class Process(BaseModel, frozen=True, extra="forbid"):
 
     def matrix_element(self, piece: Slice) -> tuple[str, ...]:
         return piece.generate or self.generate
+
+    def makes_higgs_pairs(self, piece: Slice) -> bool:
+        return self.signal and "h h" in self.matrix_element(piece)[0]
 
     def run_settings(self, piece: Slice) -> dict[str, float]:
         return self.run_card | piece.run_card
@@ -104,21 +130,24 @@ def built_in_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
 
 
-def load_process(name: str) -> Process:
-    """Load a built-in process by name, or a user's own by the path of its TOML file."""
+def load_process(name: str, detector: str = "") -> Process:
+    """Load a built-in process by name, or a user's own by the path of its TOML file.
+
+    The file's table `[on.DETECTOR]` replaces its other keys where that detector is named.
+    """
     path = Path(name).expanduser() if name.endswith(".toml") else BUILT_IN / f"{name}.toml"
     if not path.is_file():
         known = ", ".join(built_in_names())
         raise SimulationError(f"No process {name}: give one of {known}, or a .toml file.")
     try:
         written = read_document(path, tomllib.loads, _MAX_MEGABYTES)
+        written |= _BY_DETECTOR.validate_python(written.pop("on", {})).get(detector, {})
         base = written.pop("like", None)
         if base not in (None, *built_in_names()):
             raise ValueError(f"`like` must name a built-in process, not {base}")
-        inherited = load_process(base).model_dump() if base else {}
+        inherited = load_process(base, detector).model_dump() if base else {}
         return Process(**{**inherited, "name": path.stem, **written})
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))} {e['msg']}".strip() for e in error.errors())
-        raise SimulationError(f"{path}: {'; '.join(faults)}") from error
+        raise SimulationError(f"{path}: {explain(error)}") from error
     except ValueError as error:
         raise SimulationError(f"{path}: {error}") from error

@@ -11,16 +11,11 @@ import uproot
 
 from .constants import W_TO_LEPTON
 
-COLLECTIONS = ("Jet", "Electron", "Muon", "Photon", "MissingET", "GenMissingET", "Neutrinos")
-_INTEGERS = {"Charge": np.int8} | dict.fromkeys(
-    ("Flavor", "NearestFlavor", "BTag", "NCharged"), np.uint8
-)
-#: No cut reads these. With three digits they take half the space.
-_ROUGH = ("ChargedShare", "LeptonPT", "TruePT", "QuarkPT", "GenMissingET", "Neutrinos")
+_INTEGERS = {"Charge": np.int8, "Flavor": np.uint8, "BTag": np.uint8}
 
 
 def read_detector_output(path: Path) -> tuple[ak.Array, dict[str, float]]:
-    """The stored events, and the run's counters."""
+    """Return the events that the sampler kept, at full precision, and the run's counters."""
     with uproot.open(path) as file:
         columns = file["Events"].arrays(how=dict)
         counters = {name: float(value[0]) for name, value in file["Run"].arrays(how=dict).items()}
@@ -29,8 +24,6 @@ def read_detector_output(path: Path) -> tuple[ak.Array, dict[str, float]]:
         collection, _, leaf = name.rpartition(".")
         if leaf in _INTEGERS:
             column = ak.values_astype(column, _INTEGERS[leaf])
-        elif leaf in _ROUGH or collection in _ROUGH:
-            column = ak.values_astype(ak.values_astype(column, np.float16), np.float32)
         grouped.setdefault(collection, {})[leaf] = column
     event = grouped.pop("")
     # The generators give every lepton flavour the same share of W decays.

@@ -16,13 +16,15 @@ from .generators import Generators
 CARDS = Path(__file__).parent / "cards"
 #: The name under which a card gets our minimum-bias collisions.
 PILE_UP_FILE = "MinBias.pileup"
+#: It rises when the shower or our changes to a card make new shards differ from earlier ones.
+_EDITION = 2
 _MAIN = "detector.tcl"
 _MAX_CARD_BYTES = 2**24
 
 
 @dataclass(frozen=True)
 class Detector:
-    #: Shards of different names are never mixed.
+    #: Shards of different names are never mixed. It ends in the edition of our own settings.
     name: str
     #: Delphes' installed cards that it needs, the main one first.
     stock: tuple[str, ...] = ()
@@ -56,20 +58,21 @@ class Detector:
 
 
 PAPER = Detector(
-    "paper",
+    f"paper-{_EDITION}",
     stock=("delphes_card_ATLAS_PileUp.tcl", "trackResolutionATLAS.tcl"),
     changes=(CARDS / "paper.tcl").read_text(),
     # Nothing further forward can reach a jet, a track or an isolation cone within |η| < 2.5.
     pile_up_max_eta=3.4,
-    reach={"jet_pt": 17.0, "jet_eta": 2.5, "photon_pt": 10.0, "b_tag_bit": 0},
+    reach={"jet_pt": 15.0, "jet_eta": 2.5, "photon_pt": 10.0, "b_tag_bit": 0},
 )
 HL_LHC = Detector(
-    "hl-lhc",
+    f"hl-lhc-{_EDITION}",
     stock=("delphes_card_HLLHC.tcl",),
     changes=(CARDS / "hl-lhc.tcl").read_text(),
     pile_up_met=25.0,  # an assumption: the card has no pile-up
     reach={"jet_pt": 15.0, "photon_pt": 10.0, "b_tag_bit": 0},
 )
+_BUILT_IN = {"paper": PAPER, "hl-lhc": HL_LHC}
 
 
 def _with_sources(card: Path) -> dict[str, str]:
@@ -98,9 +101,9 @@ def load_detector(name: str, pile_up_met: float | None = None) -> Detector:
     if name.endswith(".tcl"):
         texts = _with_sources(Path(name).expanduser())
         digest = hashlib.sha256("".join(texts.values()).encode()).hexdigest()[:8]
-        detector = Detector(f"card-{digest}", own=texts)
-    elif name in (PAPER.name, HL_LHC.name):
-        detector = PAPER if name == PAPER.name else HL_LHC
+        detector = Detector(f"card-{digest}-{_EDITION}", own=texts)
+    elif name in _BUILT_IN:
+        detector = _BUILT_IN[name]
     else:
         raise SimulationError(f"No detector {name}: give paper, hl-lhc or a .tcl file.")
     if pile_up_met is None or pile_up_met == detector.pile_up_met:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_valid
 
 from .errors import SimulationError
 
-BUNDLED = Path(__file__).parent / "importance.json"
+BUNDLED = Path(__file__).parent / "importances"
 #: As in native/importance.h and native/features.h.
 STAGES, FEATURES = 5, 58
 _MAX_BYTES = 2**24
@@ -62,7 +62,12 @@ class Importance(BaseModel, frozen=True):
         return " ".join(map(str, numbers)) + "\n"
 
 
-def load_importance(path: Path = BUNDLED) -> Importance:
+def bundled_importance(detector: str) -> Path:
+    """Return the file of the importance that was fitted for this detector, or the nearest one."""
+    return BUNDLED / ("paper.json" if detector == "paper" else "hl-lhc.json")
+
+
+def load_importance(path: Path) -> Importance:
     if path.stat().st_size > _MAX_BYTES:
         raise SimulationError(f"{path}: it is larger than the limit of {_MAX_BYTES >> 20} MB")
     try:

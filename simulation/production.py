@@ -13,8 +13,9 @@ from filelock import FileLock, Timeout
 
 from .definitions import Process
 from .errors import SimulationError
+from .plans import Plan
 from .shard_job import MAX_SHARDS, Recipe, ShardJob
-from .shards import read_record, records_in, require_no_other_fileset, write_fileset
+from .shards import FORMAT_VERSION, read_record, records_in, require_no_other_fileset, write_fileset
 
 #: Stores each job's result at its path and calls back with it. Returns why the others failed.
 RunJobs = Callable[[Mapping[Path, ShardJob], str, Callable[[Path], object]], Mapping[Path, str]]
@@ -30,6 +31,11 @@ class Production:
 
 def _require_same_recipe(records: Mapping[Path, Mapping[str, Any]], recipe: Recipe) -> None:
     for path, record in records.items():
+        if record["format"] < FORMAT_VERSION:
+            raise SimulationError(
+                f"{path} is from release 0.7.0 or earlier, whose shower and detectors differ. "
+                "It can still be analysed, but new shards need another output folder."
+            )
         if record["detector"] != recipe.detector.name:
             raise SimulationError(
                 f"{path} was made with the detector {record['detector']}, and this run has "
@@ -52,9 +58,9 @@ def _continues(process: Process, earlier: Process, slice_name: str) -> bool:
 
 
 def missing_shards(
-    process: Process, events: int | None, output: Path, recipe: Recipe
-) -> Iterator[ShardJob]:
-    """The jobs that bring a process to `events` hard events, shared among its slices."""
+    process: Process, size: int | Plan | None, output: Path, recipe: Recipe
+) -> list[ShardJob]:
+    """Return the jobs that complete a process, in the order in which they are to run."""
     records = {path: read_record(path) for path in (output / process.name).glob("*.root")}
     for path, record in records.items():
         if not _continues(process, Process(**record["definition"]), record["slice"]):
@@ -62,11 +68,20 @@ def missing_shards(
                 f"{path} was made from another definition of {process.name}. "
                 "Give the process a new name, or choose another output folder."
             )
+    if isinstance(size, Plan):
+        return [job for job in size.jobs(process, recipe) if output / f"{job}.root" not in records]
+    # Slices grow together, so that an interrupted sample is already usable.
+    return sorted(_up_to(process, size, records, recipe), key=lambda job: job.index)
+
+
+def _up_to(
+    process: Process, events: int | None, records: Mapping[Path, Mapping[str, Any]], recipe: Recipe
+) -> Iterator[ShardJob]:
+    """Yield the jobs that bring a process to `events` hard events, shared among its slices."""
     one_round = sum(piece.events for piece in process.slices)
     for piece in process.slices:
         own = [record for record in records.values() if record["slice"] == piece.name]
-        # Skimmed shards do not count, so that a folder of them is completed.
-        done = sum(record["requested_events"] for record in own if "coverage" not in record)
+        done = sum(record["requested_events"] for record in own)
         left = max(1, piece.events * (events or one_round) // one_round) - done
         free = sorted(set(range(MAX_SHARDS)) - {record["index"] for record in own})
         if left > len(free) * piece.events:
@@ -80,9 +95,9 @@ def simulate(
     output: Path,
     recipe: Recipe,
     run_jobs: RunJobs,
-    events: int | None = None,
+    size: int | Plan | None = None,
 ) -> Production:
-    """Bring each process in `output` to `events` hard events; by default, one shard per slice."""
+    """Bring each process in `output` to a plan, to some hard events, or to one shard per slice."""
     read_once = cache(read_record)  # a shard never changes
 
     def list_shards(_: Path | None = None) -> Path:
@@ -102,9 +117,8 @@ def simulate(
                 raise SimulationError(
                     f"Another run is making {process.name} in {output}"
                 ) from error
-        wanted = [job for p in processes for job in missing_shards(p, events, output, recipe)]
-        # Slices grow together, so that an interrupted sample is already usable.
-        jobs = {output / f"{job}.root": job for job in sorted(wanted, key=lambda job: job.index)}
+        wanted = [job for p in processes for job in missing_shards(p, size, output, recipe)]
+        jobs = {output / f"{job}.root": job for job in wanted}
         faults = run_jobs(jobs, "Shards", list_shards)
 
         failed = {}

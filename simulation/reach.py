@@ -35,17 +35,27 @@ def _window(process: Process, low: str, high: str) -> tuple[float, float]:
     return start, end
 
 
+def _final_labels(process: Process, piece: Slice, *, with_decays: bool) -> set[str]:
+    """Return MadGraph's labels of the particles that the matrix element makes."""
+    return {
+        label
+        for line in process.matrix_element(piece)
+        for step in line.split(",")[: None if with_decays else 1]
+        for label in re.split(r"[/$\[)]", step)[0].rpartition(">")[2].split()
+    }
+
+
+def has_light_parton(process: Process, piece: Slice) -> bool:
+    """Say whether the matrix element makes a gluon or a quark lighter than b, outside a decay."""
+    made = _final_labels(process, piece, with_decays=False)
+    return any(re.fullmatch(r"[gudscjp]~?|lj", label) for label in made)
+
+
 def remaining_cuts(process: Process, piece: Slice) -> dict[str, float]:
     """By the names of the `[selection]` config."""
     settings = {"ptj": 20.0, "ptl": 10.0, "etal": 2.5} | process.run_settings(piece)
     # MadGraph spares what comes from a decay, unless it is told otherwise.
-    steps = None if settings.get("cut_decays") else 1
-    made = {
-        label
-        for line in process.matrix_element(piece)
-        for step in line.split(",")[:steps]
-        for label in re.split(r"[/$\[)]", step)[0].rpartition(">")[2].split()
-    }
+    made = _final_labels(process, piece, with_decays=bool(settings.get("cut_decays")))
     cuts: dict[str, float] = {}
     for keys, names in _WINDOWS.items():
         edges = zip(names, _window(process, *keys), strict=True)

@@ -6,7 +6,7 @@ import hashlib
 import os
 import tempfile
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import awkward as ak
@@ -14,31 +14,37 @@ import numpy as np
 
 from . import chain, coupling, madgraph
 from .definitions import Process, Slice
-from .detected import COLLECTIONS, read_detector_output
-from .detectors import PAPER, Detector
+from .detected import read_detector_output
+from .detectors import Detector
 from .errors import SimulationError
 from .generators import Generators
-from .importance import Importance, load_importance
+from .importance import Importance
 from .pilots import append_stages
 from .reach import remaining_cuts
+from .rounding import rounded
 from .shards import write_shard
-from .skim import in_skim
 
 MAX_SHARDS = 1000
 _SEED_BLOCKS = 3000
 #: Pythia gives up on an event now and then. More than this share would bias the yield.
 _MAX_FAILED_SHARE = 0.01
 _LOG_CHARACTERS = 100_000
+#: The native program writes these for studies of a detector. A shard leaves them out.
+_NOT_STORED = ("GenMissingET", "IsolationVarRhoCorr")
 
 
 @dataclass(frozen=True)
 class Recipe:
     """What all shards of a run share."""
 
-    detector: Detector = PAPER
-    importance: Importance = field(default_factory=load_importance)
+    detector: Detector
+    importance: Importance
     #: Pilot shards have their own seeds, are marked, and keep what an importance is fitted to.
     pilot: bool = False
+
+
+def _is_stored(name: str) -> bool:
+    return name not in _NOT_STORED
 
 
 def _child_seconds() -> float:
@@ -83,6 +89,9 @@ class ShardJob:
         madgraph.gridpack(generators, process, piece)  # made once, so no part of a shard's cost
         start = _child_seconds()
         xsec = madgraph.generate(generators, process, piece, self.events, self.seed, work)
+        pairs = None
+        if process.makes_higgs_pairs(piece):
+            pairs = coupling.HiggsPairs.of(generators, process, work)
         madgraph_seconds = _child_seconds() - start
         shower = chain.shower_card(process, piece, self.seed, pilot=recipe.pilot)
         output = chain.shower_and_detect(
@@ -95,7 +104,7 @@ class ShardJob:
         if "jet_eta" in recipe.detector.reach:
             reach["jet_eta"] = min(reach["jet_eta"], recipe.detector.reach["jet_eta"])
         record = {
-            "sum_weights": counters["trials"],
+            **(pairs.sums(counters["trials"]) if pairs else {"sum_weights": counters["trials"]}),
             "detector": recipe.detector.name,
             "pilot": recipe.pilot,
             "reach": reach,
@@ -118,26 +127,31 @@ class ShardJob:
             },
             "cost": {**counters, "madgraph_seconds": madgraph_seconds},
         }
-        columns = {name: events[name] for name in COLLECTIONS}
-        columns["Event"] = self._event_column(generators, events, work)
-        write_shard(work / "shard.root", columns, record)
+        write_shard(work / "loose.root", self._columns(events, pairs), record)
+        # ROOT compresses a file's headers too, which saves 55 kB a shard.
+        repack = [generators.tools / "bin/hadd", "-ff", "shard.root", "loose.root"]
+        generators.run(repack, work, work / "log")
         if recipe.pilot:
             append_stages(output, work / "shard.root")
         return work / "shard.root"
 
-    def _event_column(self, generators: Generators, events: ak.Array, work: Path) -> ak.Array:
+    def _columns(self, events: ak.Array, pairs: coupling.HiggsPairs | None) -> dict[str, ak.Array]:
+        """Return the collections that the shard stores."""
+        columns = {
+            name: rounded(name, events[name, [f for f in events[name].fields if _is_stored(f)]])
+            for name in events.fields
+            if events[name].fields and name != "Shower" and _is_stored(name)
+        }
         hard_event = ak.to_numpy(events.HardEvent).astype(np.int64)
+        weights = {"Weight": events.Weight * (pairs.factor[hard_event] if pairs else 1)}
+        if "Shower" in events.fields:
+            weights |= {f"Shower{name}": events.Shower[name][:, 0] for name in events.Shower.fields}
         name = f"pilot/{self}" if self.recipe.pilot else str(self)
         prefix = int.from_bytes(hashlib.sha256(name.encode()).digest()[:5]) << 23
-        leaves = {"Weight": ak.to_numpy(events.Weight), "HardId": prefix + hard_event}
-        if self.recipe.detector.name == PAPER.name:
-            leaves["InSkim"] = in_skim(events).astype(np.uint8)
-        if self.process.signal and "h h" in self.process.matrix_element(self.piece)[0]:
-            used, position = np.unique(hard_event, return_inverse=True)
-            m_hh, cosine = (column[used] for column in coupling.higgs_pairs(work / "events.lhe"))
-            leaves["MHH"] = m_hh[position].astype(np.float32)
-            if self.process.kappa_lambda == 1:
-                terms = coupling.kappa_terms(generators, self.process, m_hh, cosine, work)
-                leaves |= {f"Kappa{power}": terms[position, power] for power in range(3)}
+        exact = {"HardId": prefix + hard_event, **(pairs.leaves(hard_event) if pairs else {})}
         # Delphes keeps even the event's own numbers in a list of one.
-        return ak.unflatten(ak.zip(leaves), np.ones(len(events), dtype=np.int64))
+        ones = np.ones(len(events), dtype=np.int64)
+        event = rounded("Event", ak.unflatten(ak.zip(weights), ones))
+        for leaf, values in exact.items():
+            event = ak.with_field(event, ak.unflatten(values, ones), leaf)
+        return columns | {"Event": event}

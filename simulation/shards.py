@@ -15,7 +15,8 @@ import uproot
 from ..common.files import write_whole
 from .errors import SimulationError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_LABELS = ("hypothesis", "production_mode", "parameters")
 
 
 def write_shard(path: Path, columns: Mapping[str, ak.Array], record: Mapping[str, Any]) -> None:
@@ -58,16 +59,17 @@ def _process_datasets(shards: Mapping[Path, Mapping[str, Any]]) -> dict[str, Any
     # A later definition may have gained slices and labels, but changes nothing else.
     newest = max(shards.values(), key=lambda r: (len(r["definition"]["slices"]), r["format"]))
     process = newest["definition"]
-    labels = {key: process[key] for key in ("hypothesis", "parameters") if process.get(key)}
+    labels = {key: process[key] for key in _LABELS if process.get(key)}
     if set(by_slice) != {piece["name"] for piece in process["slices"]}:
         return {}
 
     def mean_xsec(paths: list[Path]) -> float:
-        made = [(shards[path]["hard_events"], shards[path]["lo_xsec_fb"]) for path in paths]
+        records = (shards[path] for path in paths)
+        made = [(r["hard_events"], r["lo_xsec_fb"] * r.get("mean_factor", 1)) for r in records]
         return float(sum(n * xsec for n, xsec in made) / sum(n for n, _ in made))
 
-    leading_order = {name: mean_xsec(paths) for name, paths in by_slice.items()}
-    factor = process["k_factor"] or process["total_fb"] / sum(leading_order.values())
+    generated = {name: mean_xsec(paths) for name, paths in by_slice.items()}
+    factor = process["k_factor"] or process["total_fb"] / sum(generated.values())
     return {
         f"{process['name']}_{name}": {
             "files": {f"{path.parent.name}/{path.name}": "Delphes" for path in paths},
@@ -76,8 +78,8 @@ def _process_datasets(shards: Mapping[Path, Mapping[str, Any]]) -> dict[str, Any
                 "signal": process["signal"],
                 **labels,
                 "kappa_lambda": process["kappa_lambda"],
-                "xsec_fb": factor * leading_order[name] * shards[paths[0]]["branching"],
-                "full_xsec_fb": factor * leading_order[name],
+                "xsec_fb": factor * generated[name] * shards[paths[0]]["branching"],
+                "full_xsec_fb": factor * generated[name],
             },
         }
         for name, paths in by_slice.items()

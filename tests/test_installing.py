@@ -49,6 +49,10 @@ def test_it_runs_beside_folders_of_the_same_names(tmp_path, source):
     site, work = tmp_path / "site", tmp_path / "work"
     run(*pip, "install", "--no-deps", "--target", site, wanted)
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"hh_analysis", "bin"}
+    for folder in ("cards", "importances", "native", "plans", "processes"):
+        installed = (site / "hh_analysis/simulation" / folder).iterdir()
+        kept = (ROOT / "simulation" / folder).iterdir()
+        assert {path.name for path in installed} == {path.name for path in kept}
 
     for name in ("models/__init__.py", "processors/__init__.py", "stats.py"):
         (work / name).parent.mkdir(parents=True, exist_ok=True)

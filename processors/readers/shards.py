@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import InputError
 
 #: The newest version of `simulate`'s format that this release knows.
-_FORMAT = 2
+_FORMAT = 3
 #: The bits of a hard event's number above these tell its shard.
 HARD_EVENT_BITS = 23
 
@@ -26,6 +26,8 @@ class Shard:
     coverage: Mapping[str, Any] | None
     #: The few cuts that a complete shard was made with.
     reach: Mapping[str, float]
+    #: Of gg → hh: the three κλ terms, summed over all trials like the record's `sum_weights`.
+    kappa_sums: Sequence[float] | None = None
 
     @property
     def is_skimmed(self) -> bool:
@@ -38,7 +40,8 @@ class Shard:
         name = f"{record['definition']['name']}/{record['slice']}"
         if record["format"] == 1:
             return Shard(name, "paper", False, record["coverage"], {})
-        return Shard(name, record["detector"], record["pilot"], None, record["reach"])
+        kappa_sums = record.get("kappa_sums")
+        return Shard(name, record["detector"], record["pilot"], None, record["reach"], kappa_sums)
 
 
 def joined(records: Sequence[str], parts_with_events: int) -> tuple[Shard, float]:
@@ -60,12 +63,14 @@ def joined(records: Sequence[str], parts_with_events: int) -> tuple[Shard, float
         if other.is_skimmed != first.is_skimmed:
             raise InputError("it joins skimmed shards with complete ones; list them apart")
         for name, value in vars(other).items():
-            if value != getattr(first, name):
+            if name != "kappa_sums" and value != getattr(first, name):
                 values = f"{getattr(first, name)} and {value}"
                 raise InputError(
                     f"it joins shards that differ in {name}, {values}; list them apart"
                 )
-    return first, trials
+    sums = [shard.kappa_sums for shard in (first, *others) if shard.kappa_sums]
+    total = [sum(terms) for terms in zip(*sums, strict=True)] if len(sums) == len(stored) else None
+    return replace(first, kappa_sums=total), trials
 
 
 def _require_one(values: Mapping[str, str], fault: str) -> None:
@@ -77,10 +82,14 @@ def _require_one(values: Mapping[str, str], fault: str) -> None:
 
 def require_one_production(files: Mapping[str, Shard | None]) -> None:
     """Of a whole fileset. None stands for a file that is no shard."""
-    _require_one(
-        {location: shard.detector for location, shard in files.items() if shard},
-        "The fileset mixes detectors",
-    )
+    detectors = {location: shard.detector for location, shard in files.items() if shard}
+    fault = "The fileset mixes detectors"
+    if any(f"{name}-2" in detectors.values() for name in set(detectors.values())):
+        fault += (
+            ". Shards of release 0.7.0 or earlier have another shower and detector than today's. "
+            "Analyse them alone, or simulate their processes again in a new folder"
+        )
+    _require_one(detectors, fault)
     _require_one(
         {name: "pilot" if shard and shard.pilot else "no pilot" for name, shard in files.items()},
         "The fileset mixes pilot events, which have tuned the simulation, with others",

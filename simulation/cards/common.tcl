@@ -15,10 +15,11 @@ dropModules TreeWriter
 # What is stored.
 set JetEtaMax 100
 set PhotonPTMin 10
+set TrackPTMin 1
+# Tracks are kept within this distance of a jet that could belong to the b pair.
+set TrackCone 1.5
 # Leptons that form a pair of one flavour below this mass are not reconstructed, as with a veto on
 # conversions and J/psi. The Drell-Yan samples start here.
 set PairMassMin 5
-# 0: each b or c quark labels the one jet that holds it. 1: Delphes' labels, by its own cone.
-set DelphesFlavour 0
 # 0: the card's MissingET. 1: the sum over accepted objects and tracks, in native/accepted_met.h.
 set AcceptedMET 0

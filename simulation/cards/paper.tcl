@@ -4,9 +4,9 @@
 set PileUpMerger::MeanPileUp 100
 
 set FastJetFinder::ParameterR 0.4
-# Below the 20 GeV of an accepted jet, to leave room for a jet energy variation.
-set FastJetFinder::JetPTMin 17
-set JetPileUpSubtractor::JetPTMin 17
+# Below the 20 GeV of an accepted jet, to leave room for a jet energy correction and its variation.
+set FastJetFinder::JetPTMin 15
+set JetPileUpSubtractor::JetPTMin 15
 
 # By flavour: b, c and all others.
 set BTagging::EfficiencyFormula {5 0.75 4 0.1 0 0.01}
@@ -28,10 +28,10 @@ set EFlowMergerAllTracks::InputArray {
 }
 
 dropModules {TrackSmearing NeutralTowerMerger NeutrinoFilter GenJetFinder GenMissingET TauTagging
-             ScalarHT}
+             JetFlavorAssociation ScalarHT}
 
-# See common.tcl. The first two are what all shards of this detector were made with.
-set DelphesFlavour 1
-set PairMassMin 0
+add TreeWriter::Branch TrackPileUpSubtractor/eflowTracks EFlowTrack Track
+
+# See common.tcl.
 set AcceptedMET 1
 set JetEtaMax 2.5

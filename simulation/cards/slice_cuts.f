@@ -5,7 +5,7 @@ c     MadGraph's hook for user cuts. Leptons include taus, and jets b quarks.
       include 'nexternal.inc'
       real*8 p(0:3,nexternal), pt, r2, sumdot, rap
       real*8 pt_l1, pt_l2, eta_l, dr_ll, m_ll
-      real*8 pt_j2, dr_jj, m_jj, pt_first
+      real*8 pt_j2, dr_jj, m_jj, pt_first, m_all
       integer i, nl, nj, l(nexternal), j(nexternal)
       logical is_a_j(nexternal), is_a_l(nexternal), is_a_b(nexternal)
       logical is_a_a(nexternal), is_a_onium(nexternal)
@@ -31,6 +31,7 @@ c     MadGraph's hook for user cuts. Leptons include taus, and jets b quarks.
       endif
 
       pt_first = pt(p(0,3))
+      m_all = sqrt(abs(sumdot(p(0,1), p(0,2), 1d0)))
       if ($needs_leptons) then
         pt_l1 = max(pt(p(0,l(1))), pt(p(0,l(2))))
         pt_l2 = min(pt(p(0,l(1))), pt(p(0,l(2))))

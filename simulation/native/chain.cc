@@ -7,6 +7,7 @@
 #include "heavy_flavour.h"
 #include "overlaps.h"
 #include "sampler.h"
+#include "variations.h"
 #include "writer.h"
 
 double cpuSeconds() { return double(std::clock()) / CLOCKS_PER_SEC; }
@@ -30,9 +31,12 @@ int run(char* argv[]) {
                                            pythia.flag("Sampling:pilot"));
   pythia.setLHAupPtr(hardEvents);
   pythia.setUserHooksPtr(sampler);
+  if (pythia.mode("PartonShowers:model") == 1)
+    pythia.setShowerModelPtr(std::make_shared<VariedShowers>());
   if (!pythia.init()) return 1;
-  Writer writer;
   Detector detector(argv[3]);
+  Writer writer(pythia.info, detector);
+  // From the detector on, all numbers are ROOT's. A seed thus gives any card the same particles.
   gRandom->SetSeed(pythia.mode("Random:seed"));
 
   std::map<std::string, double> counters{
@@ -51,8 +55,7 @@ int run(char* argv[]) {
       Detected found = detector.simulate(pythia.event);
       ++counters["detected"], counters["detector_seconds"] += cpuSeconds() - start;
       for (auto [group, weight] : sampler->stored(found.sketch, found.tagRates))
-        writer.write(pythia, hardEvents->index(), found,
-                     drawTags(found.tagRates, group, pythia.rndm), weight);
+        writer.write(pythia, hardEvents->index(), found, drawTags(found.tagRates, group), weight);
     }
   }
   pythia.stat();

@@ -15,10 +15,8 @@
 struct Detected {
   Sketch sketch;  // `invisible` is the missing momentum
   Objects photons;
-  // For each jet:
-  std::vector<Candidate*> sources;
-  std::vector<double> tagRates;
-  Pythia8::Vec4 stockMissing;
+  Objects tracks;                // in falling pT, with their charge for an id
+  std::vector<double> tagRates;  // by jet
 };
 
 // Beside Delphes' own settings, it reads the card's variables that cards/common.tcl describes.
@@ -29,7 +27,7 @@ class Detector {
     delphes_.SetConfReader(&config_);
     all_ = delphes_.ExportArray("allParticles");
     stable_ = delphes_.ExportArray("stableParticles");
-    partons_ = delphes_.ExportArray("partons");
+    delphes_.ExportArray("partons");  // stays empty, since the jets are labelled here
     delphes_.InitTask();
     auto branches = config_.GetParam("TreeWriter::Branch");
     for (int at = 0; at + 2 < branches.GetSize(); at += 3)
@@ -41,6 +39,14 @@ class Detector {
     for (int at = 0; at < path.GetSize(); ++at) addIfTagger(path[at].GetString());
   }
 
+  // Empty if the card writes no tracks.
+  std::string trackBranch() const {
+    for (std::string name : {"EFlowTrack", "Track"})
+      if (arrays_.contains(name)) return name;
+    return "";
+  }
+  double trackCone() const { return setting("TrackCone"); }
+
   Detected simulate(const Pythia8::Event& event) {
     delphes_.Clear();
     load(event);
@@ -51,15 +57,17 @@ class Detector {
     Objects& leptons = found.sketch.leptons;
     for (auto [name, id] : {std::pair{"Electron", 11}, {"Muon", 13}})
       for (const Candidate* lepton : objects(name))
-        leptons.emplace_back(vec4(lepton->Momentum), -id * lepton->Charge);
+        leptons.emplace_back(vec4(lepton->Momentum), -id * lepton->Charge).isolation =
+            lepton->IsolationVarRhoCorr;
     dropLightPairs(leptons);
     sortByPt(leptons);
     for (const Candidate* photon : objects("Photon"))
       if (photon->Momentum.Pt() > setting("PhotonPTMin"))
         found.photons.emplace_back(vec4(photon->Momentum));
+    findTracks(found.tracks);
 
-    found.stockMissing = -vec4(objects("MissingET").at(0)->Momentum);
-    auto missing = setting("AcceptedMET") ? -vec4(acceptedMomentum(delphes_)) : found.stockMissing;
+    auto missing = -vec4(setting("AcceptedMET") ? acceptedMomentum(delphes_)
+                                                : objects("MissingET").at(0)->Momentum);
     double spread = setting("PileUpMET");
     found.sketch.invisible = {gRandom->Gaus(missing.px(), spread),
                               gRandom->Gaus(missing.py(), spread), 0., 0.};
@@ -73,7 +81,7 @@ class Detector {
   };
 
   static Pythia8::Vec4 vec4(const TLorentzVector& p) { return {p.Px(), p.Py(), p.Pz(), p.E()}; }
-  double setting(const char* name) { return config_.GetDouble(name, 0.); }
+  double setting(const char* name) const { return config_.GetDouble(name, 0.); }
   std::vector<Candidate*> objects(const std::string& name) {
     return candidates(delphes_, arrays_[name]);
   }
@@ -104,17 +112,25 @@ class Detector {
   }
 
   void findJets(Detected& found, const Pythia8::Event& event) {
-    found.sources = objects("Jet");
-    std::erase_if(found.sources, [&](const Candidate* jet) {
+    auto sources = objects("Jet");
+    std::erase_if(sources, [&](const Candidate* jet) {
       return std::abs(jet->Momentum.Eta()) >= setting("JetEtaMax");
     });
-    std::ranges::sort(found.sources, std::greater{}, [](auto* jet) { return jet->Momentum.Pt(); });
+    std::ranges::sort(sources, std::greater{}, [](auto* jet) { return jet->Momentum.Pt(); });
     Objects& jets = found.sketch.jets;
-    for (const Candidate* jet : found.sources)
-      jets.emplace_back(vec4(jet->Momentum), jet->Flavor == 4 || jet->Flavor == 5 ? jet->Flavor : 0);
-    if (!setting("DelphesFlavour")) labelJets(jets, heavyQuarks(event));
+    for (const Candidate* jet : sources) jets.emplace_back(vec4(jet->Momentum));
+    labelJets(jets, heavyQuarks(event));
     for (size_t at = 0; at < jets.size(); ++at)
-      found.tagRates.push_back(tagRate(found.sources[at], jets[at]));
+      found.tagRates.push_back(tagRate(sources[at], jets[at]));
+  }
+
+  void findTracks(Objects& tracks) {
+    if (trackBranch().empty()) return;
+    const double least = setting("TrackPTMin");
+    for (const Candidate* track : objects(trackBranch()))
+      if (!track->IsRecoPU && track->Momentum.Pt() > least)
+        tracks.emplace_back(vec4(track->Momentum), track->Charge);
+    sortByPt(tracks);
   }
 
   void dropLightPairs(Objects& leptons) {
@@ -126,10 +142,8 @@ class Detector {
   }
 
   void load(const Pythia8::Event& event) {
-    const bool needsPartons = setting("DelphesFlavour");
     for (const auto& particle : event) {
-      bool parton = particle.idAbs() <= 5 || particle.id() == 21;
-      if (!particle.isFinal() && !(parton && needsPartons)) continue;
+      if (!particle.isFinal()) continue;
       Candidate* candidate = delphes_.GetFactory()->NewCandidate();
       candidate->PID = particle.id();
       candidate->Status = particle.statusHepMC();
@@ -139,13 +153,13 @@ class Detector {
       candidate->Position.SetXYZT(particle.xProd(), particle.yProd(), particle.zProd(),
                                   particle.tProd());
       all_->Add(candidate);
-      (parton ? partons_ : stable_)->Add(candidate);
+      stable_->Add(candidate);
     }
   }
 
-  ExRootConfReader config_;
+  mutable ExRootConfReader config_;
   Delphes delphes_;
-  TObjArray *all_, *stable_, *partons_;
+  TObjArray *all_, *stable_;
   std::map<std::string, std::string> arrays_;  // by branch
   std::vector<Tagger> taggers_;
 };

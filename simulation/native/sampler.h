@@ -77,7 +77,7 @@ class Sampler : public Pythia8::UserHooks {
                                                  const std::vector<double>& tagRates) {
     std::vector<std::pair<Tagging, double>> kept;
     // One throw for all groups, so that their number varies least.
-    double comb = rndmPtr->flat();
+    double comb = gRandom->Rndm();
     for (const Tagging& group : taggings(tagRates)) {
       Features features;
       appendPair(features, event, {}, group.first, group.second);

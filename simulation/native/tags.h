@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "Pythia8/Basics.h"
+#include "TRandom.h"
 
 struct Tagging {
   size_t first, second;  // beyond the last jet if fewer than two are tagged
@@ -27,15 +27,14 @@ inline std::vector<Tagging> taggings(const std::vector<double>& rates) {
 }
 
 // One pattern of tags from a group, drawn by its chance.
-inline std::vector<bool> drawTags(const std::vector<double>& rates, const Tagging& group,
-                                  Pythia8::Rndm& random) {
+inline std::vector<bool> drawTags(const std::vector<double>& rates, const Tagging& group) {
   std::vector<bool> tags(rates.size());
   if (group.second < rates.size()) {
     tags[group.first] = tags[group.second] = true;
-    for (size_t at = group.second + 1; at < rates.size(); ++at) tags[at] = random.flat() < rates[at];
+    for (size_t at = group.second + 1; at < rates.size(); ++at) tags[at] = gRandom->Rndm() < rates[at];
     return tags;
   }
-  double left = random.flat() * group.chance;
+  double left = gRandom->Rndm() * group.chance;
   for (size_t only = 0; only < rates.size() && left > 0.; ++only) {
     double chance = 1.;
     for (size_t at = 0; at < rates.size(); ++at) chance *= at == only ? rates[at] : 1. - rates[at];

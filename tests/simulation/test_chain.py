@@ -8,10 +8,9 @@ import awkward as ak
 import numpy as np
 import pytest
 import uproot
+import vector
 
 from hh_analysis.models.importance import PairRows, predict
-from hh_analysis.processors.depth import last_row
-from hh_analysis.processors.settings import CUTS
 from hh_analysis.simulation import chain, coupling, madgraph
 from hh_analysis.simulation.definitions import Slice, load_process
 from hh_analysis.simulation.detected import read_detector_output
@@ -19,12 +18,14 @@ from hh_analysis.simulation.detectors import HL_LHC, load_detector
 from hh_analysis.simulation.generators import Generators
 from hh_analysis.simulation.importance import STAGES, load_importance
 from hh_analysis.simulation.pilots import read_stage
-from hh_analysis.simulation.shard_job import Recipe, ShardJob
+from hh_analysis.simulation.shard_job import ShardJob
 from hh_analysis.simulation.shards import read_record, records_in
 from hh_analysis.workflow.config import load_config
 from hh_analysis.workflow.executors import Executor
 from hh_analysis.workflow.pipeline import Analysis
 from hh_analysis.workflow.production.simulating import run_simulation
+from hh_analysis.workflow.production.worth import cuts_passed
+from tests.simulation.recipes import IMPORTANCE, recipe
 from tests.workflow.command import run_command
 
 pytestmark = pytest.mark.generators
@@ -39,7 +40,7 @@ def signal(tmp_path_factory):
     """The process, the folder of its intermediate files, and its pilot shard."""
     process = load_process("hh").model_copy(update={"slices": (PIECE,)})
     work, generators = tmp_path_factory.mktemp("work"), Generators()
-    job = ShardJob(process, PIECE, 0, PIECE.events, Recipe(HL_LHC, pilot=True))
+    job = ShardJob(process, PIECE, 0, PIECE.events, recipe(pilot=True))
     # The programs run in other folders, which a relative path must survive.
     with chdir(work.parent), pytest.MonkeyPatch.context() as patch:
         patch.setattr(madgraph, "_SURVEY", "--accuracy=0.1 --points=200 --iterations=3")
@@ -51,7 +52,7 @@ def shower_again(signal, folder, detector=HL_LHC, **sampling):
     (folder / "events.lhe").symlink_to(work / "events.lhe")
     shower = chain.shower_card(process, PIECE.model_copy(update=sampling), seed=1)
     return read_detector_output(
-        chain.shower_and_detect(Generators(), folder, shower, detector, load_importance())
+        chain.shower_and_detect(Generators(), folder, shower, detector, IMPORTANCE)
     )
 
 
@@ -65,7 +66,11 @@ def test_signal_events_obey_their_slice_and_carry_coupling_weights(signal):
     m_hh, cosine = coupling.higgs_pairs(work / "events.lhe")
     assert len(m_hh) == 100
     assert np.sqrt((m_hh**2 / 4 - 125**2) * (1 - cosine**2)).min() > 159.9
-    assert read_record(shard)["sum_weights"] == pytest.approx(1000)
+    record = read_record(shard)
+    # Above 400 GeV the higher-order correction is between 0.86 and 1.04.
+    assert 860 < record["sum_weights"] == pytest.approx(1000 * record["mean_factor"])
+    assert record["sum_weights"] < 1000
+    assert sum(record["kappa_sums"]) == pytest.approx(record["sum_weights"])
     with uproot.open(shard) as file:
         terms = np.array([ak.flatten(file[f"Delphes/Event.Kappa{n}"].array()) for n in range(3)])
     assert terms.shape[1] > 5
@@ -73,10 +78,28 @@ def test_signal_events_obey_their_slice_and_carry_coupling_weights(signal):
     assert (terms[1] < 0).all()  # the triangle and the box interfere destructively
 
 
+def test_a_shard_holds_the_tracks_near_its_tagged_jets(signal):
+    with uproot.open(signal[2]) as file:
+        stored = file["Delphes"].arrays()
+    jets, tracks = (
+        vector.zip({leaf.lower(): stored[f"{name}.{leaf}"] for leaf in ("PT", "Eta", "Phi")})
+        for name in ("Jet", "EFlowTrack")
+    )
+    tagged = (stored["Jet.BTag"] > 0) & (abs(jets.eta) < 2.5)
+    has_pair = (ak.sum(tagged, axis=1) == 2) & (ak.sum(stored["Jet.BTag"], axis=1) == 2)
+    pair, tracks = jets[tagged][has_pair], tracks[has_pair]
+    distance = ak.min(tracks[:, :, None].deltaR(pair[:, None, :]), axis=2)
+    assert 1.4 < ak.max(distance) < 1.51
+    assert 1 < ak.min(tracks.pt) < 1.1
+    assert set(ak.flatten(stored["EFlowTrack.Charge"]).tolist()) == {-1, 1}
+    # Charged particles carry some 60% of a jet's momentum.
+    assert ak.sum(tracks.pt[distance < 0.4]) / ak.sum(pair.pt) == pytest.approx(0.6, abs=0.15)
+
+
 @pytest.mark.parametrize("stage", range(STAGES))
 def test_the_sampler_evaluates_the_importance_as_it_is_fitted(signal, stage):
     seen = read_stage(signal[2], stage)
-    expected = evaluated(load_importance(), stage, seen)
+    expected = evaluated(IMPORTANCE, stage, seen)
     assert len(expected) > 20
     assert seen["importance"] == pytest.approx(expected, rel=1e-3, abs=1e-9)
 
@@ -87,6 +110,11 @@ def test_roulette_leaves_the_sum_of_weights_unchanged(signal, tmp_path):
     assert weights.min() < 0.3 < 4 < weights.max()  # both splitting and roulette took place
     assert weights.max() < 1.1 * counters["trials"] / 400 * 3  # the flat part bounds them
     assert weights.sum() == pytest.approx(counters["trials"], rel=0.12)
+    assert len(events.Shower.fields) == 8
+    for name in events.Shower.fields:
+        change = weights * (ak.to_numpy(events.Shower[name][:, 0]) - 1)
+        error = np.linalg.norm(np.bincount(ak.to_numpy(events.HardEvent), change))
+        assert abs(change.sum()) < 4 * error < 0.25 * weights.sum(), name
 
 
 def test_a_users_card_gives_its_own_tag_rates_for_any_choice_of_jets(signal, tmp_path):
@@ -124,7 +152,7 @@ def test_a_users_process_goes_from_its_definition_to_a_cutflow(tmp_path, monkeyp
     # σ(Zh) is about 0.7 pb at leading order, and 6.7% of Z bosons give ee or μμ.
     assert rows[0].xsec_fb == pytest.approx(1.5 * 700 * 0.067, rel=0.2)
     assert 0.02 < rows[1].xsec_fb / rows[0].xsec_fb < 0.3
-    assert selection.detector == "paper"
+    assert selection.detector == "paper-2"
     assert analysis.datasets[0].metadata.xsec_fb == pytest.approx(
         0.5824 * analysis.datasets[0].metadata.full_xsec_fb
     )
@@ -148,7 +176,7 @@ def test_refit_on_a_cluster_learns_an_importance_for_the_users_selection(tmp_pat
     assert json.loads((pilot / "fileset.json").read_text()).keys() == {"zh_all", "other_all"}
     shard, settings = pilot / "zh/all_000.root", load_config(tmp_path / "z.toml").selection_settings
     seen = read_stage(shard, STAGES - 1)
-    passes = last_row(str(shard), settings) == len(CUTS) - 1
+    passes = cuts_passed(str(shard), settings).all(axis=0)
     fitted = evaluated(load_importance(tmp_path / "refitted/importance.json"), STAGES - 1, seen)
     before, after = (values[seen["continued"]] for values in (seen["importance"], fitted))
     assert np.median(after[passes]) > 10 * np.median(after[~passes])

@@ -2,8 +2,9 @@ import pytest
 
 from hh_analysis.common.errors import AnalysisError
 from hh_analysis.simulation.definitions import ALL_PROCESSES, Slice, built_in_names, load_process
-from hh_analysis.simulation.reach import remaining_cuts, unchecked_cuts
-from hh_analysis.simulation.shard_job import MAX_SHARDS, Recipe, ShardJob
+from hh_analysis.simulation.reach import has_light_parton, remaining_cuts, unchecked_cuts
+from hh_analysis.simulation.shard_job import MAX_SHARDS, ShardJob
+from tests.simulation.recipes import recipe
 
 MINIMAL = 'generate = ["p p > z h"]\nk_factor = 1.2\n[[slices]]\nname = "all"\nevents = 10\n'
 
@@ -17,10 +18,27 @@ def test_the_signals_branching_ratio_counts_both_orderings():
     assert load_process("hh").branching == pytest.approx(2 * 0.5824 * 0.2137 * 0.3272**2)
 
 
+@pytest.mark.parametrize("name", ["hh", "hh_tautau", "hh_zz"])
+def test_only_the_papers_detector_keeps_the_papers_signal(name):
+    today, paper = load_process(name, "hl-lhc"), load_process(name, "paper")
+    assert (today.total_fb, paper.total_fb) == (36.69, 40.7)
+    assert (len(today.m_hh_factors), len(paper.m_hh_factors)) == (10, 0)
+
+
+def test_a_light_parton_counts_only_outside_a_decay():
+    found = {
+        f"{process.name}/{piece.name}"
+        for process in map(load_process, ["hh", "tt", "tw", "bbh", "zz", "jjllvv"])
+        for piece in process.slices
+        if has_light_parton(process, piece)
+    }
+    assert found == {"tw/j", "jjllvv/wwjj"}
+
+
 def test_no_two_shards_share_a_seed():
     seeds = [
-        ShardJob(process, piece, index, 1, recipe).seed
-        for recipe in (Recipe(), Recipe(pilot=True))
+        ShardJob(process, piece, index, 1, kind).seed
+        for kind in (recipe(), recipe(pilot=True))
         for process in map(load_process, built_in_names())
         for piece in process.slices
         for index in range(MAX_SHARDS)
@@ -110,6 +128,9 @@ def test_a_process_can_be_like_a_built_in_one(tmp_path):
         ('forced_decays = ["z_ll"]\n' + MINIMAL, "unknown decay z_ll"),
         (MINIMAL.partition("\n")[2], "`generate` is missing"),
         ("generate = [", "Invalid"),
+        ("m_hh_factors = [[300, 1.1]]\n" + MINIMAL, "need a signal whose matrix element"),
+        ('like = "hh"\nm_hh_factors = [[400, 1], [300, 1]]', "must rise"),
+        (MINIMAL + "[on.cms]\nk_factor = 2", "paper"),
         ('like = "top"', "`like` must name a built-in process"),
     ],
 )

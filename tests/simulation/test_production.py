@@ -3,20 +3,24 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import pytest
 
 from hh_analysis.simulation import production
-from hh_analysis.simulation.definitions import Process, Slice, load_process
-from hh_analysis.simulation.detectors import HL_LHC, load_detector
+from hh_analysis.simulation.definitions import Process, Slice
+from hh_analysis.simulation.detectors import HL_LHC, PAPER, load_detector
 from hh_analysis.simulation.errors import SimulationError
 from hh_analysis.simulation.generators import Generators
-from hh_analysis.simulation.shard_job import Recipe, ShardJob
+from hh_analysis.simulation.plans import load_plan
+from hh_analysis.simulation.shard_job import ShardJob
 from hh_analysis.simulation.shards import read_record, records_in, write_shard
+from hh_analysis.workflow.errors import WorkflowError
 from hh_analysis.workflow.executors import Executor
-from hh_analysis.workflow.inputs.fileset import BUNDLE
 from hh_analysis.workflow.production.simulating import run_simulation
 from tests.event_files import collections
+from tests.simulation.recipes import recipe
 
 PROCESS = Process(
     name="p",
@@ -25,7 +29,8 @@ PROCESS = Process(
     forced_decays=("h_bb",),
     slices=(Slice(name="core", cuts={"m_ll": (0, 75)}, events=10), Slice(name="rest", events=30)),
 )
-RECIPE = Recipe()
+RECIPE = recipe(PAPER)
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def simulate(processes, output, recipe=RECIPE, events=None):
@@ -123,9 +128,9 @@ def test_a_missing_generator_names_the_remedy(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("other", "cause"),
     [
-        (Recipe(HL_LHC), "made with the detector paper, and this run has hl-lhc"),
-        (Recipe(load_detector("paper", pile_up_met=35)), "this run has paper-met35"),
-        (Recipe(pilot=True), "Pilot shards and others cannot share a folder"),
+        (recipe(HL_LHC), "made with the detector paper-2, and this run has hl-lhc"),
+        (recipe(load_detector("paper", pile_up_met=35)), "this run has paper-2-met35"),
+        (recipe(PAPER, pilot=True), "Pilot shards and others cannot share a folder"),
     ],
 )
 def test_a_folder_holds_one_kind_of_shard(tmp_path, broken, other, cause):
@@ -137,18 +142,52 @@ def test_a_folder_holds_one_kind_of_shard(tmp_path, broken, other, cause):
 
 def test_pilot_shards_share_no_seed_with_others():
     job = ShardJob(PROCESS, PROCESS.slices[0], 0, 1, RECIPE)
-    pilot = replace(job, recipe=Recipe(pilot=True))
+    pilot = replace(job, recipe=recipe(PAPER, pilot=True))
     assert {job.seed, pilot.seed}.isdisjoint(replace(job, index=i).seed for i in range(1, 1000))
     assert job.seed != pilot.seed
 
 
-def test_a_folder_of_skimmed_shards_is_completed_and_gains_new_slices(tmp_path, broken):
-    (tmp_path / "jjllvv").mkdir()
-    for path, record in records_in(BUNDLE.parent).items():
-        if path.parent.name == "jjllvv" and record["format"] == 1 and record["index"] == 0:
-            shutil.copy(path, tmp_path / "jjllvv")
-    made = simulate([load_process("jjllvv")], tmp_path)
-    assert sorted(made.made) == [
-        f"jjllvv/{name}" for name in ("wwbb_001", "wwjj_001", "zllbb_001", "zzbb_000")
-    ]
-    assert len(json.loads(made.fileset.read_text())["jjllvv_wwbb"]["files"]) == 2
+@pytest.mark.parametrize("shard", ["0.3.0/tth/all_000.root", "0.7.0/jjllvv/zzbb_000.root"])
+def test_a_folder_of_earlier_shards_is_left_as_it_is(tmp_path, broken, shard):
+    (tmp_path / "old").mkdir()
+    shutil.copy(STORED / shard, tmp_path / "old")
+    with pytest.raises(SimulationError, match="new shards need another output folder"):
+        simulate([PROCESS], tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["old"]
+
+
+PLAN = """
+detector = "paper"
+first_number = 7
+[processes.zh]
+boosted = { shards = 2, events = 5 }
+rest = {}
+"""
+
+
+def test_a_plan_gives_its_own_shards_and_no_others(tmp_path, broken):
+    (tmp_path / "plan.toml").write_text(PLAN)
+    broken.add("zh/boosted_007")
+    run = partial(run_simulation, Executor("iterative"), plan=str(tmp_path / "plan.toml"))
+    with pytest.raises(WorkflowError, match="zh/boosted_007"):
+        run(output=tmp_path)
+    broken.clear()
+    run(output=tmp_path)
+    made = {path.stem: record["hard_events"] for path, record in records_in(tmp_path).items()}
+    assert made == {"boosted_007": 5, "boosted_008": 5, "rest_007": 2000}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("rest = {}", "", "zh needs one line for each of boosted, rest"),
+        ("= 7", "= 999", "goes past shard number 999"),
+        ("events = 5", "evnts = 5", "boosted.evnts"),
+        ("events = 5", "bias_pt = 5", "boosted.bias_pt"),
+        ("detector", "format = 2\ndetector", "format"),
+    ],
+)
+def test_a_plans_fault_names_the_file_and_the_cause(tmp_path, old, new, cause):
+    (tmp_path / "plan.toml").write_text(PLAN.replace(old, new))
+    with pytest.raises(SimulationError, match=f"plan.toml: .*{cause}"):
+        load_plan(str(tmp_path / "plan.toml"))

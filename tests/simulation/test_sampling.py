@@ -10,8 +10,9 @@ from hh_analysis.simulation.detected import read_detector_output
 from hh_analysis.simulation.detectors import HL_LHC
 from hh_analysis.simulation.generators import Generators
 from hh_analysis.simulation.importance import FEATURES, Importance, Layer
-from hh_analysis.simulation.shard_job import Recipe, ShardJob
+from hh_analysis.simulation.shard_job import ShardJob
 from hh_analysis.simulation.shards import read_record
+from tests.simulation.recipes import recipe
 
 pytestmark = pytest.mark.generators
 #: As in native/sampler.h.
@@ -50,13 +51,13 @@ def test_branches_repeat_an_event_up_to_their_fork_and_share_its_weight(tmp_path
     )
     assert ak.sum(events.Weight) == pytest.approx(hard, rel=0.1)
     # No two branches may go on with the same random numbers.
-    assert len(set(ak.flatten(events.Jet.TruePT[:, :1]).tolist())) > 6 * hard
+    assert len(set(ak.flatten(events.GenMissingET.MET).tolist())) > 6 * hard
 
 
 def test_biased_hard_events_give_the_cross_section_of_plain_ones(tmp_path):
     process, piece = slice_of("tw", "b_rest", events=1000, copies=1, density=1e-9, flat=200)
     assert piece.bias_pt
-    shard = ShardJob(process, piece, 0, 1000, Recipe(HL_LHC)).make(Generators(), tmp_path)
+    shard = ShardJob(process, piece, 0, 1000, recipe()).make(Generators(), tmp_path)
     record = read_record(shard)
     # MadGraph gives 2,154 fb without the bias, and 16 times that with it.
     assert record["lo_xsec_fb"] == pytest.approx(2154, rel=0.2)

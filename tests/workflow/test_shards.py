@@ -4,6 +4,7 @@ import copy
 import json
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -210,14 +211,23 @@ def test_productions_are_not_mixed(tmp_path, record, cause):
     assert "old.root" in str(raised.value) and "new.root" in str(raised.value)
 
 
+def test_a_shard_of_release_0_7_opens_alone_and_not_beside_new_ones(tmp_path):
+    old = Path(__file__).parents[1] / "stored/0.7.0/jjllvv/zzbb_000.root"
+    alone = select(tmp_path, [old])
+    assert (alone.detector, alone.cutflow["tt"][0].events) == ("hl-lhc", 53)
+    datasets = {"a": ([old], XSEC), "b": ([complete(tmp_path, detector="hl-lhc-2")], XSEC)}
+    with pytest.raises(InputError, match="simulate their processes again in a new folder"):
+        analysis(tmp_path, datasets).select()
+
+
 def test_a_dataset_holds_one_slice(tmp_path):
     with pytest.raises(InputError, match=r"mixes slices(.|\n)*new.root: tt/boosted"):
         select(tmp_path, [skimmed(tmp_path), complete(tmp_path, slice="boosted")])
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    with pytest.raises(WorkflowError, match=r"new.root: its format, 3, is from a newer release"):
-        select(tmp_path, [complete(tmp_path, format=3)])
+    with pytest.raises(WorkflowError, match=r"new.root: its format, 4, is from a newer release"):
+        select(tmp_path, [complete(tmp_path, format=4)])
 
 
 def test_the_selection_names_its_detector_and_pilot_events(tmp_path):

@@ -33,9 +33,21 @@ _simulation_options = together(
         metavar="GEV",
         help="Noise on each axis of the MET.  [default: 25 for hl-lhc, else 0]",
     ),
-    click.option("--importance", **FILE, help="From refit.  [default: the bundled one]"),
+    click.option("--importance", **FILE, help="From refit.  [default: the detector's own]"),
+    click.option(
+        "--plan",
+        metavar="NAME",
+        help="A built-in plan or a .toml file, which lists the shards and names the detector.",
+    ),
     executor_options,
 )
+
+
+def _given_options() -> dict[str, Any]:
+    options = given()
+    if "plan" in options and (fixed := sorted(options.keys() & {"events", "detector"})):
+        raise click.UsageError(f"--{fixed[0]} cannot change a --plan; edit the plan's file.")
+    return options
 
 
 @click.command()
@@ -45,7 +57,7 @@ def simulate(**_: Any) -> None:
     """Make events with MadGraph, Pythia and Delphes."""
     from ..production.simulating import run_simulation
 
-    options = given()
+    options = _given_options()
     with take_executor(options) as executor:
         run_simulation(executor, **options)
 
@@ -53,6 +65,11 @@ def simulate(**_: Any) -> None:
 @click.command()
 @click.option("--config", **FILE, help="TOML that changes the preset.")
 @click.option("--preset", metavar="NAME", help="Also the default detector.  [default: paper]")
+@click.option(
+    "--model",
+    metavar="FILE|bundled",
+    help="A trained model that scores the pilot events.  [default: one is trained on them]",
+)
 @_simulation_options
 @click.option("--output", **FOLDER, help="Pilot shards and importance.json.  [default: refitted]")
 def refit(**_: Any) -> None:
@@ -60,7 +77,7 @@ def refit(**_: Any) -> None:
     from ..config import load_config
     from ..production.simulating import run_refit
 
-    options = given()
+    options = _given_options()
     config = load_config(options.pop("config", None), **take(options, "preset"))
     with take_executor(options) as executor:
         run_refit(executor, config, **options)

@@ -1,7 +1,8 @@
 """What each simulated event is worth to an analysis, from 0 to 1.
 
 An event is worth more the less background there is that looks at least as much like signal. Sampled
-in proportion, every row of the cutflow and every bin of the score gets a like relative error.
+in proportion, every row of the cutflow, every N−1 plot and every bin of the score gets a like
+relative error.
 """
 
 from __future__ import annotations
@@ -10,8 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...models.result import Scores
-from ...processors.depth import last_row
+from ...processors.processor import HiggsPairProcessor
+from ...processors.readers.opening import open_file
+from ...processors.readers.trees import find_tree
 from ...processors.result import Selection
+from ...processors.settings import SelectionSettings
 from ...stats.model.binning import requested_cut
 from ...stats.model.samples import samples_for
 from ..config import Config
@@ -20,11 +24,35 @@ from ..config import Config
 _POWER = 0.9
 #: This share of the background above the working point is worth 1.
 _TOP_SHARE = 0.5
+#: The tail of an N−1 plot needs this many times fewer events than the selected ones.
+_TAIL_DISCOUNT = 4.0
+
+
+def cuts_passed(shard: str, settings: SelectionSettings) -> NDArray[np.bool_]:
+    """Return, by cut and by event of a shard, whether it passes."""
+    with open_file(shard) as file:
+        tree = find_tree(file, None, settings, is_data=False)
+        # As data, since no weight and no shift is needed.
+        events = tree.events(0, tree.entries, {"dataset": "file", "data": True})
+        return HiggsPairProcessor(settings).selector(events).cuts_passed()
+
+
+def rivals_by_cuts(passed: NDArray[np.bool_], in_row: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the background in each event's last row, or in its N−1 plot if that is less.
+
+    `in_row` is the background in each row of the cutflow, of which the first is before any cut.
+    """
+    depth = np.logical_and.accumulate(passed).sum(axis=0)
+    # Were the cuts independent, this would be left without each one.
+    without = in_row[-1] * in_row[:-1] / in_row[1:]
+    in_tail = np.append(_TAIL_DISCOUNT * without, np.inf)[depth]
+    return np.minimum(in_row[depth], np.where((~passed).sum(axis=0) == 1, in_tail, np.inf))
 
 
 def worth_by_file(
     selection: Selection, scores: Scores, config: Config
 ) -> dict[str, NDArray[np.float64]]:
+    """Return the worth of every event in each pilot shard that holds any."""
     samples = samples_for(scores, config.stats)
     backgrounds = samples.background_events()
 
@@ -41,7 +69,7 @@ def worth_by_file(
     worth: dict[str, NDArray[np.float64]] = {}
     for dataset, scored in zip(selection.datasets, scores.datasets, strict=True):
         rivals = {
-            file: in_row[last_row(file, config.selection_settings)]
+            file: rivals_by_cuts(cuts_passed(file, config.selection_settings), in_row)
             for file in set(dataset.chunk_files)
         }
         above = background_above(scored.variations["nominal"].score)
