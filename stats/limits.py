@@ -212,10 +212,11 @@ def workspace_limit(
     patchset: Paths | None = None,
     point: str | None = None,
     ignore_digest: bool = False,
+    mass: float | None = None,
     map_jobs: MapJobs = map,
     progress: Progress = _unwatched,
 ) -> Limit:
-    """The CLs limits and the significance of any pyhf workspace files, combined and patched.
+    """The CLs limits and the significance of pyhf workspaces and datacards, combined and patched.
 
     The arguments are the options of `limit --workspace`. `fix` gives each parameter to hold a
     value, or None for its initial one. `point` names the patch to take from each patchset.
@@ -235,6 +236,7 @@ def workspace_limit(
         point,
         patchset=patchset,
         ignore_digest=ignore_digest,
+        mass=mass,
     )
     try:
         return upper_limit(

@@ -15,6 +15,7 @@ import jsonpatch
 
 from ...common.documents import MAX_DEPTH, is_too_deep
 from ..errors import StatsError
+from .datacard.document import CARDS
 
 Spec = dict[str, Any]
 
@@ -75,6 +76,8 @@ def read_spec(path: Path) -> Spec:
     spec = read_json(path)
     if not isinstance(spec, dict) or "channels" not in spec:
         raise StatsError(f"{path} is not a pyhf workspace: it has no channels")
+    if CARDS in spec:
+        raise StatsError(f"{path} is not a pyhf workspace: it has the key {CARDS!r}")
     return spec
 
 
@@ -110,5 +113,7 @@ def apply_operations(spec: Spec, operations: Sequence[Spec], copied: int = 0) ->
             raise ValueError(
                 f"it copies more than the limit of {MAX_COPIED_CHARACTERS:,} characters"
             )
-        spec = _changed(spec, operation)
+        cards, spec = spec.get(CARDS), _changed(spec, operation)
+        if not isinstance(spec, dict) or spec.get(CARDS) is not cards:
+            raise ValueError("a patch must leave a workspace, and cannot change a datacard")
     return spec, copied

@@ -1,14 +1,17 @@
-"""Reads workspace and patch files, and combines them into one workspace."""
+"""Reads workspaces, datacards and patches, and combines them into one workspace."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..errors import StatsError
 from .combination import combine
+from .datacard.reading import is_card, read_card
+from .datacard.shapes import mass_text
 from .documents import Spec, apply_operations, pyhf_errors, read_json, read_spec, require_shallow
 from .measurement import Background, Measurement, load
 from .patchsets import Patch, Patchset, chosen_point, owners_of, patchset_of, shared_points
@@ -61,13 +64,16 @@ class _Files:
         patchsets: Paths | None,
         measurement: str | None,
         ignore_digest: bool,
+        mass: float | None,
     ) -> None:
         files = as_paths(paths)
         if not files:
             raise StatsError("no workspace was given")
         self.name = " + ".join(map(str, files))
         self._ignore_digest = ignore_digest
-        self.parts = [read_spec(path) for path in files]
+        if mass is not None and not any(map(is_card, files)):
+            raise StatsError(f"a mass has no effect on {self.name}, since it is no datacard")
+        self.parts = [read_card(path, mass) if is_card(path) else read_spec(path) for path in files]
         self.whole = self.parts[0]
         if len(files) > 1:
             for path, part in zip(files, self.parts, strict=True):
@@ -123,12 +129,13 @@ def read_workspace(
     *,
     patchset: Paths | None = None,
     ignore_digest: bool = False,
+    mass: float | None = None,
 ) -> Spec:
-    """The workspaces combined and patched. `measurement` decides how several combine.
+    """The workspaces and datacards combined and patched. `measurement` decides how several combine.
 
-    Each workspace may have a `patchset`, which gives its `point`.
+    Each workspace may have a `patchset`, which gives its `point`. `mass` is a datacard's `$MASS`.
     """
-    files = _Files(paths, patch_paths, patchset, measurement, ignore_digest)
+    files = _Files(paths, patch_paths, patchset, measurement, ignore_digest, mass)
     taken, spec = files.apply_patches(point), files.whole
     if files.patchsets:
         patches = chosen_point(files.patchsets, point)
@@ -148,11 +155,26 @@ def read_grid(
     measurement: str | None = None,
     *,
     ignore_digest: bool = False,
+    mass: float | None = None,
 ) -> Grid:
     """Every point that all the patchsets have. The arguments are those of `read_workspace`."""
-    files = _Files(paths, patch_paths, patchset, measurement, ignore_digest)
+    files = _Files(paths, patch_paths, patchset, measurement, ignore_digest, mass)
     files.apply_patches(None)
     with pyhf_errors(files.name):
         Background(files.whole, measurement)
     shared, left_out = shared_points(files.patchsets)
     return Grid(files.patchsets[0].labels, list(map(files.point, shared)), tuple(left_out))
+
+
+def read_masses(by_mass: Mapping[float, Paths], **options: Any) -> Grid:
+    """A point for each mass, from its own files. `options` are those of `read_workspace`."""
+    points: list[GridPoint] = []
+    for mass, paths in by_mass.items():
+        spec = read_workspace(paths, mass=mass, **options)
+        if points and points[-1].workspaces == [spec]:
+            raise StatsError(
+                f"nothing in {' + '.join(map(str, as_paths(paths)))} differs between the masses "
+                f"{points[-1].values[0]:g} and {mass:g}; give a card for each, or use $MASS in it"
+            )
+        points.append(GridPoint(f"mass_{mass_text(mass)}", (mass,), [spec], [[]]))
+    return Grid(("mass",), points)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ class StrictGroup(click.Group):
     """Refuses an option that is given twice, where click would drop the first value."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        args = _one_flag_each(args, self.commands)
         _count_options(self, ctx, args)
         return super().parse_args(ctx, args)
 
@@ -30,6 +31,18 @@ class StrictGroup(click.Group):
         if command is not None:
             _count_options(command, ctx, rest)
         return name, command, rest
+
+
+def _one_flag_each(arguments: list[str], commands: Container[str]) -> list[str]:
+    """Reads `--workspace A B` as `--workspace A --workspace B`, so that a shell's * works."""
+    spread, flag = list[str](), None
+    for word in arguments:
+        if word.startswith("-") or word in commands:
+            flag = word if word in ("--workspace", "--mass") else None
+        elif flag and spread[-1] != flag:
+            spread.append(flag)
+        spread.append(word)
+    return spread
 
 
 def _count_options(command: click.Command, context: click.Context, arguments: list[str]) -> None:

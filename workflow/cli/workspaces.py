@@ -1,4 +1,4 @@
-"""`limit` and `scan` for any pyhf workspace. Everything heavy is imported when it is needed."""
+"""`limit` and `scan` for any pyhf workspace or datacard. Heavy imports wait until needed."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from ...stats.settings import FitOptions
     from ..executors import Executor
 
-_OWN = {"workspace", "patch", "patchset", "point", "measurement", "poi", "fix", "ignore_digest"}
+_OWN = {"workspace", "mass", "patch", "patchset", "point", "ignore_digest"}
+_OWN |= {"measurement", "poi", "fix"}
 
 workspace_options = together(
     click.option(
@@ -34,7 +35,14 @@ workspace_options = together(
         "--workspace",
         **FILE,
         multiple=True,
-        help="Fit this pyhf workspace instead of the analysis; several are combined.",
+        help="Fit this pyhf workspace or Combine datacard instead; several are combined.",
+    ),
+    click.option(
+        "--mass",
+        type=float,
+        metavar="M",
+        multiple=True,
+        help="A datacard's $MASS. scan fits several, as it does cards that differ in mass.",
     ),
     click.option(
         "--patch",
@@ -73,6 +81,7 @@ class _Request:
     """What the user has asked for."""
 
     workspace: Sequence[Path]
+    masses: Sequence[float]
     patch: Sequence[Path]
     patchset: Sequence[Path]
     point: str | None
@@ -84,6 +93,23 @@ class _Request:
     @property
     def files(self) -> list[Path]:
         return [*self.workspace, *self.patch, *self.patchset]
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The arguments that all readers of the workspaces take."""
+        return {
+            "patch_paths": self.patch,
+            "patchset": self.patchset,
+            "measurement": self.options.measurement,
+            "ignore_digest": self.ignore_digest,
+        }
+
+    @property
+    def mass(self) -> float | None:
+        """The mass of a single fit."""
+        if len(self.masses) > 1:
+            raise click.UsageError("limit takes one --mass. For several, use scan.")
+        return self.masses[0] if self.masses else None
 
 
 def _fixed_values(typed: Sequence[str]) -> dict[str, float | None]:
@@ -111,6 +137,8 @@ def _request(options: dict[str, Any]) -> _Request:
     if len(pois) > 2 or len(set(pois)) < len(pois) or "" in pois:
         raise click.UsageError("--poi takes one name, or two different ones for their contours.")
     poi, second_poi = [*pois, None, None][:2]
+    if not all(map(math.isfinite, options.get("mass", ()))):
+        raise click.UsageError("--mass takes a finite number.")
     fix = _fixed_values(options.get("fix", ()))
     try:
         chosen = FitOptions(
@@ -120,6 +148,7 @@ def _request(options: dict[str, Any]) -> _Request:
         raise WorkflowError(str(error)) from error
     return _Request(
         workspace=paths("workspace"),
+        masses=options.get("mass", ()),
         patch=paths("patch"),
         patchset=paths("patchset"),
         point=options.get("point"),
@@ -138,14 +167,18 @@ def takes_workspace() -> bool:
 
 
 def run_workspace(command: str) -> None:
+    from ...stats.engine.datacard.masses import files_by_mass
+
     allowed = _OWN | {"cl", "toys", "engine", "output", "executor", "workers"}
-    if command == "scan" and given().keys() & {"patchset", "point"} == {"patchset"}:
-        run, options = _scan_points, given(allowed | {"scheduler"}, "scan --patchset")
+    request = _request(given())
+    by_mass = files_by_mass(request.workspace, request.masses) if command == "scan" else None
+    if by_mass or (command == "scan" and request.patchset and request.point is None):
+        name = "scan --workspace" if by_mass else "scan --patchset"
+        with take_executor(given(allowed | {"scheduler"}, name)) as executor:
+            _scan_points(request, executor, by_mass)
     else:
-        run = _limit if command == "limit" else _scan_one
-        options = given(allowed, f"{command} --workspace")
-    with take_executor(options) as executor:
-        run(_request(options), executor)
+        with take_executor(given(allowed, f"{command} --workspace")) as executor:
+            (_limit if command == "limit" else _scan_one)(request, executor)
 
 
 @contextmanager
@@ -167,12 +200,7 @@ def _fitting(request: _Request) -> Iterator[Spec]:
     from ...stats.errors import StatsError
 
     spec = read_workspace(
-        request.workspace,
-        request.patch,
-        request.options.measurement,
-        request.point,
-        patchset=request.patchset,
-        ignore_digest=request.ignore_digest,
+        request.workspace, point=request.point, mass=request.mass, **request.reading
     )
     try:
         yield spec
@@ -253,22 +281,26 @@ def _scan_one(request: _Request, executor: Executor) -> None:
     say(f"Results: {request.output / 'report.html'}")
 
 
-def _scan_points(request: _Request, executor: Executor) -> None:
-    from ..patchsets import scan_patchset
+def _scan_points(
+    request: _Request, executor: Executor, by_mass: dict[float, list[Path]] | None
+) -> None:
+    """Fit the points of the patchsets, or else the files of each mass."""
+    from ...stats.engine.loading import read_grid, read_masses
+    from ..patchsets import fit_points
     from ..publishing.points import write_points
     from ..terminal import say
 
     if request.second_poi:
-        raise click.UsageError("A second --poi needs one fit: choose it with --point.")
+        raise click.UsageError("A second --poi needs one fit: choose it with --point or --mass.")
     with _publishing(request, "points.json", "points.csv") as made:
-        scan = scan_patchset(
-            request.workspace,
-            request.patchset,
-            cache=request.output / "cache/points",
-            executor=executor,
-            patch=request.patch,
-            ignore_digest=request.ignore_digest,
-            **vars(request.options),
+        if by_mass:
+            for mass, paths in by_mass.items():
+                say(f"Mass {mass:g}: {' + '.join(map(str, paths))}")
+            grid = read_masses(by_mass, point=request.point, **request.reading)
+        else:
+            grid = read_grid(request.workspace, mass=request.mass, **request.reading)
+        scan = fit_points(
+            grid, request.options, cache=request.output / "cache/points", executor=executor
         )
         write_points(made, scan)
     show_points(scan)
