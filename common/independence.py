@@ -14,7 +14,7 @@ from .errors import UnsoundError
 Rows = NDArray[np.int64]
 
 ONE_FOR_ALL = "it gives one value for all events together; a sum over each event needs axis=1"
-_SPREAD_EVENTS = 24
+_SPREAD_EVENTS = 128
 #: Sums in single precision, as in a user's network, round differently in batches of other sizes.
 _TOLERANCE = 1e-4
 

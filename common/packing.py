@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, singledispatch
 from importlib.util import find_spec
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
@@ -26,6 +26,7 @@ from .reading import installed_folders
 
 _FILE_NAME = re.compile(r"(?=.*[./])[^\0\n]{1,1000}")
 _MEMOISED = type(lru_cache(len))
+_DISPATCHING = singledispatch(len).__code__  # type: ignore[attr-defined]
 
 
 class Parcel(NamedTuple):
@@ -57,6 +58,13 @@ def _code(filename: str, arguments: tuple[Any, ...]) -> CodeType:
 
 def _memoised(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     return lru_cache(**options)(function)
+
+
+def _dispatching(registry: Mapping[type, Callable[..., Any]]) -> Any:
+    function = singledispatch(registry[object])
+    for kind, each in registry.items():
+        function.register(kind, each)
+    return function
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -109,6 +117,9 @@ class _Pickler(cloudpickle.Pickler):
             return ModuleType, (part.__name__,), state
         if isinstance(part, _MEMOISED) and not self._is_importable(part):
             return _memoised, (part.__wrapped__, part.cache_parameters())
+        is_dispatching = isinstance(part, FunctionType) and part.__code__ is _DISPATCHING
+        if is_dispatching and not self._is_importable(part):
+            return _dispatching, (dict(part.registry),)
         if isinstance(part, cached_property):  # it holds a lock
             return cached_property, (part.func,), {"attrname": part.attrname}
         if isinstance(part, NpzFile):

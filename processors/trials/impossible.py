@@ -33,6 +33,8 @@ Mask = NDArray[np.bool_]
 
 #: Finding no invented event is evidence where this many are expected: with real ones, and alone.
 _SOME, _MANY = 10, 100
+#: Another final state has the very same momenta, so fewer of its events are evidence enough.
+_FEW = 2
 
 
 def _events(found: Scene) -> ak.Array:
@@ -95,11 +97,13 @@ class Trial:
     def _broken_rules(self, item: Cut | Region, *, is_empty: bool) -> Iterator[str]:
         if (own := _holds(item, self._events)) is None or own.any():
             return
-        others = chain(self._other_final_states(), self._other_acceptances() if is_empty else ())
-        for reason, events in others:
-            holds = _holds(item, events)
-            if holds is not None and holds.sum() >= (_SOME if is_empty else _MANY):
-                yield reason
+        searches = [(self._other_final_states(), _FEW if is_empty else _MANY)]
+        if is_empty:
+            searches.append((self._other_acceptances(), _SOME))
+        for others, least in searches:
+            for reason, events in others:
+                if (holds := _holds(item, events)) is not None and holds.sum() >= least:
+                    yield reason
 
     @cached_property
     def _passed(self) -> dict[str, Mask]:

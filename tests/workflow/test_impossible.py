@@ -48,6 +48,7 @@ def test_another_final_state_is_refused_before_any_file_is_read(preset, item, re
     [
         ([Cut("a", lambda e: ak.any(abs(e.jets.eta) > 3, axis=1))], "selection.jet_eta = 2.5"),
         ([Region("a", lambda e: e.l2.pt < 9, inverts="two_leptons")], "selection.lepton_pt = 10"),
+        ([Region("a", lambda e: same_sign(e) & (abs(e.ll.mass - 40) < 0.5))], "opposite charges"),
         ([Cut("a", variables.m_bb, above=160)], "contradicts the cut m_bb"),
         ([Region("a", lambda e: e.bb.mass > 160)], "the cut m_bb, which it does not invert"),
         ([Region("a", lambda e: e.ll.mass > 80, inverts="m_bb")], "contradicts the cut m_ll"),

@@ -83,6 +83,7 @@ def helper(decorator):
 
 SOURCES = {
     "lru_cache": helper("@functools.lru_cache"),
+    "singledispatch": helper("@functools.singledispatch"),
     "numba": helper("@numba.njit"),
     "vectorize": helper("@numpy.vectorize"),
     "late import": own("helper.K", inside="import helper", code__helper_py="K = VALUE"),
@@ -245,6 +246,7 @@ OF_MANY = {
     "median": Cut("a", lambda e: e.met.pt > np.median(e.met.pt.to_numpy())),
     "also": Cut("a", lambda e: e.met.pt, above=0, also=lambda e: e.b1.pt < ak.max(e.b1.pt)),
     "clip": Feature("a", lambda e: np.minimum(e.bb.pt, np.quantile(e.bb.pt.to_numpy(), 0.999))),
+    "rank": Weight("a", lambda e: e.bb.pt / ak.sort(e.bb.pt)[min(len(e) - 1, 50)]),
     "place": Region("a", lambda e: np.arange(len(e)) % 2 == 0),
     "sorted": Histogram("a", lambda e: ak.sort(e.met.pt), AXIS),
     "lists": Histogram("a", lambda e: e.jets.pt / ak.std(e.jets.pt), AXIS),
