@@ -168,7 +168,9 @@ def test_the_limit_from_toys_leads_where_it_is_the_one_to_quote(blind):
 def test_blind_data_cannot_be_recovered_from_the_page(blind):
     page = page_of(blind)
     (category,) = blind.inference.categories
-    below = category.edges.index(blind.inference.working_point.score)
+    # The second signal has all its events at a score of 0.5.
+    below = sum(edge <= 0.5 for edge in category.edges[1:])
+    assert 0 < below < category.edges.index(blind.inference.working_point.score)
     label, *counts = page.tables["yields_all"][-1]
     assert label == "Data"
     assert [float(count) for count in counts[:below]] == list(category.data[:below])
