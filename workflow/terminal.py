@@ -79,7 +79,7 @@ def show_selection(cutflow: Mapping[str, list[dict[str, Any]]], summary: Mapping
         if row["xsec_fb"] is None:
             return f"{row['events']} ev."
         if _is_uncertain(row):
-            return f"{row['xsec_fb']:.3g}±{row['xsec_error_fb']:.2g}"
+            return with_error(row["xsec_fb"], row["xsec_error_fb"]).replace(" ", "")
         return f"{row['xsec_fb']:.4g}"
 
     def cells(own: list[dict[str, Any]]) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from hh_analysis.processors.settings import Cuts
+from hh_analysis.workflow import terminal
 from hh_analysis.workflow.executors import Executor
 from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop
@@ -38,6 +39,16 @@ def test_a_complete_shard_fills_every_step(select, samples):
     assert list(map(float, row)) == pytest.approx(expected, rel=1e-3)
     assert "later ones count just the decays that were simulated" in printed
     assert not re.search("skim|pilot", printed)
+
+
+def test_the_cutflow_shows_an_mc_error_only_where_it_is_large(capsys):
+    rows = [
+        {"xsec_fb": value, "xsec_error_fb": error, "events": 9, "filtered": False}
+        for value, error in ((9000, 10), (852, 160), (8.506, 8.3))
+    ]
+    summary = {"rows": ["all", "a", "b"], "kinds": {"tt": "background"}, "skipped": {}}
+    terminal.show_selection({"tt": rows}, summary)
+    assert re.search(r"tt +9000 +852±160 +8.5±8.3 +9", capsys.readouterr().out)
 
 
 def test_steps_that_a_skim_hides_are_not_printed(select):
