@@ -43,6 +43,8 @@ class ProcessedDataset:
     full_xsec_fb: float | None
     sum_weights: float | None
     files: tuple[ProcessedFile, ...]
+    #: How many of the files' events belong to other signal points.
+    foreign: int = 0
 
     @property
     def shards(self) -> list[Shard]:
@@ -108,6 +110,7 @@ def _normalised(dataset: ProcessedDataset, nothing: Sums) -> tuple[float, Sums]:
         read = _total((_load(chunk, nothing) for chunk in file.chunks), nothing)
         total = _total([total, read], nothing)
         own_sums.append(read["cutflow"][0, 0])
+    total["cutflow_unweighted"][:, 0] -= dataset.foreign
     if dataset.xsec_fb is None:
         return 1.0, total
     sum_weights = _sum_weights(dataset, own_sums)

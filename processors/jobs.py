@@ -17,7 +17,9 @@ import uproot
 from ..common.errors import DefinitionError
 from .errors import InputError
 from .processor import HiggsPairProcessor
-from .readers import delphes, nanoaod
+from .readers import delphes
+from .readers.formats import reader_for
+from .readers.generated import generated, recorded_sum
 from .readers.opening import describe, opened_for_a_chunk
 from .readers.probing import probe
 from .readers.shards import HARD_EVENT_BITS, joined
@@ -83,12 +85,19 @@ def _shard_records(folder: uproot.ReadOnlyDirectory) -> list[str]:
     return [str(folder[cycle]) for cycle in cycles]
 
 
+def _slices_of_whole(process: dict[str, Any]) -> list[str] | None:
+    """Return the slices of a shard's process if they add up to all of gg → hh at 14 TeV."""
+    slices = process.get("slices", [])
+    is_plain = not any(each.get("run_card") for each in (process, *slices))
+    is_pair = process.get("generate") == ["g g > h h [noborn=QCD]"]
+    if is_plain and is_pair and not slices[-1]["cuts"]:
+        return [f"{process['name']}/{each['name']}" for each in slices]
+    return None
+
+
 @dataclass(frozen=True)
 class Inspect(Job):
     """Finds what can be known without selecting events."""
-
-    #: Add up the events' own weights too, to tell whether the file has been skimmed.
-    weigh: bool = False
 
     def _work(self, file: uproot.ReadOnlyDirectory) -> bytes:
         if file.file.source.num_bytes < file.file.fEND:
@@ -98,8 +107,6 @@ class Inspect(Job):
         tree = self._tree(file)
         facts = {"entries": tree.entries, "uuid": str(file.file.uuid), "bytes": file.file.fEND}
         facts["tree"] = tree.path
-        if self.weigh and "genWeight" in tree.branches:
-            facts["own_weights"] = tree.column("genWeight").sum(dtype=np.float64)
         facts |= probe(tree, self.settings, is_data=self.is_data)
         return json.dumps(facts | self._record(tree)).encode()
 
@@ -109,12 +116,18 @@ class Inspect(Job):
         # Pseudo-data may have been drawn from shards, and needs no normalisation.
         is_ours = delphes.HARD_ID in tree.branches and not self.is_data
         if not (records or is_ours):
-            return next(filter(None, map(nanoaod.record, tree.folders)), {})
+            if self.is_data:
+                return {}
+            # A file without events may have no branch that tells its format.
+            if tree.entries and reader_for(tree.names) is delphes:
+                return recorded_sum(tree)
+            return {"generated": vars(generated(tree, self.settings.gen_model))}
         parts = np.unique(tree.column(delphes.HARD_ID) >> HARD_EVENT_BITS) if is_ours else ()
         shard, trials = joined(records, len(parts))
         return {
             "shard": vars(shard),
             "sum_weights": trials,
+            "slices_of_whole": _slices_of_whole(json.loads(records[0])["definition"]),
             "marks_skim": delphes.IN_SKIM in tree.branches or not tree.entries,
             "records": [hashlib.sha256(record.encode()).hexdigest() for record in records],
         }

@@ -21,6 +21,7 @@ from .result import Events, archive
 from .selecting.chunk import ChunkSelector
 from .selecting.histograms import as_histogram, axes_of
 from .settings import SelectionSettings
+from .tallies import tallies
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class HiggsPairProcessor(ProcessorABC):
             **{f"histograms/{name}": each for name, each in sums.items()},
             **{f"candidates/{name}": column for name, column in record.items()},
             "negative_weights": -selector.objects.weight.clip(max=0).sum(),
+            **tallies(selector, self._settings(metadata), len(record["fingerprint"])),
         }
         entries = selector.start, selector.start + len(events)
         chunk = Chunk(metadata.get("filename", ""), *entries, selected, arrays, metadata.get("key"))

@@ -63,29 +63,28 @@ def _count_together(first: SelectedDataset, second: SelectedDataset) -> bool:
 
 def require_distinct_files(datasets: Sequence[SelectedDataset]) -> None:
     """Refuse two files that hold the same event. One file may hold it twice, with other tags."""
-    files: dict[str, list[Path]] = {}
-    owners = {}
-    for dataset in datasets:
+    # By the dataset's place too, since a file with several signal points may serve several.
+    files: dict[tuple[int, str], list[Path]] = {}
+    for place, dataset in enumerate(datasets):
         for location, chunk in zip(dataset.chunk_files, dataset.chunks, strict=True):
             # Events with numbers are counted once instead.
             if not (dataset.kind == "data" and len(_hashes(chunk, "number"))):
-                files.setdefault(location, []).append(chunk)
-                owners[location] = dataset
+                files.setdefault((place, location), []).append(chunk)
 
-    def fingerprints(location: str) -> Hashes:
-        return _distinct(_sorted(_hashes(chunk, "fingerprint") for chunk in files[location]))
+    def fingerprints(file: tuple[int, str]) -> Hashes:
+        return _distinct(_sorted(_hashes(chunk, "fingerprint") for chunk in files[file]))
 
     repeated = _repeated(map(fingerprints, files))
     if not len(repeated):
         return
-    shared = {location: _find(fingerprints(location), repeated)[1] for location in files}
+    shared = {file: _find(fingerprints(file), repeated)[1] for file in files}
     for first, second in combinations([name for name in files if len(shared[name])], 2):
-        if _count_together(owners[first], owners[second]) and (
+        if _count_together(datasets[first[0]], datasets[second[0]]) and (
             count := len(np.intersect1d(shared[first], shared[second], assume_unique=True))
         ):
             raise InputError(
-                f"{first} and {second} hold the same events, at least {count}, which would count "
-                "twice. List a merged file or its parts, not both."
+                f"{first[1]} and {second[1]} hold the same events, at least {count}, which would "
+                "count twice. List a merged file or its parts, not both."
             )
 
 

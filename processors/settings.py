@@ -190,3 +190,9 @@ class SelectionSettings:
     campaign_rows: tuple[str, ...] = ()
     #: Of the dataset at hand. It takes the place of `nanoaod`.
     campaign: Campaign | None = None
+    #: Of that dataset too: the one signal point to take of files that hold several.
+    gen_model: str | None = None
+    #: Whether only the sign of each `genWeight` counts.
+    weight_signs: bool = False
+    #: The names of the `Weight` items that change this signal's model, and so its cross section.
+    signal_weights: tuple[str, ...] = ()

@@ -93,13 +93,15 @@ def write_delphes(path, events, *, without=None):
     return path
 
 
-def write_shard(path, events, trials, *, marks=None, **record):
+def write_shard(path, events, trials, *, marks=None, kappa_terms=None, **record):
     """A complete shard, or a skimmed one if a `coverage` is given. `marks` fill Event.InSkim."""
     columns = collections(events)
     seed = zlib.crc32(path.name.encode())
     leaves = {"HardId": (seed << 23) + np.arange(len(events))}
     if marks is not None:
         leaves["InSkim"] = np.array(marks, dtype=np.uint8)
+    if kappa_terms is not None:
+        leaves |= {f"Kappa{power}": kappa_terms[:, power].copy() for power in range(3)}
     for leaf, values in leaves.items():
         columns["Event"] = ak.with_field(columns["Event"], values, leaf)
     version = {"format": 2, "detector": "paper", "pilot": False, "reach": {}}

@@ -65,5 +65,5 @@ def handed_chunks(survey: Survey, output: Mapping[str, Any]) -> Handed:
                     f"The output must hold every event of {source.location} once. Run without "
                     "maxchunks, skipbadfiles and steps."
                 )
-            handed[source.location] = {(c.start, c.stop): c.archived for c in chunks}
+            handed[source.label] = {(c.start, c.stop): c.archived for c in chunks}
     return handed

@@ -14,14 +14,14 @@ from .cache import digest
 from .errors import WorkflowError
 from .executors import Executor, Job
 from .inputs.fileset import Dataset, Source, Steps
-from .inputs.findings import notes
+from .inputs.findings import nan_notes, notes
 from .inputs.survey import Survey, job_arguments, without_files
 
 if TYPE_CHECKING:
     from ..processors.combine import ProcessedDataset
 
 
-#: By file: the chunks that someone else has made of it, by their first and their last entry.
+#: By `Source.label`: the chunks that someone else has made, by their first and last entry.
 Handed = Mapping[str, Mapping[tuple[int, int], Callable[[], bytes]]]
 
 
@@ -68,8 +68,10 @@ def _chunks(
         for source in survey.good(dataset):
             facts, factor = survey.facts[source], factors.get(source, 1.0)
             arguments = job_arguments(source, dataset, settings)
-            key = digest(facts["key"], factor, names, scored_by, settings.delphes)
-            made = handed.get(source.location, {})
+            key = digest(
+                facts["key"], factor, names, scored_by, settings.delphes, settings.signal_weights
+            )
+            made = handed.get(source.label, {})
             chunks[source] = {}
             for span in sorted(made) or _split(
                 survey.steps(source), survey.config.input.chunk_size
@@ -139,30 +141,30 @@ def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset
 
 def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | None) -> Selection:
     from ..processors.combine import ProcessedDataset, ProcessedFile, combine
+    from ..processors.tallies import Tallies
 
     chunks = _chunks(survey, handed, frozen.key if frozen else None)
     together = {path: job for own in chunks.values() for path, job in own.items()}
-    if bad := _run_missing(together, executor, frozen):
+    bad = _run_missing(together, executor, frozen)
+    by_file = {s: Tallies.of(own) for s, own in chunks.items() if s.location not in bad}
+    if bad := bad | {s.location: own.fault for s, own in by_file.items() if own.fault}:
         # A lost file can change the weights in the other files of its dataset.
         return select(without_files(survey, bad), executor, handed, frozen)
 
     shares = survey.shares
+    tallies = {d.name: Tallies.sum(by_file[s] for s in survey.good(d)) for d in survey.datasets}
 
     def processed(dataset: Dataset) -> ProcessedDataset:
         files = tuple(
-            ProcessedFile(
-                source.location,
-                tuple(chunks[source]),
-                None if survey.is_partly_read(source) else survey.facts[source].get("sum_weights"),
-                survey.shard(source),
-            )
-            for source in survey.good(dataset)
+            ProcessedFile(source.location, tuple(chunks[source]), total, survey.shard(source))
+            for source, total in survey.sums_of_weights(dataset).items()
         )
-        stated = dataset.metadata
+        stated, foreign = dataset.metadata, tallies[dataset.name].foreign
         described = _described(dataset, survey)
         xsec, full = (x and x * shares[dataset.name] for x in (stated.xsec_fb, stated.full_xsec_fb))
-        return ProcessedDataset(described, xsec, full, stated.sum_weights, files)
+        return ProcessedDataset(described, xsec, full, stated.sum_weights, files, foreign)
 
     datasets = _counted_once(list(map(processed, survey.datasets)))
     selection = combine(datasets, survey.recipe.definition, survey.config.selection, survey.skipped)
-    return replace(selection, notes=notes(survey))
+    lost = nan_notes({name: own.nan for name, own in tallies.items()})
+    return replace(selection, notes=(*notes(survey), *lost))

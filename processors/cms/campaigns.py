@@ -57,13 +57,16 @@ class Lookup:
 
 @dataclass(frozen=True, kw_only=True)
 class Correction(Lookup):
-    of: Literal["event", "electrons", "muons", "jets", "b_tags", "jet_energy"]
+    of: Literal["event", "electrons", "muons", "jets", "b_tags", "jet_energy", "jet_veto"]
     #: Only what has low ≤ variable < high is corrected.
     within: Ranges = field(default_factory=dict)
     #: Relative, of each factor, where the file has no variations.
     uncertainty: float = 0.0
-    #: Of "b_tags": how often such a jet is tagged in the simulation.
-    efficiency: float | Lookup | None = None
+    #: Of "b_tags": how often such a jet is tagged in the simulation. Three numbers are for light,
+    #: c and b jets.
+    efficiency: float | tuple[float, float, float] | Lookup | None = None
+    #: A larger factor comes from where the correction's authors had next to no simulated events.
+    max_factor: float = 100.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,14 +77,24 @@ class Correction(Lookup):
             raise ValueError("give uncertainty or the words for the variations, not both")
         if self.of == "jet_energy" and (self.uncertainty or self.is_varied):
             raise ValueError("a correction of jet_energy must itself give the relative uncertainty")
+        if self.of == "jet_veto" and (self.uncertainty or self.is_varied):
+            raise ValueError("a jet_veto has no uncertainty")
+        if not self.max_factor > 0:
+            raise ValueError("max_factor must be positive")
         if (self.of == "b_tags") != (self.efficiency is not None):
             raise ValueError('of = "b_tags" needs an efficiency, and nothing else takes one')
-        if isinstance(self.efficiency, float) and not 0 <= self.efficiency < 1:
+        given = self.efficiency if isinstance(self.efficiency, tuple) else (self.efficiency,)
+        if any(isinstance(each, float) and not 0 <= each < 1 for each in given):
             raise ValueError("efficiency must be a fraction, at least 0 and below 1")
 
     @property
     def lookups(self) -> list[Lookup]:
         return [self, self.efficiency] if isinstance(self.efficiency, Lookup) else [self]
+
+    def covers(self, flavour: int) -> bool:
+        """Return whether it corrects the tags of jets with this `hadronFlavour`."""
+        ranges = (r for name, r in self.within.items() if name.endswith("hadronFlavour"))
+        return self.of == "b_tags" and all(low <= flavour < high for low, high in ranges)
 
 
 @dataclass(frozen=True)
@@ -94,14 +107,19 @@ class Rules:
     filters: tuple[str, ...] = ()
     #: The path of the list of certified luminosity blocks.
     certified: str = ""
-    #: The first and the last run of its year; empty if they are not known.
+    #: The first and the last of its runs; empty if they are not known.
     runs: tuple[int, ...] = ()
+    #: Electrons whose cluster has an |η| in this range lie in a gap of the calorimeter.
+    electron_gap: tuple[float, ...] = (1.444, 1.566)
+    #: CMS demands a jet veto map for this period.
+    needs_jet_veto: bool = False
     jet_id_rule: Literal["2016", "2017", "run3"] = "2017"
     corrections: dict[str, Correction] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.runs and (len(self.runs) != 2 or self.runs[0] > self.runs[1]):
-            raise ValueError("runs must be [first, last], or empty")
+        for name, ends in (("runs", self.runs), ("electron_gap", self.electron_gap)):
+            if ends and (len(ends) != 2 or not ends[0] <= ends[1]):
+                raise ValueError(f"{name} must be [first, last], or empty")
 
 
 @dataclass(frozen=True)
@@ -128,6 +146,11 @@ class Campaign:
     def flags(self) -> dict[str, tuple[str, ...]]:
         """By the row of the cutflow that they decide."""
         return {"trigger": self.rules.triggers, "filters": self.rules.filters}
+
+    @property
+    def vetoes(self) -> dict[str, Correction]:
+        """The jet veto maps by name: the only corrections that apply to data too."""
+        return {name: c for name, c in self.rules.corrections.items() if c.of == "jet_veto"}
 
 
 _OBJECT_KEYS = [each.name for each in fields(NanoAODObjects)]

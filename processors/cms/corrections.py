@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -16,6 +17,8 @@ from ...common.errors import DefinitionError
 from ...common.shipping import Shipped
 from ..definition.items import Nuisance, Shift, Weight
 from ..definition.tools import branch
+from ..settings import SelectionSettings
+from . import type1
 from .campaigns import Campaign, Correction, Lookup, Payload
 
 NOMINAL, UP, DOWN = range(3)
@@ -24,8 +27,17 @@ _MOMENTUM = ("pt", "eta", "phi", "mass")
 _PREFIXES = {"event": "", "electrons": "Electron_", "muons": "Muon_"}
 #: The leaf that each of these variables is worked out from.
 _DERIVED = {"abseta": "eta", "sc_eta": "deltaEtaSC"}
+_FLAVOURS = {"electrons": 11, "muons": 13}
+#: CMS's maps end here, and NanoAOD's rounding can put φ beyond π.
+_ON_THE_MAP = {"eta": (-5.19, 5.19), "phi": (-3.1415, 3.1415)}
+#: No uncertainty lifts a jet from below this part of the threshold into the acceptance.
+_SHIFTABLE = 0.75
+#: In the tail of the pile-up, a factor's variation is several times the factor.
+_VARIED_ABOVE_NOMINAL = 10
+_OUT_OF_RANGE = (RuntimeError, IndexError, ValueError)
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
 
 
 @lru_cache(maxsize=256)
@@ -52,58 +64,114 @@ def _variable(source: ak.Array, name: str) -> NDArray[Any]:
 
 
 @dataclass(frozen=True)
-class _Applied:
+class Applied:
+    """A correction with the contents of its files, as functions of the events."""
+
     correction: Correction
     payloads: Mapping[str, Payload]
+    #: Leptons up to this pT fail the selection, and only its N−1 histogram shows them.
+    unused_lepton_pt: float = 0.0
+    #: Jets outside this pT and |η| stay unaccepted under any shift, and the MET ignores them.
+    used_jets: tuple[float, float] = (0.0, np.inf)
 
     def _look_up(self, lookup: Lookup, source: ak.Array, side: int) -> Floats:
+        """Return NaN where an input is NaN, and 1 for an unused lepton that is out of range."""
         if not len(source):
             return np.empty(0)
         payload, arguments, spans = self.payloads[lookup.key], list[Any](), []
+        clamp = (_ON_THE_MAP if self.correction.of == "jet_veto" else {}) | lookup.clamp
+        is_known = np.ones(len(source), bool)
         for given, kind in zip(lookup.inputs, payload.types, strict=True):
             if kind == "string":
                 arguments.append(given[side] if isinstance(given, tuple) else given)
                 continue
             if isinstance(given, str):
-                values = _variable(source, given).clip(*lookup.clamp.get(given, (-np.inf, np.inf)))
-                spans.append(f"{given} from {values.min():g} to {values.max():g}")
+                values = _variable(source, given)
+                is_known &= np.isfinite(values)
+                values = np.nan_to_num(values).clip(*clamp.get(given, (-np.inf, np.inf)))
+                spans.append((given, values))
             else:
                 values = np.full(len(source), given)
             arguments.append(values.astype(np.int64) if kind == "int" else values)
+
+        def evaluated(rows: Any) -> Any:
+            own = (each if isinstance(each, str) else each[rows] for each in arguments)
+            return _opened(payload.compressed).evaluate(*own)
+
+        is_used = is_known.copy()
+        if self.correction.of in _FLAVOURS:
+            is_used &= ak.to_numpy(source.pt) > self.unused_lepton_pt
+        found = np.where(is_known, 1.0, np.nan)
         try:
-            found = _opened(payload.compressed).evaluate(*arguments)
-        except (RuntimeError, IndexError, ValueError) as error:
+            found[is_used] = evaluated(is_used) if is_used.any() else 1
+        except _OUT_OF_RANGE as error:
+            have = (f"{n} from {v[is_used].min():g} to {v[is_used].max():g}" for n, v in spans)
             raise DefinitionError(
                 f"{lookup.name} has no value for some inputs ({error}). They have "
-                f"{', '.join(spans)}; clamp or within keeps a variable in range"
+                f"{', '.join(have)}; clamp or within keeps a variable in range"
             ) from error
-        return np.broadcast_to(np.asarray(found, np.float64), len(source))
+        if len(others := np.flatnonzero(is_known & ~is_used)):
+            try:
+                found[others] = evaluated(others)
+            except _OUT_OF_RANGE:
+                for row in others:
+                    with suppress(*_OUT_OF_RANGE):
+                        found[[row]] = evaluated([row])
+        self._require_moderate(lookup, found, side, spans)
+        return found
 
-    def _corrected(self, events: ak.Array) -> tuple[ak.Array, NDArray[np.int64], NDArray[np.int64]]:
+    def _require_moderate(
+        self, lookup: Lookup, found: Floats, side: int, inputs: list[tuple[str, Floats]]
+    ) -> None:
+        most = self.correction.max_factor * (1 if side == NOMINAL else _VARIED_ABOVE_NOMINAL)
+        if self.correction.of not in ("jet_energy", "jet_veto") and (found > most).any():
+            row = np.nanargmax(found)
+            place = ", ".join(f"{name} = {values[row]:g}" for name, values in inputs)
+            raise DefinitionError(
+                f"{lookup.name} gives the factor {found[row]:g} at {place}, so one event would "
+                "outweigh many. Keep that variable where the factors are moderate, with clamp. If "
+                "the factor is meant, raise the correction's max_factor"
+            )
+
+    def _within(self, flat: ak.Array, rows: Indices) -> Indices:
+        for name, (low, high) in self.correction.within.items():
+            if len(rows):
+                values = _variable(flat[rows], name)
+                rows = rows[(low <= values) & (values < high)]
+        return rows
+
+    def _corrected(self, events: ak.Array) -> tuple[ak.Array, Indices, Indices]:
         """What is corrected, as a flat array; its rows among all; and the event of each."""
         of = self.correction.of
         if of == "event":
             flat, owner = events, np.arange(len(events))
         else:
-            objects = events.leptons if of in _PREFIXES else events.jets
+            objects = events.leptons if of in _FLAVOURS else events.jets
             flat = ak.flatten(objects)
             owner = np.repeat(np.arange(len(events)), ak.to_numpy(ak.num(objects)))
         rows = np.arange(len(flat))
-        if of in ("electrons", "muons"):
-            rows = rows[ak.to_numpy(flat.flavour) == (11 if of == "electrons" else 13)]
-        for name, (low, high) in self.correction.within.items():
-            if len(rows):
-                values = _variable(flat[rows], name)
-                rows = rows[(low <= values) & (values < high)]
+        if of in _FLAVOURS:
+            rows = rows[ak.to_numpy(flat.flavour) == _FLAVOURS[of]]
+        elif of == "jet_energy":
+            min_pt, max_eta = self.used_jets
+            rows = rows[ak.to_numpy((flat.pt > min_pt) & (abs(flat.eta) < max_eta))]
+        rows = self._within(flat, rows)
         return flat[rows], rows, owner[rows]
+
+    def _efficiency(self, jets: ak.Array) -> Any:
+        given = self.correction.efficiency
+        if isinstance(given, Lookup):
+            return self._look_up(given, jets, NOMINAL)
+        if isinstance(given, tuple) and len(jets):
+            flavour = _variable(jets, "hadronFlavour")
+            return np.select([flavour == 5, flavour == 4], [given[2], given[1]], given[0])
+        return given if len(jets) else 0.0
 
     def _with_untagged(self, jets: ak.Array, factors: Floats) -> Floats:
         """More tags mean fewer jets without one: each of those gets (1 − SF ε) / (1 − ε)."""
-        missed, given = ~ak.to_numpy(jets.tagged), self.correction.efficiency
-        rate: Any = (
-            self._look_up(given, jets[missed], NOMINAL) if isinstance(given, Lookup) else given
-        )
-        if not np.all((rate >= 0) & (rate < 1)):
+        missed = ~ak.to_numpy(jets.tagged)
+        rate = self._efficiency(jets[missed])
+        if np.any((rate < 0) | (rate >= 1)):
             raise DefinitionError("its efficiency must be at least 0 and below 1")
         factors[missed] = np.maximum(1 - factors[missed] * rate, 0) / (1 - rate)
         return factors
@@ -113,7 +181,7 @@ class _Applied:
         factors = self._look_up(self.correction, corrected, side)
         factors = factors * (1 + _SIGNS[side] * self.correction.uncertainty)
         if (factors < 0).any():
-            raise DefinitionError(f"{self.correction.name} gives the factor {factors.min():g}")
+            raise DefinitionError(f"{self.correction.name} gives the factor {np.nanmin(factors):g}")
         if self.correction.of == "b_tags":
             factors = self._with_untagged(corrected, factors)
         product = np.ones(len(events))
@@ -122,20 +190,38 @@ class _Applied:
 
     def moved(self, side: int, events: ak.Array) -> dict[str, ak.Array]:
         jets, rows, _ = self._corrected(events)
-        counts, sizes = ak.num(events.jets), self._look_up(self.correction, jets, side)
+        counts = ak.num(events.jets)
+        sizes = np.nan_to_num(self._look_up(self.correction, jets, side))
         if (np.abs(sizes) >= 1).any():
             raise DefinitionError(
-                f"{self.correction.name} gives {np.abs(sizes).max():g}, where a relative "
+                f"{self.correction.name} gives {sizes[np.abs(sizes).argmax()]:g}, where a relative "
                 "uncertainty below 1 is needed"
             )
         scale = np.ones(ak.sum(counts))
         scale[rows] += _SIGNS[side] * sizes
         return {"jets": events.jets * ak.unflatten(scale, counts)}
 
+    def vetoed(self, jets: ak.Array) -> Indices:
+        """Return the rows of these jets, a flat array, at which the map is not zero."""
+        rows = self._within(jets, np.arange(len(jets)))
+        return rows[np.abs(self._look_up(self.correction, jets[rows], NOMINAL)) > 0]
 
-def nuisances(campaign: Campaign) -> Iterator[Nuisance]:
+
+def _unused_lepton_pt(settings: SelectionSettings) -> float:
+    for item in settings.added.open() if settings.added else ():
+        if "two_leptons" in (item.name, *getattr(item, "inverts", ())):
+            return 0.0
+    return settings.cuts.second_lepton_pt
+
+
+def nuisances(campaign: Campaign, settings: SelectionSettings) -> Iterator[Nuisance]:
+    cuts, unused_pt = settings.cuts, _unused_lepton_pt(settings)
+    jets = min(type1.MIN_PT, _SHIFTABLE * cuts.jet_pt), max(type1.MAX_ETA, cuts.jet_eta)
     for name, correction in campaign.rules.corrections.items():
-        applied, moves = _Applied(correction, campaign.payloads), correction.of == "jet_energy"
+        if name in campaign.vetoes:
+            continue
+        applied = Applied(correction, campaign.payloads, unused_pt, jets)
+        moves = correction.of == "jet_energy"
         function = applied.moved if moves else applied.weight
         is_uncertain = moves or correction.is_varied or correction.uncertainty
         sides: dict[str, Any] = {"up": partial(function, UP), "down": partial(function, DOWN)}
@@ -156,14 +242,20 @@ def nuisances(campaign: Campaign) -> Iterator[Nuisance]:
 
 def replaced(campaign: Campaign) -> set[str]:
     """The built-in nuisances that stand in for corrections which this campaign has."""
-    stand_ins = {"jet_energy": "jes", "b_tags": "btag"}
-    return {stand_ins[c.of] for c in campaign.rules.corrections.values() if c.of in stand_ins}
+    given = campaign.rules.corrections.values()
+    is_measured = {
+        "jes": any(each.of == "jet_energy" for each in given),
+        "btag": any(each.covers(5) for each in given),
+        "mistag": any(each.covers(0) for each in given),
+    }
+    return {name for name in is_measured if is_measured[name]}
 
 
 def branches_read(campaign: Campaign) -> Iterator[tuple[str, str]]:
     """Each with the name of its correction."""
     for name, correction in campaign.rules.corrections.items():
         variables = list(correction.within)
+        variables += ["hadronFlavour"] * isinstance(correction.efficiency, tuple)
         for lookup in correction.lookups:
             pairs = zip(lookup.inputs, campaign.payloads[lookup.key].types, strict=True)
             variables += [

@@ -60,12 +60,16 @@ def _payload(lookup: Lookup, corrections: dict[str, Any]) -> Payload:
 
 def for_data(campaign: Campaign, folder: Path) -> Campaign:
     """`folder` is where relative paths start."""
-    rules = replace(campaign.rules, corrections={})
+    rules = replace(campaign.rules, corrections=campaign.vetoes)
     mask = read_mask(folder / Path(rules.certified).expanduser()) if rules.certified else None
-    return replace(campaign, rules=rules, mask=mask)
+    return _with_payloads(replace(campaign, rules=rules, mask=mask), folder)
 
 
 def for_simulation(campaign: Campaign, folder: Path) -> Campaign:
+    return _with_payloads(replace(campaign, rules=replace(campaign.rules, certified="")), folder)
+
+
+def _with_payloads(campaign: Campaign, folder: Path) -> Campaign:
     payloads, files = {}, dict[Path, dict[str, Any]]()
     for name, correction in campaign.rules.corrections.items():
         for lookup in correction.lookups:
@@ -78,4 +82,4 @@ def for_simulation(campaign: Campaign, folder: Path) -> Campaign:
                 cause = getattr(error, "strerror", None) or error
                 place = f"campaigns.{campaign.name}.corrections.{name}"
                 raise AnalysisError(f"{path}, of {place}: {cause}") from error
-    return replace(campaign, rules=replace(campaign.rules, certified=""), payloads=payloads)
+    return replace(campaign, payloads=payloads)

@@ -184,7 +184,7 @@ def _preset_nuisances(settings: SelectionSettings) -> list[Item]:
     if settings.campaign is None:
         return assumed
     kept = [item for item in assumed if item.name not in corrections.replaced(settings.campaign)]
-    return [*kept, *corrections.nuisances(settings.campaign)]
+    return [*kept, *corrections.nuisances(settings.campaign, settings)]
 
 
 def _cuts(

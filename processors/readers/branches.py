@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ...common.errors import DefinitionError
 from ..errors import InputError
+from .not_numbers import Losses
 
 #: In the events' `attrs`: reads a branch that they were made without. None if there is none.
 READ_MORE = "@read_more"
@@ -35,6 +36,8 @@ class Branches:
         )
         self.in_file: Collection[str] = events.attrs.get(IN_FILE, self._paths)
         self._more: dict[str, ak.Array | None] = {}
+        self._asked: set[str] = set()
+        self.losses = Losses()
 
     def __len__(self) -> int:
         return len(self._events)
@@ -53,7 +56,18 @@ class Branches:
             self._more[name] = self._read_more(name)
         if (values := self[name] if name in self else self._more[name]) is None:
             raise DefinitionError(f"the file has no branch {name}")
+        self._asked.add(name)
         return values
+
+    def hold_nan(self, entries: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Return whether each of these events has NaN or infinity in a branch that `any` gave."""
+        found = np.zeros(len(entries), bool)
+        for name in self._asked:
+            is_bad = ~np.isfinite(self.any(name)[entries])
+            while is_bad.ndim > 1:
+                is_bad = ak.any(is_bad, axis=-1)
+            found |= ak.to_numpy(is_bad)
+        return found
 
     def per_event(self, name: str) -> NDArray[Any]:
         values: NDArray[Any] = ak.to_numpy(ak.ravel(self[name]))
@@ -68,8 +82,17 @@ class FileOfEvents:
     def __init__(self, branches: Branches, prefixes: Sequence[str]) -> None:
         self._branches, self._prefixes = branches, prefixes
 
+    def __contains__(self, name: object) -> bool:
+        return self.has(str(name))
+
     def has(self, name: str) -> bool:
         return name in self._branches.in_file
+
+    def excuses(self, what: str, entries: NDArray[np.int64], *, fails: str | None) -> bool:
+        """Return whether the file gave these events their NaN, and if so add them to `losses`."""
+        if is_the_files := bool(self._branches.hold_nan(entries).all()):
+            self._branches.losses.add(what, entries, fails=fails)
+        return is_the_files
 
     def branch(self, name: str) -> ak.Array:
         return self._branches.any(name)

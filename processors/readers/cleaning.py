@@ -24,14 +24,19 @@ def near_any(objects: Collection, others: Sequence[Collection], radius: float) -
     return near
 
 
+def accepted_leptons(objects: Objects, cuts: Cuts) -> list[Collection]:
+    """Return the electrons and the muons within the acceptance."""
+    return [
+        each.where((each["pt"] > cuts.lepton_pt) & (np.abs(each["eta"]) < cuts.lepton_eta))
+        for each in (objects.electrons, objects.muons)
+    ]
+
+
 def cleaned(objects: Objects, cuts: Cuts, radius: float) -> Objects:
     """Without the jets and photons within `radius` of an accepted lepton."""
     if not radius:
         return objects
-    leptons = [
-        each.where((each["pt"] > cuts.lepton_pt) & (np.abs(each["eta"]) < cuts.lepton_eta))
-        for each in (objects.electrons, objects.muons)
-    ]
+    leptons = accepted_leptons(objects, cuts)
     jets, photons = (
         each.where(~near_any(each, leptons, radius)) for each in (objects.jets, objects.photons)
     )

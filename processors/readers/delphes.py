@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..settings import DelphesObjects, SelectionSettings
 from .branches import Branches
 from .cleaning import cleaned
+from .not_numbers import with_numbers_only
 from .objects import Collection, Objects
 
 TREE = "Delphes"
@@ -92,4 +93,5 @@ def read(branches: Branches, settings: SelectionSettings, *, is_data: bool) -> O
         np.column_stack([per_event(name) for name in _KAPPA]) if _KAPPA[0] in branches else None,
         IN_SKIM in branches and per_event(IN_SKIM) != 0,
     )
+    objects = with_numbers_only(objects, settings.cuts, branches.losses)
     return cleaned(objects, settings.cuts, _chosen(branches.in_file, settings).radius or 0)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection as Names
-from typing import Any
+from dataclasses import replace
 
-import awkward as ak
 import numpy as np
-import uproot
 
-from ..cms import corrections, jet_id
+from ..cms import corrections, jet_id, type1
 from ..cms.campaigns import built_in
 from ..errors import InputError
 from ..settings import NanoAODObjects, SelectionSettings
 from .branches import Branches
 from .cleaning import cleaned
-from .objects import Collection, Objects
+from .generated import POINT
+from .not_numbers import with_numbers_only
+from .objects import Collection, Objects, flattened
 
 TREE = "Events"
 #: Branches that no Delphes tree has.
@@ -31,6 +31,8 @@ _AFTER_V9 = (
 )  # fmt: skip
 #: Any of them, without Jet_jetId, tells v15.
 _OF_V15 = ("PFMET_pt", "Jet_btagUParTAK4B", "Jet_chMultiplicity")
+#: Either gives the η of an electron's cluster in the calorimeter; the first adds to its own η.
+_CLUSTER = ("Electron_deltaEtaSC", "Electron_superclusterEta")
 
 
 def table(settings: SelectionSettings) -> str:
@@ -73,6 +75,11 @@ def _id_leaves(
     if settings.campaign is None or choice.jet_id != "jetId":
         return ()
     return jet_id.leaves_for(settings.campaign.rules.jet_id_rule, names, choice.jet_id_min)
+
+
+def cluster_branch(names: Names[str]) -> str | None:
+    """Return the branch that places electrons in the calorimeter, if the file has one."""
+    return next((name for name in _CLUSTER if name in names), None)
 
 
 def photons(names: Names[str], settings: SelectionSettings) -> str:
@@ -118,55 +125,94 @@ def required(names: Names[str], settings: SelectionSettings, *, is_data: bool) -
 
 def optional(names: Names[str], settings: SelectionSettings) -> list[str]:
     flags = settings.campaign.flags.values() if settings.campaign else ()
-    return ["Jet_hadronFlavour", *(name for row in flags for name in row)]
+    wanted = [
+        "Jet_hadronFlavour",
+        *(name for row in flags for name in row),
+        *(type1.BRANCHES if "genWeight" in names else ()),
+        settings.campaign and cluster_branch(names),
+        settings.gen_model and POINT + settings.gen_model,
+    ]
+    return [name for name in wanted if isinstance(name, str)]
 
 
-def record(folder: uproot.ReadOnlyDirectory) -> dict[str, Any]:
-    runs = folder.get("Runs", {})
-    for name in ("genEventSumw", "genEventSumw_"):  # the second in NanoAODv6
-        if name in runs:
-            return {"sum_weights": float(ak.sum(runs[name].array()))}
-    return {}
+def _collection(branches: Branches, name: str, **leaves: str) -> Collection:
+    leaves = {"pt": "pt", "eta": "eta", "phi": "phi", **leaves}
+    columns = {key: branches[f"{name}_{leaf}"] for key, leaf in leaves.items() if leaf}
+    return Collection.of(f"{name}_", **columns)
+
+
+# These cuts let NaN through, so that `with_numbers_only` can count what it then drops.
+def _identified(objects: Collection, minimum: float) -> Collection:
+    has_id = "id" in objects.columns
+    return objects.where(
+        ~(objects["id"] < minimum) if has_id else np.ones(len(objects["pt"]), bool)
+    )
+
+
+def _electrons(
+    branches: Branches, settings: SelectionSettings, choice: NanoAODObjects
+) -> Collection:
+    found = _collection(branches, "Electron", id=choice.electron_id, charge="charge")
+    gap = settings.campaign.rules.electron_gap if settings.campaign else ()
+    if gap and (name := cluster_branch(branches.in_file)):
+        eta = flattened(branches[name]).astype(np.float64) + (name == _CLUSTER[0]) * found["eta"]
+        in_gap = (np.abs(eta) >= gap[0]) & (np.abs(eta) <= gap[1])
+        found = found.with_columns(cluster_eta=eta).where(~in_gap)
+    return _identified(found, choice.electron_id_min)
+
+
+def _muons(branches: Branches, choice: NanoAODObjects) -> Collection:
+    leaves = {"id": choice.muon_id, "charge": "charge", "isolation": choice.muon_isolation}
+    found = _identified(_collection(branches, "Muon", **leaves), choice.muon_id_min)
+    if not choice.muon_isolation:
+        return found
+    return found.where(~(found["isolation"] >= choice.muon_isolation_max))
+
+
+def _jets(branches: Branches, settings: SelectionSettings, choice: NanoAODObjects) -> Collection:
+    """Return all jets of the file, with the right ID in the column "id"."""
+    basis = _id_leaves(branches.in_file, settings, choice)
+    flavour = "hadronFlavour" if "Jet_hadronFlavour" in branches else ""
+    leaves = {"mass": "mass", "tag": choice.b_tagger, "flavour": flavour}
+    jets = _collection(branches, "Jet", id="" if basis else choice.jet_id, **leaves)
+    if settings.campaign and basis:
+        parts = Collection.of("Jet_", **{n: branches[f"Jet_{n}"] for n in ("eta", *basis)}).columns
+        found = jet_id.jet_id(settings.campaign.rules.jet_id_rule, parts)
+        is_unknown = (found < choice.jet_id_min) & np.isnan(sum(parts.values()))
+        jets = jets.with_columns(id=np.where(is_unknown, np.nan, found))
+    tagged = jets["tag"] > choice.b_tag_min
+    return jets.with_columns(tagged=tagged, true_b=jets["flavour"] == 5 if flavour else tagged)
+
+
+def _as_generated(objects: Objects, branches: Branches, settings: SelectionSettings) -> Objects:
+    """Give the events their weights, and keep only those of the dataset's signal point."""
+    weight = branches.per_event("genWeight").astype(np.float64)
+    objects = replace(objects, weight=np.sign(weight) if settings.weight_signs else weight)
+    if settings.gen_model is None:
+        return objects
+    flag = POINT + settings.gen_model
+    is_own = branches.per_event(flag) != 0 if flag in branches else np.zeros(len(branches), bool)
+    return replace(objects.only(is_own), foreign=int(np.sum(~is_own)))
 
 
 def read(branches: Branches, settings: SelectionSettings, *, is_data: bool) -> Objects:
-    names = branches.in_file
-    choice = chosen(names, settings, is_data=is_data)
-
-    def identified(name: str, id_leaf: str, minimum: float, **leaves: str) -> Collection:
-        leaves = {"pt": "pt", "eta": "eta", "phi": "phi", "id": id_leaf, **leaves}
-        columns = {key: branches[f"{name}_{leaf}"] for key, leaf in leaves.items() if leaf}
-        found = Collection.of(f"{name}_", **columns)
-        return found.where(found["id"] >= minimum) if id_leaf else found
-
-    electrons = identified("Electron", choice.electron_id, choice.electron_id_min, charge="charge")
-    isolation = choice.muon_isolation
-    muons = identified(
-        "Muon", choice.muon_id, choice.muon_id_min, charge="charge", isolation=isolation
-    )
-    if isolation:
-        muons = muons.where(muons["isolation"] < choice.muon_isolation_max)
-
-    flavour = "hadronFlavour" if "Jet_hadronFlavour" in branches else ""
-    leaves = {"mass": "mass", "tag": choice.b_tagger, "flavour": flavour}
-    if settings.campaign and (basis := _id_leaves(names, settings, choice)):
-        parts = Collection.of("Jet_", **{n: branches[f"Jet_{n}"] for n in ("eta", *basis)})
-        worked_out = jet_id.jet_id(settings.campaign.rules.jet_id_rule, parts.columns)
-        jets = identified("Jet", "", 0, **leaves).where(worked_out >= choice.jet_id_min)
-    else:
-        jets = identified("Jet", choice.jet_id, choice.jet_id_min, **leaves)
-    tagged = jets["tag"] > choice.b_tag_min
-    per_event = branches.per_event
+    choice, cuts = chosen(branches.in_file, settings, is_data=is_data), settings.cuts
+    jets = _jets(branches, settings, choice)
+    if not is_data:
+        jets = jets.with_columns(met_share=type1.met_shares(branches, jets))
     objects = Objects(
-        jets.with_columns(tagged=tagged, true_b=jets["flavour"] == 5 if flavour else tagged),
-        electrons,
-        muons,
-        identified("Photon", choice.photon_id, choice.photon_id_min)
-        if photons(names, settings)
+        _identified(jets, choice.jet_id_min),
+        _electrons(branches, settings, choice),
+        _muons(branches, choice),
+        _identified(_collection(branches, "Photon", id=choice.photon_id), choice.photon_id_min)
+        if photons(branches.in_file, settings)
         else Collection.none(len(branches)),
-        per_event(f"{choice.met}_pt"),
-        per_event(f"{choice.met}_phi"),
-        np.ones(len(branches)) if is_data else per_event("genWeight").astype(np.float64),
-        numbers=tuple(map(per_event, _NUMBERS)) if is_data else None,
+        branches.per_event(f"{choice.met}_pt"),
+        branches.per_event(f"{choice.met}_phi"),
+        np.ones(len(branches)),
+        numbers=tuple(map(branches.per_event, _NUMBERS)) if is_data else None,
     )
-    return cleaned(objects, settings.cuts, choice.cleaning_dr)
+    if not is_data:
+        objects = _as_generated(objects, branches, settings)
+    objects = cleaned(with_numbers_only(objects, cuts, branches.losses), cuts, choice.cleaning_dr)
+    return objects if is_data else type1.with_rejected_jets(objects, jets, branches, cuts)

@@ -25,12 +25,11 @@ class Collection:
 
     @staticmethod
     def of(prefix: str, **jagged: ak.Array) -> Collection:
-        """Flatten columns of one shape, and refuse values that are not numbers."""
+        """Flatten columns of one shape."""
         counts = ak.to_numpy(ak.num(next(iter(jagged.values()))))
         offsets = np.concatenate([[0], np.cumsum(counts)])
         columns = {key: flattened(column) for key, column in jagged.items()}
         for key, column in columns.items():
-            require_finite(f"{prefix[:-1]} {key}", column)
             if len(column) != offsets[-1]:
                 raise InputError(f"{prefix[:-1]} {key} does not hold one value for each object")
         return Collection(offsets, columns, prefix)
@@ -80,14 +79,10 @@ def flattened(lists: ak.Array) -> NDArray[Any]:
     return np.asarray(ak.to_numpy(ak.flatten(lists, axis=None)))
 
 
-def require_finite(name: str, column: NDArray[Any]) -> None:
-    if column.dtype.kind == "f" and not np.isfinite(column).all():
-        raise InputError(f"{name} is NaN or infinite {np.sum(~np.isfinite(column))} time(s)")
-
-
 @dataclass(frozen=True)
 class Objects:
-    #: pt, eta, phi, mass, tagged and true_b.
+    #: pt, eta, phi, mass, tagged and true_b. In simulated NanoAOD also met_share: the part of a
+    #: jet's momentum that the MET follows.
     jets: Collection
     #: pt, eta, phi and charge.
     electrons: Collection
@@ -104,7 +99,13 @@ class Objects:
     in_skim: NDArray[np.bool_] | bool = False
     #: Of recorded events: run, luminosity block and event number.
     numbers: tuple[NDArray[np.integer], ...] | None = None
+    #: Those that fail the ID or the cleaning, and that the MET follows all the same.
+    rejected_jets: Collection | None = None
+    #: How many of the events belong to other signal points. They have no jets and no weight.
+    foreign: int = 0
 
-    def __post_init__(self) -> None:
-        for name in ("met", "met_phi", "weight"):
-            require_finite(name, getattr(self, name))
+    def only(self, keep: NDArray[np.bool_]) -> Objects:
+        """Leave the other events in their places, but without a weight and without jets."""
+        terms = None if self.kappa_terms is None else np.where(keep[:, None], self.kappa_terms, 0)
+        jets, weight = self.jets.where(keep[self.jets.owner]), np.where(keep, self.weight, 0)
+        return replace(self, jets=jets, weight=weight, kappa_terms=terms)

@@ -7,6 +7,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from ..cms import veto
 from ..cms.certified import is_certified
 from ..errors import InputError
 from ..settings import SelectionSettings
@@ -30,8 +31,8 @@ def _require_filled_tagger(tree: Tree, settings: SelectionSettings, *, is_data: 
     values = tree.column(name)
     if len(values) >= _ENOUGH_JETS and not (values > 0).any():
         raise InputError(
-            f"its tagger {name} is never filled: its largest value is {values.max():g}. Set "
-            f"{nanoaod.table(settings)}.b_tagger and b_tag_min; {nanoaod.taggers(tree.names)}"
+            f"its tagger {name} is never filled: its largest value is {np.fmax.reduce(values):g}. "
+            f"Set {nanoaod.table(settings)}.b_tagger and b_tag_min; {nanoaod.taggers(tree.names)}"
         )
 
 
@@ -40,6 +41,10 @@ def _of_campaign(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> d
         return {}
     lacks = {row: [n for n in own if n not in tree.names] for row, own in campaign.flags.items()}
     facts: dict[str, Any] = {"lacks": lacks}
+    if campaign.rules.electron_gap and not nanoaod.cluster_branch(tree.names):
+        facts["lacks_clusters"] = True
+    if campaign.vetoes:
+        facts["veto_lacks"] = veto.lacking(campaign, tree.names)
     if is_data:
         runs = tree.column("run")
         facts["runs"] = int(runs.min()), int(runs.max())
@@ -55,8 +60,7 @@ def _leptons_among_jets(tree: Tree, settings: SelectionSettings) -> tuple[int, i
 
     def first(name: str) -> Collection:
         columns = {n.lower(): tree.array(f"{name}.{n}", 0, stop) for n in ("PT", "Eta", "Phi")}
-        finite = np.isfinite(sum(columns.values()))  # the selection names the entries of others
-        return Collection.of(f"{name}.", **{key: each[finite] for key, each in columns.items()})
+        return Collection.of(f"{name}.", **columns)
 
     jets, *leptons = (first(named[key]) for key in ("jets", "electrons", "muons"))
     twins = np.concatenate(

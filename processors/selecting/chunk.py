@@ -27,7 +27,7 @@ from .histograms import candidates_fills, candidates_sums, row_sums
 from .identity import former_identities, identities, rival_identities
 from .kernels import Indices
 from .kinematics import Array
-from .scene import SOURCES, Scene, b_pairs, preselected, with_two_tags
+from .scene import SOURCES, Scene, b_pairs, preselected, to_shift, with_two_tags
 from .shifting import shifted
 
 #: Variations go through the list together, which saves awkward's overhead, up to this many events.
@@ -58,7 +58,9 @@ class ChunkSelector:
     def run(self) -> tuple[dict[str, Array], dict[str, Events], dict[str, NDArray[Any]]]:
         """The histograms' sums, the events by variation, and what finds repeated candidates."""
         try:
-            return self._run()
+            found = self._run()
+            # A weight or a feature meets its NaN only after the cuts have been decided.
+            return self._run() if self.branches.losses.came_late else found
         except InputError as error:
             # Our own variables may have failed on objects that a user's shift has moved.
             shifts = self.definition.shifts(self.process)
@@ -76,14 +78,6 @@ class ChunkSelector:
         for batch in batches:
             selected |= self._selected(batch)
         return sums, selected, record
-
-    def last_rows(self) -> Indices:
-        """For each event, the place of the last row of the cutflow that holds it."""
-        rows, nominal = np.zeros(len(self.branches), np.int64), next(self._batches())
-        rows[self._with_b_pair()] = 1
-        own = nominal.found.columns["variation"] == 0
-        rows[nominal.found.columns["entry"][own]] = nominal.decisions.depth[own]
-        return rows
 
     def cuts_passed(self) -> NDArray[np.bool_]:
         """Return whether each event passes each cut. It fails those that it has no objects for."""
@@ -116,13 +110,13 @@ class ChunkSelector:
         return self._tagged[b_pairs(self.objects.jets, self._tagged, min_pt, self.cuts)[0]]
 
     @cached_property
-    def _nominal(self) -> Scene:
-        return preselected(self.objects, self._tagged)
+    def _with_tags(self) -> Scene:
+        return to_shift(self.objects, self._tagged)
 
     @cached_property
     def _with_any_tags(self) -> Scene:
         """A user's shift may tag further jets, so it gets the events that lack tags too."""
-        return preselected(self.objects, np.flatnonzero(self.objects.jets.counts >= 2))
+        return to_shift(self.objects, np.flatnonzero(self.objects.jets.counts >= 2))
 
     def _identities(self, entry: Indices) -> tuple[Hashes, Hashes | None]:
         """Return `identity` and `former_identity`, which no shift changes."""
@@ -133,17 +127,18 @@ class ChunkSelector:
         return identities(self.branches, distinct)[place], former[place]
 
     def _variations(self) -> Iterator[tuple[str, Scene]]:
-        yield "nominal", self._nominal
+        yield "nominal", preselected(self.objects, self._tagged)
         for shift in self.definition.shifts(self.process):
             for name, move in shift.sides.items():
-                scene = self._with_any_tags if is_users(move) else self._nominal
+                scene = self._with_any_tags if is_users(move) else self._with_tags
                 yield name, shifted(scene, as_objects(scene, self._file), shift, move, self.cuts)
 
     def _batches(self) -> Iterator[_Batch]:
         def decided(parts: dict[str, Scene]) -> _Batch:
             found = Scene.concatenate(list(parts.values()))
             events = as_events(found, self._file)
-            return _Batch(list(parts), found, events, decide(self.definition, events))
+            decisions = decide(self.definition, events, self.branches.losses)
+            return _Batch(list(parts), found, events, decisions)
 
         waiting: dict[str, Scene] = {}
         for name, scene in self._variations():

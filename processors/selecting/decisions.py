@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..definition.items import Cut
 from ..definition.resolved import Definition
+from ..readers.not_numbers import Losses
 from .evaluating import condition_of, values_of
 
 
@@ -24,11 +25,8 @@ class Decisions:
     selected: NDArray[np.bool_]
     #: As `Events.region`. One that is not selected is in a control region, or in none.
     region: NDArray[np.int16]
-
-    @property
-    def depth(self) -> NDArray[np.int64]:
-        """How many cuts each candidate passes before it first fails."""
-        return np.logical_and.accumulate(self.passed).sum(axis=0)
+    #: Fails a cut because the file holds NaN, so that it belongs on neither side of that cut.
+    lost: NDArray[np.bool_]
 
 
 def apply_cut(cut: Cut, events: ak.Array) -> tuple[NDArray[Any], NDArray[np.bool_]]:
@@ -44,12 +42,14 @@ def apply_cut(cut: Cut, events: ak.Array) -> tuple[NDArray[Any], NDArray[np.bool
     return values, passed & condition_of(cut, cut.also, events) if cut.also else passed
 
 
-def decide(definition: Definition, events: ak.Array) -> Decisions:
+def decide(definition: Definition, events: ak.Array, losses: Losses) -> Decisions:
     values, answers = zip(*(apply_cut(cut, events) for cut in definition.cuts), strict=True)
-    passed = np.array(answers)
+    allowed = losses.allowed([cut.name for cut in definition.cuts], ak.to_numpy(events.entry))
+    passed, lost = np.array(answers) & allowed, ~allowed[-1]
     selected, region = np.logical_and.reduce(passed), np.zeros(len(events), np.int16)
     for number, each in enumerate(definition.regions, start=1):
         held = [cut.name not in each.inverts for cut in definition.cuts]
-        rows = np.flatnonzero(passed[held].all(axis=0) & ~selected if each.inverts else selected)
+        inside = passed[held].all(axis=0) & ~selected & ~lost if each.inverts else selected
+        rows = np.flatnonzero(inside)
         region[rows[condition_of(each, each.where, events[rows])] if each.where else rows] = number
-    return Decisions(list(values), passed, selected, region)
+    return Decisions(list(values), passed, selected, region, lost)

@@ -21,8 +21,10 @@ from ...common.importing import is_ours
 from ...common.independence import ONE_FOR_ALL, require_independent
 from ...common.reading import only_foreseen_files
 from ..definition import builtin
-from ..definition.items import Item, Variable, Weight
+from ..definition.items import Cut, Histogram, Item, Variable, Weight
+from ..definition.tools import FILE
 from ..errors import InputError
+from ..readers.not_numbers import LAST_CUT
 from .kernels import Indices
 from .kinematics import Array
 
@@ -52,7 +54,7 @@ def blaming(item: Item, function: Callable[..., Any]) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if Path(item.origin[0]).parent == Path(builtin.__file__).parent and not is_users(function):
             raise InputError(f"{item}: {cause_of(error)}") from error
-        code = getattr(_innermost(function), "__code__", None)
+        code = getattr(_innermost(function), "__code__", None) if is_users(function) else None
         files = {item.origin[0], getattr(code, "co_filename", "")}
         raise item.fault(cause_of(error), line_of(error, files)) from error
 
@@ -87,9 +89,26 @@ def numbers(values: ak.Array) -> NDArray[Any]:
     column: NDArray[Any] = np.asarray(ak.to_numpy(values))
     if column.dtype.kind not in "biuf":
         raise DefinitionError(f"it must give numbers, not {values.type.content}")
-    if column.dtype.kind == "f" and (bad := np.isnan(column).sum()):
-        raise DefinitionError(f"it gives NaN {bad} time(s)")
     return column
+
+
+def _from_nan(item: Item, values: NDArray[Any], events: ak.Array, owner: Any) -> NDArray[np.bool_]:
+    """Return which values are no numbers because the file has none. Any other NaN is refused."""
+    bad: NDArray[np.bool_] = ~np.isfinite(values)
+    if bad.any():
+        fails = (
+            None
+            if isinstance(item, Histogram)
+            else item.name
+            if isinstance(item, Cut)
+            else LAST_CUT
+        )
+        entries = ak.to_numpy(events.entry)[owner][bad]
+        if events.attrs[FILE].excuses(str(item), entries, fails=fails):
+            return bad
+        if count := np.isnan(values).sum():
+            raise DefinitionError(f"it gives NaN {count} time(s)")
+    return np.zeros_like(bad)
 
 
 def values_of(item: Item, function: Variable, events: ak.Array) -> NDArray[Any]:
@@ -99,7 +118,9 @@ def values_of(item: Item, function: Variable, events: ak.Array) -> NDArray[Any]:
         answer = answer_of(function, events)
         if isinstance(item, Weight) and isinstance(answer, Real):
             answer = np.full(len(events), answer)
-        return _one_each(answer, len(events))
+        values = _one_each(answer, len(events))
+        lost = _from_nan(item, values, events, slice(None))
+        return np.where(lost, 0, values) if lost.any() else values
 
 
 def finite_values_of(item: Item, function: Variable, events: ak.Array) -> Array:
@@ -127,4 +148,6 @@ def entries_of(item: Item, function: Variable, events: ak.Array) -> tuple[Indice
             raise DefinitionError(f"it must give numbers for each event, not {values.type}")
         owner, _ = ak.broadcast_arrays(ak.Array(np.arange(len(events))), values)
         owner, values = (ak.flatten(each, axis=None) for each in (owner, values))
-        return np.asarray(ak.to_numpy(owner), np.int64), numbers(values)
+        rows, column = np.asarray(ak.to_numpy(owner), np.int64), numbers(values)
+        kept = ~_from_nan(item, column, events, rows)
+        return rows[kept], column[kept]

@@ -64,7 +64,8 @@ def candidates_fills(
     fills = dict.fromkeys(("cutflow", "cutflow_unweighted"), (candidate, row + 2))
     failures = np.count_nonzero(~passed, axis=0)
     for cut, own, values in zip(definition.cuts, passed, decisions.values, strict=True):
-        rows, name = np.flatnonzero(failures == ~own), n_minus_1_name(cut.name)
+        rows = np.flatnonzero((failures == ~own) & ~decisions.lost[:count])
+        name = n_minus_1_name(cut.name)
         fills[name] = binned(name, rows, values[rows])
     numbers = {region.name: number for number, region in enumerate(definition.regions, start=1)}
     for each in definition.histograms:

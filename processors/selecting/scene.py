@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -92,12 +92,17 @@ def _gathered(objects: Objects, source: str, events: Indices, *labels: str) -> C
     return Collection(offsets, {**columns, "entry": entry, "index": index, "collection": code})
 
 
-def _leptons(objects: Objects, events: Indices) -> Collection:
-    parts = [_gathered(objects, source, events, "charge") for source in ("electrons", "muons")]
+def _merged(parts: Sequence[Collection], label: str, values: Sequence[Any]) -> Collection:
+    """Join collections event by event. The column `label` tells which one an object is from."""
     columns = {name: np.concatenate([p[name] for p in parts]) for name in parts[0].columns}
-    columns["flavour"] = np.repeat([11, 13], [len(part["pt"]) for part in parts])
+    columns[label] = np.repeat(values, [len(part["pt"]) for part in parts])
     offsets = parts[0].offsets + parts[1].offsets
     return Collection(offsets, columns).regrouped(offsets, columns["entry"].argsort(kind="stable"))
+
+
+def _leptons(objects: Objects, events: Indices) -> Collection:
+    parts = [_gathered(objects, source, events, "charge") for source in ("electrons", "muons")]
+    return _merged(parts, "flavour", [11, 13])
 
 
 def preselected(objects: Objects, among: Indices) -> Scene:
@@ -115,3 +120,17 @@ def preselected(objects: Objects, among: Indices) -> Scene:
             "met_phi": objects.met_phi[events].astype(np.float64),
         },
     )
+
+
+def to_shift(objects: Objects, among: Indices) -> Scene:
+    """Return `preselected`. In NanoAOD, each event's jets end with those that only its MET has."""
+    scene = preselected(objects, among)
+    if objects.rejected_jets is None:
+        return scene
+    parts = [
+        _gathered(each, "jets", scene.columns["entry"], "tagged", "true_b", "met_share")
+        for each in (objects, replace(objects, jets=objects.rejected_jets))
+    ]
+    jets = _merged(parts, "rejected", [False, True])
+    jets = jets.with_columns(tagged=jets["tagged"] & ~jets["rejected"])
+    return Scene({**scene.objects, "jets": jets}, scene.columns)

@@ -106,10 +106,11 @@ def _met(met: Any, count: int) -> tuple[Array, Array]:
 
 
 def _change(before: Collection, after: Collection, min_pt: float, max_eta: float) -> Array:
-    """(2, events): in the sum of the momenta of the objects that were accepted."""
+    """(2, events): in the sum of the momenta that the MET follows, by default the accepted ones."""
     accepted = (before["pt"] > min_pt) & (np.abs(before["eta"]) < max_eta)
-    old, new = ((each["pt"], each["phi"]) for each in (before, after))
-    change: Array = transverse_change(before.offsets, accepted, *old, *new)
+    share = before.columns.get("met_share", accepted)
+    old, new = ((share * each["pt"], each["phi"]) for each in (before, after))
+    change: Array = transverse_change(before.offsets, share > 0, *old, *new)
     return change
 
 
@@ -133,8 +134,11 @@ def shifted(scene: Scene, objects: ak.Array, shift: Shift, move: Move, cuts: Cut
     if "met" not in answer:
         pt, phi = scene.columns["met"], scene.columns["met_phi"]
         x, y = pt * np.array([np.cos(phi), np.sin(phi)]) - sum(
-            _change(scene.objects[name], after, *acceptance(cuts)[name])
-            for name, after in moved.items()
+            _change(scene.objects[name], each, *acceptance(cuts)[name])
+            for name, each in moved.items()
         )
         pt, phi = np.hypot(x, y), np.arctan2(y, x)
-    return Scene({**scene.objects, **moved}, scene.columns).with_columns(met=pt, met_phi=phi)
+    after = {**scene.objects, **moved}
+    if "rejected" in (jets := after["jets"]).columns:
+        after["jets"] = jets.where(~jets["rejected"])
+    return Scene(after, scene.columns).with_columns(met=pt, met_phi=phi)

@@ -104,6 +104,9 @@ class InventedFile(FileOfEvents):
     def has(self, name: str) -> bool:
         return True
 
+    def excuses(self, what: str, entries: NDArray[np.int64], *, fails: str | None) -> bool:
+        return False
+
     def branch(self, name: str) -> ak.Array:
         values = self._numbers(name, np.arange(EVENTS))
         return (

@@ -61,7 +61,7 @@ def as_dicts(columns):
     return ak.Array(columns).to_list()
 
 
-def write(path, columns, *, rntuple=False):
+def write(path, columns, *, rntuple=False, runs=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     columns = {name: ak.Array(column) for name, column in columns.items()}
     grouped = without(columns, "Jet_", "Electron_", "Muon_", "Photon_")
@@ -73,6 +73,9 @@ def write(path, columns, *, rntuple=False):
             file.mkrntuple("Events", grouped)
         else:
             file.mktree("Events", {n: c.type.content for n, c in grouped.items()}).extend(grouped)
+        if runs:
+            sums = {name: np.array([float(value)]) for name, value in runs.items()}
+            file.mktree("Runs", dict.fromkeys(sums, "f8")).extend(sums)
     return path
 
 

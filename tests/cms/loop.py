@@ -48,10 +48,12 @@ def run2_id(jet, year=2018):
 
 
 def as_delphes(
-    event, tagger="btagDeepFlavB", above=0.2783, met="MET", jet_id=stored_id, cuts=PAPER
+    event, tagger="btagDeepFlavB", above=0.2783, met="MET", jet_id=stored_id, cuts=PAPER, gap=True
 ):
     """With the identified objects, as `event_loop` takes them, beside the event's own branches."""
     electrons = [x for x in objects(event, "Electron") if x["cutBased"] >= 3]
+    if gap:
+        electrons = [x for x in electrons if not 1.444 < abs(x["eta"] + x["deltaEtaSC"]) < 1.566]
     muons = [x for x in objects(event, "Muon") if x["mediumId"] and x["pfRelIso04_all"] < 0.15]
     found = {
         name: [x | {"Charge": x["charge"]} for x in own]

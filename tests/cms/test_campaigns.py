@@ -61,7 +61,7 @@ def test_each_campaign_gives_the_cutflow_of_a_loop(
     assert len(left["two_leptons"]) > len(left["trigger"]) > len(left["filters"]) > 0
     total, kept = (sum(e["genWeight"] for e in left[row]) for row in ("all", "m_bb"))
     assert selection.cutflow["d"][-1].xsec_fb == pytest.approx(10 * kept / total)
-    assert selection.notes == ()
+    assert ["no jet veto map" in note for note in selection.notes] == [True] * (name >= "2022")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_the_jet_id_in_every_region(rule, stored, tight):
 
 
 def test_without_a_campaign_old_files_keep_their_rows_and_later_ones_are_refused(tmp_path):
-    left = loop.rows([loop.as_delphes(event, above=0.277) for event in as_dicts(V9)])
+    left = loop.rows([loop.as_delphes(event, above=0.277, gap=False) for event in as_dicts(V9)])
     assert loop.counted(select(tmp_path, V9, MC).cutflow["d"]) == loop.counts(left)
     assert tuple(left) == CUTS
     for columns in (V12, V15):
@@ -153,9 +153,48 @@ def test_a_mask_that_is_wrong_is_named(tmp_path, mask, cause):
         select(tmp_path, V9, DATA | {"campaign": "2018UL"}, campaigns=changes)
 
 
-def test_data_of_another_year_are_refused(tmp_path):
-    with pytest.raises(AnalysisError, match=r"campaign 2017UL, but its run 31526\d is of 2018UL"):
-        select(tmp_path, columns_of(20, 1, run=315267), DATA | {"campaign": "2017UL"})
+@pytest.mark.parametrize(
+    ("campaign", "run", "cause"),
+    [
+        ("2017UL", 315267, "is of 2018UL"),
+        ("2022", 362759, "is of 2022EE"),
+        ("2022EE", 357899, "is of 2022\\."),
+        ("2023", 369802, "369803 is of 2023BPix"),
+        ("2023BPix", 369802, "369802 is of 2023\\."),
+        ("2023BPix", 380000, "is of 2024"),
+        ("2024", 370000, "is of 2023BPix"),
+        ("2024", 392000, "far from the runs 378981 to 386951"),
+        ("2016UL", 275000, "is of 2016ULAPV"),
+        ("2016ULAPV", 280000, "is of 2016UL\\."),
+        ("2016UL", 260000, "far from"),
+        ("2016UL", 278769, None),
+        ("2016ULAPV", 278806, None),
+        ("2022", 358500, None),
+        ("2022EE", 362759, None),
+    ],
+)
+def test_data_must_be_of_their_half_year(tmp_path, campaign, run, cause):
+    columns = {name: column[:12] for name, column in V15.items()}
+    columns["run"] = run + np.arange(12) % 2
+    if cause is None:
+        assert select(tmp_path, columns, DATA | {"campaign": campaign}).cutflow["d"][0].events == 12
+        return
+    with pytest.raises(AnalysisError, match=f"campaign {campaign}, but its run .*{cause}"):
+        select(tmp_path, columns, DATA | {"campaign": campaign})
+
+
+def test_electrons_in_the_gap_are_vetoed_by_their_cluster(tmp_path):
+    stated = MC | {"campaign": "2018UL"}
+    vetoed, kept = (loop.counts(expected(V9, "2018UL", gap=gap)) for gap in (True, False))
+    assert vetoed[2] != kept[2]
+    slimmed = without(V9, "Electron_deltaEtaSC")
+    direct = slimmed | {"Electron_superclusterEta": V9["Electron_eta"] + V9["Electron_deltaEtaSC"]}
+    assert loop.counted(select(tmp_path, direct, stated).cutflow["d"]) == vetoed
+    switched_off = select(tmp_path, V9, stated, campaigns={"all": {"electron_gap": []}})
+    assert loop.counted(switched_off.cutflow["d"]) == kept
+    selection = select(tmp_path, slimmed, stated)
+    assert loop.counted(selection.cutflow["d"]) == kept
+    assert "gap are kept, since files lack Electron_deltaEtaSC" in selection.notes[0]
 
 
 def test_slimmed_simulation_runs_without_a_row_and_such_data_are_refused(tmp_path):
@@ -286,14 +325,40 @@ def test_a_luminosity_that_could_be_wrong_is_refused_or_named(tmp_path, mixed):
         (mixed | data, {"luminosities_fb": both, "luminosity_fb": 300}, "the data have the 80"),
         (mixed | data | signal, {"luminosities_fb": both, "unblind": True}, "2022 has no data"),
         (old | data | signal, {"unblind": True}, "It is not the default"),
-        ({"new": mixed["new"]} | signal, {"luminosities_fb": both}, "2018UL has no background"),
+        ({"new": mixed["new"]} | signal, {"luminosities_fb": both}, "tt has no dataset of 2018UL"),
     ):
         with pytest.raises(AnalysisError, match=cause):
             analysis(tmp_path, datasets, **changes).limit()
-    apart = {name: (files, stated | {"process": name}) for name, (files, stated) in mixed.items()}
-    notes = analysis(tmp_path, apart, luminosities_fb=both, luminosity_fb=300).select().notes
-    assert "80 fb⁻¹ are scaled to 300" in notes[0]
-    assert "old has no dataset of 2022, so it counts for only 75.0%" in notes[1]
+    notes = analysis(tmp_path, mixed, luminosities_fb=both, luminosity_fb=300).select().notes
+    assert "80 fb⁻¹ are scaled to 300" in notes[-1]
+
+
+def test_a_background_that_lacks_a_campaign_is_refused_unless_another_stands_in(tmp_path, mixed):
+    both = {"luminosities_fb": {"2018UL": 60, "2022": 20}}
+    columns = columns_of(250, 2)
+    tw = write(tmp_path / "tw.root", columns)
+    stated = {"xsec_fb": 3, "campaign": "2018UL", "process": "tw"}
+    whole = ([write(tmp_path / "c.root", columns_of(20, 3))], {"xsec_fb": 1, "process": "tw"})
+    apart = {name: (files, own | {"process": name}) for name, (files, own) in mixed.items()}
+    for datasets, cause in (
+        (mixed | {"tw": ([tw], stated)}, r'tw has no dataset of 2022\n.*"also_for": \["2022"\]'),
+        (mixed | {"tw": ([tw], stated), "more": whole}, "tw has no dataset of 2022"),
+        (apart, r"old has no dataset of 2022\n  new has no dataset of 2018UL"),
+        (mixed | {"tw": ([tw], stated | {"also_for": ["2023"]})}, "which lacks 2023"),
+    ):
+        with pytest.raises(AnalysisError, match=cause):
+            analysis(tmp_path, datasets, **both).select()
+    standing_in = mixed | {"tw": ([tw], stated | {"also_for": [2022]})}
+    left = expected(columns, "2018UL")
+    total, kept = (sum(e["genWeight"] for e in left[row]) for row in ("all", "m_bb"))
+    found = analysis(tmp_path, standing_in, **both).select().cutflow["tw"]
+    assert found[-1].xsec_fb == pytest.approx(3 * kept / total)
+
+
+def test_a_slice_that_one_campaign_lacks_is_named(tmp_path, mixed):
+    more = [write(tmp_path / "c.root", columns_of(20, 3))], mixed["old"][1]
+    run = analysis(tmp_path, mixed | {"more": more}, luminosities_fb={"2018UL": 6, "2022": 2})
+    assert "tt add up to 20 fb in 2018UL, 12 fb in 2022" in run.select().notes[-1]
 
 
 def test_the_processor_takes_a_campaign_from_coffeas_metadata(mixed):

@@ -5,12 +5,13 @@ import json
 import math
 import pickle
 
+import awkward as ak
 import pytest
 from correctionlib import CorrectionSet
 
 from hh_analysis import Analysis, AnalysisError, Executor, load_config
 from hh_analysis.processors.jobs import Select
-from hh_analysis.processors.result import Events
+from hh_analysis.processors.result import NODE_COLUMNS, Events
 from hh_analysis.workflow.inputs.fileset import Source
 from hh_analysis.workflow.inputs.survey import job_arguments
 from tests import event_loop
@@ -19,6 +20,7 @@ from tests.cms.files import as_dicts, columns_of, write
 from tests.event_files import write_fileset
 
 COLUMNS = columns_of(400, 3)
+COLUMNS["Jet_muonSubtrFactor"] = COLUMNS["Jet_muEF"] / 2
 EVENTS = list(map(loop.as_delphes, as_dicts(COLUMNS)))
 SCALE = 10 / sum(event["genWeight"] for event in EVENTS)
 SIDES = ["nominal", "up", "down"]
@@ -164,16 +166,19 @@ def test_every_weight_and_its_sides_match_a_direct_evaluation(tmp_path):
         assert varied == pytest.approx(weights(**{nuisance: side}))
 
 
-def test_a_jet_energy_variation_moves_jets_and_met_in_place_of_the_assumed_one(tmp_path):
+def test_a_jet_energy_variation_moves_jets_and_the_type_1_met(tmp_path):
+    def size(jet, sign):
+        return sign * DIRECT["total"].evaluate(jet["eta"], clamped(jet)) * (jet["pt"] > 15)
+
     def moved(event, sign):
-        (met,), jets = event["MissingET"], []
+        (met,) = event["MissingET"]
         x, y = met["MET"] * math.cos(met["Phi"]), met["MET"] * math.sin(met["Phi"])
-        for jet in event["Jet"]:
-            size = sign * DIRECT["total"].evaluate(jet["eta"], clamped(jet))
-            jets.append(jet | {"PT": jet["PT"] * (1 + size), "Mass": jet["Mass"] * (1 + size)})
-            if jet["PT"] > 20 and abs(jet["Eta"]) < 2.5:
-                x -= size * jet["PT"] * math.cos(jet["Phi"])
-                y -= size * jet["PT"] * math.sin(jet["Phi"])
+        for jet in loop.objects(event, "Jet"):
+            pt = jet["pt"] * (1 - jet["muonSubtrFactor"])
+            if pt > 15 and jet["chEmEF"] + jet["neEmEF"] < 0.9:
+                x -= size(jet, sign) * pt * math.cos(jet["phi"])
+                y -= size(jet, sign) * pt * math.sin(jet["phi"])
+        jets = [j | {n: j[n] * (1 + size(j, sign)) for n in ("PT", "Mass")} for j in event["Jet"]]
         return event | {"Jet": jets, "MissingET": [{"MET": math.hypot(x, y)}]}
 
     (dataset,) = run(tmp_path, {"jes_total": JES}).select().datasets
@@ -182,8 +187,55 @@ def test_a_jet_energy_variation_moves_jets_and_met_in_place_of_the_assumed_one(t
     for name, sign in zip(dataset.variations, (0, 1, -1), strict=True):
         passes = (event_loop.cuts_passed(moved(event, sign), loop.PAPER) == 7 for event in EVENTS)
         entries.append(tuple(entry for entry, is_kept in enumerate(passes) if is_kept))
-        assert tuple(next(dataset.events(name)).entry) == entries[-1]
+        (found,) = dataset.events(name)
+        assert tuple(found.entry) == entries[-1]
+        met = found.graphs.nodes[found.graphs.nodes[:, NODE_COLUMNS.index("met")] == 1]
+        right = [moved(EVENTS[n], sign)["MissingET"][0]["MET"] for n in found.entry]
+        assert 1000 * met[:, NODE_COLUMNS.index("pt")] == pytest.approx(right, rel=1e-5)
     assert len(set(entries)) == 3
+
+
+def test_objects_that_nothing_uses_reach_no_correction(tmp_path):
+    def added(name, **values):
+        own = {n: c for n, c in COLUMNS.items() if n.startswith(f"{name}_")}
+        more = {
+            n: ak.full_like(c[:, :1], values.get(n[len(name) + 1 :], 1)) for n, c in own.items()
+        }
+        return {n: ak.concatenate([own[n], more[n]], axis=1) for n in own}
+
+    # The file has no values below 15 GeV, where muons of 10 to 15 GeV fill an N−1 histogram.
+    assert ak.any((COLUMNS["Muon_pt"] > 10) & (COLUMNS["Muon_pt"] < 15))
+    write(tmp_path / "d.root", COLUMNS | added("Jet", pt=40, eta=200, jetId=6))
+    above = {"clamp": {"pt": [0, 149]}}
+    (dataset,) = run(tmp_path, {"muon": MUONS | above, "jes": JES | above}).select().datasets
+    assert len(dataset.weights()) == len(event_loop.selected(EVENTS, loop.PAPER))
+
+
+def test_a_pile_up_factor_in_the_thousands_is_refused_unless_it_is_clamped(tmp_path):
+    with pytest.raises(AnalysisError, match=r"factor 2\d{3}.* at Pileup_nTrueInt = 79.*clamp"):
+        run(tmp_path, {"pileup": PILE_UP}, slope=30).select()
+    clamp = {"clamp": {"Pileup_nTrueInt": [0, 0.1]}}
+    (found,) = run(tmp_path, {"pileup": PILE_UP | clamp}, slope=30).select().datasets[0].events()
+    kept = event_loop.selected(EVENTS, loop.PAPER)
+    right = [SCALE * e["genWeight"] * (0.6 + 30 * min(e["Pileup_nTrueInt"], 0.1)) for e in kept]
+    assert found.weight == pytest.approx(right)
+
+
+def test_light_jets_take_their_own_factors_and_efficiency(tmp_path):
+    light = WEIGHTS["btag_bc"][0] | {"within": {"hadronFlavour": [0, 1]}, "efficiency": [0.1, 0, 0]}
+    selection = run(tmp_path, {"light": light}).select()
+
+    def weight(event):
+        product = SCALE * event["genWeight"]
+        for jet in event_loop.jets_of(event, loop.PAPER):
+            if jet["hadronFlavour"] == 0:
+                sf = DIRECT["tag"].evaluate("nominal", "M", 0, abs(jet["eta"]), clamped(jet))
+                product *= sf if jet["BTag"] else (1 - 0.1 * sf) / 0.9
+        return product
+
+    right = list(map(weight, event_loop.selected(EVENTS, loop.PAPER)))
+    assert selection.datasets[0].weights() == pytest.approx(right)
+    assert any("tags of c and b jets have no factor" in note for note in selection.notes)
 
 
 def test_a_correction_travels_with_its_job_and_is_cached_by_its_content(tmp_path):
@@ -213,7 +265,10 @@ def test_data_are_not_corrected(tmp_path):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        (MUONS, r"sf.json.gz: Weight 'sf': lepton has no value.*pt from .* clamp"),
+        (
+            MUONS | {"inputs": ["pt", "abseta", SIDES]},
+            r"sf.json.gz: Weight 'sf': lepton has no value.*pt from .* clamp",
+        ),
         (PILE_UP | {"name": "pv"}, "sf.json.gz, of campaigns.2018UL.corrections.sf: .* it has pu"),
         (PILE_UP | {"inputs": [SIDES, "n"]}, r"in this order: n \(real\), side \(string\)"),
         (PILE_UP | {"inputs": ["Pileup_n", SIDES]}, r"Pileup_n \(an input of .*corrections.sf"),

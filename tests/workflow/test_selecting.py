@@ -110,13 +110,15 @@ def test_no_file_is_skipped_where_the_normalisation_would_be_wrong(
 @pytest.mark.parametrize(
     ("name", "leaf"), [("Jet", "Eta"), ("MissingET", "MET"), ("Event", "Weight")]
 )
-def test_nan_is_named_and_its_whole_file_skipped(tmp_path, samples, name, leaf):
+def test_a_branch_full_of_nan_is_named_and_its_whole_file_skipped(tmp_path, samples, name, leaf):
     folder, events = samples
     spoilt = copy.deepcopy(events["b1"])
-    next(event for event in spoilt[300:] if event[name])[name][0][leaf] = float("nan")
+    for event in spoilt[300:]:
+        for each in event[name]:
+            each[leaf] = float("nan")
     files = [folder / "b0.root", write_delphes(tmp_path / "nan.root", spoilt)]
     datasets = {"tt": (files, {"xsec_fb": 7.0})}
-    with pytest.raises(WorkflowError, match=r"nan.root: .* is NaN .* in entries 250 to 500"):
+    with pytest.raises(WorkflowError, match=r"nan.root: it gives \w+ NaN or infinity in \d+ of"):
         analysis(tmp_path, datasets, input={"chunk_size": 250}).select()
     selection = analysis(tmp_path, datasets, input={"chunk_size": 250, **SKIP["input"]}).select()
     assert selection.cutflow["tt"][-1].xsec_fb == pytest.approx(selected_xsec(events["b0"], 7.0))

@@ -76,7 +76,8 @@ def test_complete_shards_supply_what_skimmed_ones_leave_out(tmp_path):
 
 def spoilt(events):
     events = copy.deepcopy(events)
-    events[-1]["MissingET"][0]["MET"] = math.nan
+    for event in events[-30:]:
+        event["MissingET"][0]["MET"] = math.nan
     return events
 
 

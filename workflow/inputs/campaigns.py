@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,22 @@ from .fileset import Dataset
 
 def in_use(datasets: Sequence[Dataset]) -> list[str]:
     return sorted({name for dataset in datasets if (name := dataset.metadata.campaign)})
+
+
+def campaigns_covered(datasets: Iterable[Dataset]) -> list[str]:
+    """Return the campaigns whose luminosity any of these datasets stands for."""
+    return sorted({name for dataset in datasets for name in dataset.metadata.campaigns})
+
+
+def by_campaign(
+    datasets: Sequence[Dataset], values: Mapping[str, float], run: Sequence[Dataset]
+) -> dict[str | None, float]:
+    """Add up one process' values by dataset. A dataset without a campaign counts in each."""
+    covered: Sequence[str | None] = campaigns_covered(datasets) or campaigns_covered(run) or [None]
+    return {
+        name: sum(values[d.name] for d in datasets if name in (d.metadata.campaigns or covered))
+        for name in covered
+    }
 
 
 def without_effect(datasets: Sequence[Dataset], config: Config) -> list[str]:
@@ -52,9 +68,24 @@ def is_projected(config: Config) -> bool:
     return bool(total) and not math.isclose(total, config.stats.luminosity_fb, rel_tol=1e-9)
 
 
+def _require_whole_backgrounds(datasets: Sequence[Dataset]) -> None:
+    backgrounds, faults = [d for d in datasets if d.kind == "background"], []
+    for process in dict.fromkeys(dataset.process for dataset in backgrounds):
+        own = campaigns_covered(d for d in backgrounds if d.process == process)
+        if own and (missing := [name for name in campaigns_covered(datasets) if name not in own]):
+            faults.append(f"\n  {process} has no dataset of {', '.join(missing)}")
+            example = missing[0]
+    if faults:
+        raise WorkflowError(
+            f"Backgrounds would be counted for only a part of the luminosity:{''.join(faults)}\n"
+            'Add those datasets, and give all of one background the same "process". Or let another '
+            f'campaign\'s dataset stand in, with "also_for": ["{example}"] in its metadata.'
+        )
+
+
 def luminosity_shares(datasets: Sequence[Dataset], config: Config) -> dict[str, float]:
     """By dataset. Simulation without a campaign stands for all of the luminosity."""
-    used, given = in_use(datasets), config.luminosities_fb
+    used, given = campaigns_covered(datasets), config.luminosities_fb
     if (missing := [name for name in used if name not in given]) and (given or len(used) > 1):
         raise WorkflowError(
             f"The fileset has the campaigns {', '.join(used)}. Give each its luminosity in the "
@@ -72,18 +103,17 @@ def luminosity_shares(datasets: Sequence[Dataset], config: Config) -> dict[str, 
             f"{total:g} fb⁻¹ of [luminosities_fb]. Remove luminosity_fb and --luminosity, or "
             "the data."
         )
+    _require_whole_backgrounds(datasets)
     return {
-        dataset.name: given[name] / total if given and (name := dataset.metadata.campaign) else 1.0
-        for dataset in datasets
+        d.name: sum(given[name] for name in own) / total if given and own else 1.0
+        for d in datasets
+        for own in [d.metadata.campaigns]
     }
 
 
 def require_whole_campaigns(datasets: Sequence[Dataset], config: Config) -> None:
-    """Before a fit, whose background and data must both cover all of the luminosity."""
-    used = in_use(datasets)
-    backgrounds = {d.metadata.campaign for d in datasets if d.kind == "background"}
-    if None not in backgrounds and (bare := [name for name in used if name not in backgrounds]):
-        raise WorkflowError(f"The campaign {bare[0]} has no background; only select can run.")
+    """Before a fit to data, which must cover all of the luminosity."""
+    used = campaigns_covered(datasets)
     if not (used and config.stats.unblind):
         return
     recorded = {d.metadata.campaign for d in datasets if d.kind == "data"}

@@ -41,6 +41,13 @@ class Source:
     tree: str | None
     #: The ranges of entries to read, in rising order. None for all.
     steps: Steps | None = None
+    #: The signal point to read, of a file that has several.
+    point: str | None = None
+
+    @property
+    def label(self) -> str:
+        """It tells the events apart from all others of a run."""
+        return f"{self.location} ({self.point})" if self.point else self.location
 
     @property
     def is_remote(self) -> bool:
@@ -145,7 +152,7 @@ def _dataset(name: str, entry: Any, folder: Path, xcache: str) -> Dataset:
     except ValidationError as error:
         raise ValueError(explain(error, "metadata")) from error
     sources = _sources(entry.get("files"), entry.get("treename"), folder, xcache)
-    return Dataset(name, tuple(sources), metadata)
+    return Dataset(name, tuple(replace(s, point=metadata.gen_model) for s in sources), metadata)
 
 
 def _with_hypotheses_apart(datasets: Sequence[Dataset]) -> Iterator[Dataset]:
@@ -176,7 +183,7 @@ def _without_variations(datasets: Sequence[Dataset]) -> list[Dataset]:
 
 
 def _conflicts(datasets: Sequence[Dataset]) -> Iterator[str]:
-    listed = Counter(source.location for dataset in datasets for source in dataset.sources)
+    listed = Counter(source.label for dataset in datasets for source in dataset.sources)
     yield from (f"{location} is listed twice" for location, count in listed.items() if count > 1)
     kinds = Counter(process for process, _ in {(d.process, d.kind) for d in datasets})
     for process, count in kinds.items():

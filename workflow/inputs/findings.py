@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ...processors.cms.campaigns import Campaign, built_in
 from ...processors.settings import CLEANING_DR
 from ..errors import WorkflowError
-from .campaigns import in_use, is_projected, without_effect
+from .campaigns import by_campaign, campaigns_covered, in_use, is_projected, without_effect
 from .fileset import Dataset
 
 if TYPE_CHECKING:
@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 #: One for each file of a dataset that has events.
 Facts = Sequence[Mapping[str, Any]]
 
+#: A period's streams begin a little before its first certified run, and end after its last.
+_NEAR_RUNS = 3000
+#: Pseudo-data have lower numbers.
+_FIRST_REAL_RUN = 100_000
+#: From 13 to 13.6 TeV, no cross section grows by this factor.
+_DIFFERENT_TOTALS = 1.25
 _FEWEST_TWINS = 3
 #: A card that cleans leaves almost none. One that does not has all electrons, and often all muons.
 _LEAST_SHARE_OF_TWINS = 0.2
@@ -32,28 +38,35 @@ def _total(facts: Facts, key: str) -> int:
     return sum(each.get(key, 0) for each in facts)
 
 
+def _require_own_run(dataset: Dataset, campaign: Campaign, run: int) -> None:
+    own = campaign.rules.runs
+    if own and own[0] <= run <= own[1]:
+        return
+    periods = [name for name, c in built_in().items() if c["runs"][0] <= run <= c["runs"][1]]
+    is_built_in = own == tuple(built_in().get(campaign.name, {}).get("runs", [0]))
+    is_far = is_built_in and max(own[0] - run, run - own[1]) > _NEAR_RUNS and run > _FIRST_REAL_RUN
+    if periods or is_far:
+        found = f"of {periods[0]}" if periods else f"far from the runs {own[0]} to {own[1]}"
+        raise WorkflowError(
+            f"Dataset {dataset.name} has the campaign {campaign.name}, but its run {run} is "
+            f"{found}. Change its campaign, or campaigns.{campaign.name}.runs."
+        )
+
+
 def require_data_of_their_campaigns(survey: Survey) -> None:
-    by_campaign: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
+    certifiable: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
     masks = {}
     for dataset in survey.datasets:
         campaign = survey.recipe.campaigns.get(dataset.name)
         if campaign is None or dataset.kind != "data":
             continue
-        facts, own = survey.of_files(dataset), campaign.rules.runs
-        for run in {run for each in facts for run in each["runs"]}:
-            if own and own[0] <= run <= own[1]:
-                continue
-            for name, table in built_in().items():
-                if "runs" in table and table["runs"][0] <= run <= table["runs"][1]:
-                    raise WorkflowError(
-                        f"Dataset {dataset.name} has the campaign {campaign.name}, but its run "
-                        f"{run} is of {name}. Change its campaign, or "
-                        f"campaigns.{campaign.name}.runs."
-                    )
+        facts = survey.of_files(dataset)
+        for run in sorted({run for each in facts for run in each["runs"]}):
+            _require_own_run(dataset, campaign, run)
         if campaign.mask:
-            by_campaign[campaign.name] += facts
+            certifiable[campaign.name] += facts
             masks[campaign.name] = campaign.rules.certified
-    for name, files in by_campaign.items():
+    for name, files in certifiable.items():
         if files and not _total(files, "certified"):
             runs = [run for each in files for run in each["runs"]]
             raise WorkflowError(
@@ -77,8 +90,38 @@ def _of_rows(campaign: Campaign, facts: Facts) -> Iterator[str]:
             yield f"The row {row} goes without {', '.join(sorted(absent))}, which files lack"
 
 
-def _of_dataset(survey: Survey, dataset: Dataset) -> Iterator[str]:
+def _of_objects(campaign: Campaign, facts: Facts) -> Iterator[str]:
+    place, corrections = f"campaigns.{campaign.name}", campaign.rules.corrections.values()
+    if any(each.get("lacks_clusters") for each in facts):
+        yield "Electrons in the calorimeter's gap are kept, since files lack Electron_deltaEtaSC"
+    if campaign.rules.needs_jet_veto and not campaign.vetoes:
+        yield (
+            f"Jets in faulty regions of the detector are kept, since {place}.corrections has no "
+            'jet veto map (of = "jet_veto"). CMS demands one for this period'
+        )
+    if lacking := sorted({name for each in facts for name in each.get("veto_lacks", ())}):
+        yield f"The row jet_veto chooses its jets without {', '.join(lacking)}, which files lack"
+    jets = {"light": 0, "c": 4, "b": 5}
+    bare = [name for name, code in jets.items() if not any(c.covers(code) for c in corrections)]
+    if 0 < len(bare) < len(jets):
+        yield f"The tags of {' and '.join(bare)} jets have no factor in {place}.corrections"
+
+
+def _of_detector(survey: Survey, dataset: Dataset, detector: str) -> Iterator[str]:
+    others = [survey.facts[s] for s in survey.good(dataset) if not survey.shard(s)]
+    if any("generated" in each for each in others if each["entries"]):
+        yield f"These are of CMS's detector, but the shards are of the detector {detector}"
+    elif any(each["entries"] for each in others):
+        yield (
+            "Only files from simulate say which detector they are of, so these cannot be checked. "
+            f"The result is right only if theirs is {detector} too, as that of the shards is"
+        )
+
+
+def _of_dataset(survey: Survey, dataset: Dataset, detector: str | None) -> Iterator[str]:
     facts, campaign = survey.of_files(dataset), survey.recipe.campaigns.get(dataset.name)
+    if detector:
+        yield from _of_detector(survey, dataset, detector)
     if not all(each["photons"] for each in facts):
         some = any(f.get("photons") for f in survey.facts.values())
         risk = ". Other files have them, so a classifier could tell the samples apart by that"
@@ -96,6 +139,7 @@ def _of_dataset(survey: Survey, dataset: Dataset) -> Iterator[str]:
             )
         return
     yield from _of_rows(campaign, facts)
+    yield from _of_objects(campaign, facts)
     if dataset.kind == "data" and facts:
         share = _total(facts, "certified") / _total(facts, "entries")
         yield (
@@ -106,7 +150,7 @@ def _of_dataset(survey: Survey, dataset: Dataset) -> Iterator[str]:
 
 
 def _of_luminosity(survey: Survey) -> Iterator[str]:
-    config, used = survey.config, in_use(survey.datasets)
+    config, used = survey.config, campaigns_covered(survey.datasets)
     given, luminosity = config.luminosities_fb, config.stats.luminosity_fb
     if is_projected(config):
         yield (
@@ -118,24 +162,41 @@ def _of_luminosity(survey: Survey) -> Iterator[str]:
             f"The data of {name} are taken to be {given.get(name, luminosity):g} fb⁻¹. That must "
             "be the luminosity of the certified blocks in the listed files."
         )
-    covered: dict[str, set[str | None]] = defaultdict(set)
+    samples = defaultdict(list)
     for dataset in survey.datasets:
         coupling = dataset.metadata.kappa_lambda
-        label = dataset.process + (f" (κλ = {coupling:g})" if coupling != 1 else "")
-        covered[label].add(dataset.metadata.campaign)
-    for label, own in covered.items():
-        if None not in own and (missing := [name for name in used if name not in own]):
-            share = sum(given[name] for name in used if name in own) / sum(given.values())
+        samples[dataset.process + f" (κλ = {coupling:g})" * (coupling != 1)].append(dataset)
+    for label, datasets in samples.items():
+        own = campaigns_covered(datasets)
+        if own and (missing := [name for name in used if name not in own]):
+            share = sum(given[name] for name in own) / sum(given.values())
             yield (
                 f"{label} has no dataset of {', '.join(missing)}, so it counts for only "
                 f"{share:.1%} of the luminosity."
             )
+        stated = {dataset.name: dataset.metadata.xsec_fb or 0 for dataset in datasets}
+        totals = by_campaign(datasets, stated, survey.datasets)
+        if max(totals.values()) > _DIFFERENT_TOTALS * min(totals.values()):
+            listing = ", ".join(f"{total:.4g} fb in {name}" for name, total in totals.items())
+            yield f"The datasets of {label} add up to {listing}. Is one missing, or there twice?"
+
+
+def nan_notes(counts: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
+    """Yield a sentence for each dataset with NaN, from the numbers of events by what held it."""
+    for name, own in counts.items():
+        if own:
+            listing = ", ".join(
+                f"{what} in {count} event(s)" for what, count in sorted(own.items())
+            )
+            yield f"{name}: Its files hold NaN or infinity, which fails the cut: {listing}."
 
 
 def notes(survey: Survey) -> tuple[str, ...]:
     concerned = defaultdict(list)
+    shards = (survey.shard(source) for d in survey.datasets for source in survey.good(d))
+    detector = next((shard.detector for shard in shards if shard), None)
     for dataset in survey.datasets:
-        for sentence in _of_dataset(survey, dataset):
+        for sentence in _of_dataset(survey, dataset, detector):
             concerned[sentence].append(dataset.name)
     of_files = (f"{', '.join(names)}: {sentence}." for sentence, names in concerned.items())
     unused = (

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, model_serializer, model_validator
 
 _FB_PER_PB = 1000
 #: By our key: a pattern for the other names that it goes by, as `_plain` writes them.
@@ -23,7 +23,9 @@ _SYNONYMS = {
     "process": "",
     "campaign": "",
 }
-KEYS = {*_SYNONYMS, "xsec_pb"}
+#: Few datasets need them, so they are written out only where they are given.
+_RARE = ("also_for", "production_mode", "gen_model", "gen_weights")
+KEYS = {*_SYNONYMS, *_RARE, "xsec_pb"}
 _OF_DATA = ("data", "process", "campaign")
 #: Factors on the yield, which other tools apply and we do not.
 _FACTOR = re.compile(
@@ -105,8 +107,22 @@ class Metadata(BaseModel, frozen=True, strict=True):
     parameters: dict[str, Finite] | None = None
     #: Chooses the NanoAOD settings.
     campaign: Name | None = None
+    #: Other campaigns, without a dataset of their own, whose luminosity it stands for too.
+    also_for: list[Name] | None = None
+    #: Of a signal: processes that share it are decays of one production.
+    production_mode: Name | None = None
+    #: Of NanoAOD with several signal points: the one to take.
+    gen_model: Name | None = None
+    #: Of NanoAOD: "signs" counts each event as ±1, and "stored" accepts any weights.
+    gen_weights: Literal["signs", "stored"] | None = None
+    #: PocketCoffea's `isSkim`.
+    is_skim: bool = Field(False, exclude=True)
     #: The Analysis Grand Challenge lists a process once for each of these. They must not be added.
     variation: Any = Field(None, exclude=True)
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: Any) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value or key not in _RARE}
 
     @model_validator(mode="before")
     @classmethod
@@ -118,6 +134,12 @@ class Metadata(BaseModel, frozen=True, strict=True):
             raise ValueError("; ".join(faults))
         if type(values.get("campaign")) is int:
             values["campaign"] = str(values["campaign"])
+        if (others := values.get("also_for")) is not None:
+            others = others if isinstance(others, list) else [others]
+            values["also_for"] = [str(name) if type(name) is int else name for name in others]
+        if isinstance(point := values.get("gen_model"), str):
+            values["gen_model"] = point.removeprefix("GenModel_")
+        values["is_skim"] = str(values.get("isSkim")).lower() == "true"
         if not values.get("signal"):
             values.pop("parameters", None)  # another tool's
         return values
@@ -130,4 +152,11 @@ class Metadata(BaseModel, frozen=True, strict=True):
             raise ValueError('xsec_fb is missing (for recorded data, set "data": true)')
         if self.hypothesis and not self.signal:
             raise ValueError('only a dataset with "signal": true can have a hypothesis')
+        if self.also_for and (self.data or not self.campaign):
+            raise ValueError("only simulation with a campaign can have also_for")
         return self
+
+    @property
+    def campaigns(self) -> list[str]:
+        """Those whose luminosity the dataset stands for; none without a campaign."""
+        return sorted({self.campaign, *(self.also_for or ())}) if self.campaign else []

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...processors.definition.items import Weight
 from ...processors.readers.coverage import gaps, is_skim
+from ...processors.readers.generated import Generated
 from ...processors.readers.shards import Shard, require_one_production, require_one_slice
 from ...processors.settings import CLEANING_DR, SelectionSettings
 from ..cache import code_digest, digest
@@ -21,6 +22,7 @@ from ..recipe import Recipe
 from .campaigns import luminosity_shares, without_effect
 from .fileset import Dataset, Source, Steps
 from .findings import has_leptons_among_jets, require_data_of_their_campaigns
+from .generated import sums_of_weights
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,36 @@ class Survey:
         return [facts for source in self.good(dataset) if (facts := self.facts[source])["entries"]]
 
     def settings(self, dataset: Dataset) -> SelectionSettings:
-        settings = self.recipe.settings_for(dataset)
+        settings = _settings_for(dataset, self.recipe)
+        settings = replace(settings, signal_weights=self._signal_weights(dataset))
         if not has_leptons_among_jets(self.of_files(dataset)):
             return settings
         return replace(settings, delphes=replace(settings.delphes, cleaning_dr=CLEANING_DR))
+
+    def _signal_weights(self, dataset: Dataset) -> tuple[str, ...]:
+        """A weight that names signals alone belongs to their model, and not to the detector's."""
+        signals = {n for d in self.datasets if d.kind == "signal" for n in d.process_names}
+        return tuple(
+            item.name
+            for item in self.recipe.added
+            if isinstance(item, Weight) and item.nominal and item.processes
+            if signals >= set(item.processes) and set(item.processes) & set(dataset.process_names)
+        )
+
+    def generated(self, source: Source) -> Generated | None:
+        return Generated(**found) if (found := self.facts[source].get("generated")) else None
+
+    def sums_of_weights(self, dataset: Dataset) -> dict[Source, float | None]:
+        """Return each good file's sum before any skim, or None where its events' own is that."""
+        sources = self.good(dataset)
+        files = {s.location: found for s in sources if (found := self.generated(s))}
+        sums = sums_of_weights(dataset, files)
+        return {
+            source: None
+            if self.is_partly_read(source)
+            else sums.get(source.location, self.facts[source].get("sum_weights"))
+            for source in sources
+        }
 
     def good(self, dataset: Dataset) -> list[Source]:
         return [source for source in dataset.sources if source.location not in self.skipped]
@@ -72,6 +100,12 @@ class Survey:
     def is_partly_read(self, source: Source) -> bool:
         read = sum(stop - start for start, stop in self.steps(source))
         return read < self.facts[source]["entries"]
+
+
+def _settings_for(dataset: Dataset, recipe: Recipe) -> SelectionSettings:
+    stated = dataset.metadata
+    signs = stated.gen_weights == "signs"
+    return replace(recipe.settings_for(dataset), gen_model=stated.gen_model, weight_signs=signs)
 
 
 def _status(source: Source) -> os.stat_result | None:
@@ -158,9 +192,8 @@ def _require_sound_steps(survey: Survey, dataset: Dataset, source: Source) -> No
         )
     if not any(survey.steps(other) for other in survey.good(dataset)):
         raise WorkflowError(f"The steps of dataset {dataset.name} leave out all its events.")
-    is_unskimmed = "sum_weights" not in facts or math.isclose(
-        facts["sum_weights"], facts.get("own_weights", math.nan), rel_tol=1e-5
-    )
+    generated = survey.generated(source)
+    is_unskimmed = generated.is_whole if generated else "sum_weights" not in facts
     if dataset.metadata.sum_weights or not is_unskimmed:
         whole = f"dataset {dataset.name}" if dataset.metadata.sum_weights else "file"
         raise WorkflowError(
@@ -175,14 +208,14 @@ def survey_files(
     folder.mkdir(parents=True, exist_ok=True)
     bad, targets, to_inspect = {}, {}, dict[Path, tuple[Any, ...]]()
     for dataset in datasets:
-        settings = recipe.settings_for(dataset)
+        settings = _settings_for(dataset, recipe)
         for source in dataset.sources:
             try:
                 status = _status(source)
             except OSError as error:
                 bad[source.location] = str(error.strerror).lower()
                 continue
-            arguments = (*job_arguments(source, dataset, settings), source.steps is not None)
+            arguments = job_arguments(source, dataset, settings)
             # Unlike the modification time, the change time cannot be set back.
             key = digest(arguments, status and status.st_ctime_ns, code_digest("processors"))
             targets[source] = folder / f"{key}.json"
@@ -196,11 +229,12 @@ def survey_files(
             bad[jobs[target].location] = reason
 
     facts: dict[Source, dict[str, Any]] = {}
-    originals: dict[tuple[str, int], str] = {}
+    originals: dict[tuple[str, int, str | None], str] = {}
     for source, target in targets.items():
         if source.location not in bad:
             found = json.loads(target.read_text())
-            original = originals.setdefault((found["uuid"], found["bytes"]), source.location)
+            content = found["uuid"], found["bytes"], source.point
+            original = originals.setdefault(content, source.location)
             if original != source.location:
                 bad[source.location] = f"it is a copy of {original}, so it is listed twice"
             else:
@@ -219,4 +253,5 @@ def without_files(survey: Survey, bad: Mapping[str, str]) -> Survey:
             _require_distinct_shards(survey, dataset)
         for source in survey.good(dataset):
             _require_sound_steps(survey, dataset, source)
+        survey.sums_of_weights(dataset)  # refuses them before any event is selected
     return survey

@@ -1,0 +1,114 @@
+"""The sums over all events of a chunk that its dataset needs beside the cutflow."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from operator import add
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import awkward as ak
+import numpy as np
+from numpy.typing import NDArray
+
+from ..common.errors import AnalysisError
+from .definition.tools import FILE
+from .readers.branches import FileOfEvents
+from .readers.not_numbers import Losses
+from .selecting.weights import corrected
+from .settings import SelectionSettings
+
+if TYPE_CHECKING:
+    from .selecting.chunk import ChunkSelector
+
+_PREFIX, _NAN = "tallies/", "nan/"
+#: NaN in more events than both of these is a broken branch, and no accident.
+_FEW, _FEW_SHARE = 5, 0.05
+
+
+def _factors(selector: ChunkSelector, names: Container[str], entries: NDArray[Any]) -> NDArray[Any]:
+    """Return the product of these weights. It is NaN if one needs more than `branch` gives it."""
+    branches = copy(selector.branches)
+    branches.losses = Losses()
+    events = ak.Array({"entry": entries}, attrs={FILE: FileOfEvents(branches, [])})
+    own = [each for each in selector.definition.weights(selector.process) if each.name in names]
+    try:
+        return corrected(own, events, np.ones(len(entries)))
+    except AnalysisError:
+        return np.full(len(entries), np.nan)
+
+
+def _moments(selector: ChunkSelector, settings: SelectionSettings) -> NDArray[np.float64]:
+    objects = selector.objects
+    entries = np.flatnonzero(objects.weight)
+    terms = (
+        np.zeros((len(entries), 3)) if objects.kappa_terms is None else objects.kappa_terms[entries]
+    )
+    plain = np.column_stack([np.ones(len(entries)), terms])
+    factors = _factors(selector, settings.signal_weights, entries)
+    columns = np.hstack([plain, plain * factors[:, None]])
+    return np.asarray(columns.T * objects.weight[entries] @ columns)
+
+
+def tallies(
+    selector: ChunkSelector, settings: SelectionSettings, candidates: int
+) -> dict[str, Any]:
+    """Return the arrays that a chunk stores for `Tallies`, once the selector has run."""
+    touched = selector.branches.losses.touched
+    found: dict[str, Any] = {
+        "events": len(selector.branches),
+        "candidates": candidates,
+        "foreign": selector.objects.foreign,
+    }
+    if selector.objects.kappa_terms is not None or settings.signal_weights:
+        found["moments"] = _moments(selector, settings)
+    lost = {_NAN + what: len(entries) for what, entries in touched.items()}
+    return {_PREFIX + name: value for name, value in found.items()} | lost
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """Those sums for a file or a dataset."""
+
+    events: int = 0
+    candidates: int = 0
+    #: The events of other signal points.
+    foreign: int = 0
+    #: By what held NaN or infinity: in how many events.
+    nan: Counter[str] = field(default_factory=Counter)
+    #: Σ w z zᵀ for z = (1, c0, c1, c2, f, f c0, f c1, f c2), with the κλ terms c and the product f
+    #: of the signal's own weights. All are zero for events with neither.
+    moments: NDArray[np.float64] = field(default_factory=lambda: np.zeros((8, 8)))
+
+    @staticmethod
+    def sum(parts: Iterable[Tallies]) -> Tallies:
+        total = Tallies()
+        for part in parts:
+            total = Tallies(*map(add, vars(total).values(), vars(part).values()))
+        return total
+
+    @staticmethod
+    def of(chunks: Iterable[Path]) -> Tallies:
+        """Add up what these chunks have stored."""
+
+        def under(prefix: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+            return {n.removeprefix(prefix): stored[n] for n in stored if n.startswith(prefix)}
+
+        def read(chunk: Path) -> Tallies:
+            with np.load(chunk) as stored:
+                return Tallies(nan=Counter(under(_NAN, stored)), **under(_PREFIX, stored))
+
+        return Tallies.sum(map(read, chunks))
+
+    @property
+    def fault(self) -> str | None:
+        """Why a file with these sums is bad, or None."""
+        for what, count in self.nan.items():
+            # The items of the list, whose names stand in quotes, see only the candidates.
+            seen = self.candidates if what.endswith("'") else self.events
+            if count > max(_FEW, _FEW_SHARE * seen):
+                return f"it gives {what} NaN or infinity in {count} of {max(seen, count)} events"
+        return None
