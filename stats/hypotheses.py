@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..models.result import ScoredDataset, Scores
+from ..models.result import Scores
 from .engine.combination import ASIMOV_MEASUREMENT
 from .engine.loading import Measurement
 from .errors import StatsError
@@ -21,20 +19,6 @@ from .scans.points import point_of
 from .scans.result import Point, PointScan
 from .settings import StatsSettings
 from .toys import MapJobs
-
-
-def _cross_section(signals: Sequence[ScoredDataset]) -> float:
-    """What μ = 1 stands for, in fb: before any decay, if every dataset states that."""
-    standard = [dataset for dataset in signals if dataset.kappa_lambda == 1]
-    if not all(dataset.full_xsec_fb for dataset in standard):
-        return sum(dataset.xsec_fb or 0 for dataset in standard)
-    productions: list[float] = []
-    for process in dict.fromkeys(dataset.process for dataset in standard):
-        total = sum(d.full_xsec_fb or 0 for d in standard if d.process == process)
-        # Processes that state one total are decays of one production, which counts once.
-        if not any(math.isclose(total, other, rel_tol=1e-3) for other in productions):
-            productions.append(total)
-    return sum(productions)
 
 
 def _point(scores: Scores, settings: StatsSettings, labels: tuple[str, ...], name: str) -> Point:
@@ -61,8 +45,9 @@ def _point(scores: Scores, settings: StatsSettings, labels: tuple[str, ...], nam
         exclusion = exclusion_of(measurement, cl=settings.cl)
     except StatsError as error:
         return Point(name, values, error=str(error))
-    point = point_of(name, values, exclusion, xsec_fb=_cross_section(signals) or None)
-    return replace(point, notes=(*choice.notes, *point.notes))
+    stated = next(dataset.cross_section for dataset in signals if dataset.kappa_lambda == 1)
+    point = point_of(name, values, exclusion, xsec_fb=stated.fb if stated else None)
+    return replace(point, notes=(*choice.notes, *point.notes, *(stated.notes if stated else ())))
 
 
 def hypothesis_limits(

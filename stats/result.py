@@ -311,7 +311,7 @@ class KappaScan:
 
     method: Literal["event_weights", "morphing"]
     kappa_lambda: tuple[float, ...]
-    #: σ(κλ)/σ_SM at leading order. A κλ is excluded where the limit lies below it.
+    #: σ(κλ)/σ_SM of the samples. A κλ is excluded where the limit lies below it.
     theory: tuple[float, ...]
     expected: tuple[Band | None, ...]
     observed: tuple[float | None, ...] | None
@@ -325,6 +325,8 @@ class KappaScan:
     #: Both are None only in results of versions up to 0.4.0.
     likelihood: LikelihoodCurves | None = None
     plane: CouplingPlane | None = None
+    #: σ_SM before any decay, if the datasets state it.
+    standard_fb: float | None = None
 
 
 @dataclass(frozen=True)

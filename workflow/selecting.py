@@ -142,6 +142,7 @@ def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset
 def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | None) -> Selection:
     from ..processors.combine import ProcessedDataset, ProcessedFile, combine
     from ..processors.tallies import Tallies
+    from .inputs.cross_sections import cross_sections
 
     chunks = _chunks(survey, handed, frozen.key if frozen else None)
     together = {path: job for own in chunks.values() for path, job in own.items()}
@@ -167,4 +168,13 @@ def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | 
     datasets = _counted_once(list(map(processed, survey.datasets)))
     selection = combine(datasets, survey.recipe.definition, survey.config.selection, survey.skipped)
     lost = nan_notes({name: own.nan for name, own in tallies.items()})
-    return replace(selection, notes=(*notes(survey), *lost))
+    stated = cross_sections(
+        survey,
+        {
+            d.name: tallies[d.name].moments * d.scale / d.xsec_fb
+            for d in selection.datasets
+            if d.xsec_fb
+        },
+    )
+    described = tuple(replace(d, cross_section=stated.get(d.name)) for d in selection.datasets)
+    return replace(selection, datasets=described, notes=(*notes(survey), *lost))

@@ -53,7 +53,6 @@ _PAPER: Style = {
 }
 _LOWEST_CLS = 1e-3
 _SMOOTH_POINTS = 301
-_STANDARD_FB = paper.SIGNAL_FB[0]
 
 
 def _mark_sparse(axes: Axes, x: ArrayLike, y: ArrayLike, sparse: ArrayLike, colour: str) -> None:
@@ -156,8 +155,8 @@ def _smooth(scan: KappaScan, fine: Floats, limits: Sequence[float | None]) -> Fl
     return CubicSpline(x, scan.theory)(fine) / np.where(smooth > 0, smooth, np.nan)
 
 
-def _axis_in_fb(axes: Axes) -> None:
-    low, high = (end * _STANDARD_FB for end in axes.get_ylim())
+def _axis_in_fb(axes: Axes, standard_fb: float) -> None:
+    low, high = (end * standard_fb for end in axes.get_ylim())
     right = axes.twinx()
     right.set(yscale="log", ylim=(low, high))
     canvas.log_ticks(right.yaxis, low, high)
@@ -181,7 +180,7 @@ def limit_against_kappa(scan: KappaScan, inference: Inference) -> Figure:
     )
     _mark_sparse(axes, x, bands[:, 2], scan.sparse, "black")
     curves = [
-        (scan.theory, RED, "-", "Theory (LO, 14 TeV)"),
+        (scan.theory, RED, "-", "Theory (from the samples)"),
         (scan.stat_only, GREY, ":", METHODS["stat_only"]),
         (scan.counting, PURPLE, "-.", f"{METHODS['counting']}, 2σ"),
     ]
@@ -194,7 +193,8 @@ def limit_against_kappa(scan: KappaScan, inference: Inference) -> Figure:
     axes.set_xlim(x[0], x[-1])
     limits = canvas.positive_range(axes.dataLim.intervaly)
     legend_above(axes, entries + _sparse_entry(scan.sparse), *limits, log=True)
-    _axis_in_fb(axes)
+    if scan.standard_fb:
+        _axis_in_fb(axes, scan.standard_fb)
     _draw_intervals(strip, allowed_by_method(scan.allowed, inference.observations))
     _run_heading(axes, inference)
     return figure

@@ -19,11 +19,6 @@ from .couplings import Couplings
 from .intervals import negative_intervals
 
 
-def theory_ratio(kappa_lambda: float) -> float:
-    """σ(gg → hh)/σ_SM at leading order and 14 TeV."""
-    return 2.100 - 1.388 * kappa_lambda + 0.287 * kappa_lambda**2
-
-
 class KappaModel:
     """At each κλ, μ = 1 is the signal predicted there, so κλ is excluded where μ = 1 is."""
 
@@ -35,8 +30,8 @@ class KappaModel:
         settings: StatsSettings,
         counts: Floats | None = None,
     ) -> None:
-        self._method, self._settings, self._counts = signal.method, settings, counts
-        self._grid = settings.scans.kappa_lambda
+        self._signal, self._settings, self._counts = signal, settings, counts
+        self._grid, self._theory = settings.scans.kappa_lambda, signal.theory
         templates = KappaTemplates(signal, binned)
         self._single = KappaTemplates(signal, single)
         self._likelihood = cache(lambda kappa: build_likelihood(templates.at(kappa), settings))
@@ -72,16 +67,16 @@ class KappaModel:
         cl = self._settings.cl
 
         def curve(limit_on_mu: Callable[[float], float | None]) -> tuple[float | None, ...]:
-            return tuple(_on_cross_section(limit_on_mu, kappa) for kappa in self._grid)
+            return tuple(self._on_cross_section(limit_on_mu, kappa) for kappa in self._grid)
 
         observed = None
         if self._counts is not None:
             observed = curve(lambda kappa: self._with_data(kappa).observed_limit(cl))
         couplings = Couplings(self._likelihood, self._counts, self._settings.scans)
         return KappaScan(
-            method=self._method,
+            method=self._signal.method,
             kappa_lambda=self._grid,
-            theory=tuple(map(theory_ratio, self._grid)),
+            theory=tuple(map(self._theory, self._grid)),
             expected=tuple(map(self._band, self._grid)),
             observed=observed,
             stat_only=curve(lambda kappa: self._stat_only(kappa).expected_limit(cl)),
@@ -91,6 +86,7 @@ class KappaModel:
             allowed=self.allowed(),
             likelihood=couplings.curves(),
             plane=couplings.plane(),
+            standard_fb=self._signal.standard_fb,
         )
 
     def _stat_only(self, kappa: float) -> Cls:
@@ -113,16 +109,19 @@ class KappaModel:
         return Estimate(single.totals(luminosity_fb)[0], error * luminosity_fb)
 
     def _band(self, kappa: float) -> Band | None:
+        if not self._theory(kappa):
+            return None
         test, cl = Cls(self._likelihood(kappa)), self._settings.cl
         try:
-            return band(lambda sigma: test.expected_limit(cl, sigma) * theory_ratio(kappa))
+            return band(lambda sigma: test.expected_limit(cl, sigma) * self._theory(kappa))
         except NoLimitError:
             return None
 
-
-def _on_cross_section(limit_on_mu: Callable[[float], float | None], kappa: float) -> float | None:
-    try:
-        limit = limit_on_mu(kappa)
-    except NoLimitError:
-        return None
-    return None if limit is None else limit * theory_ratio(kappa)
+    def _on_cross_section(
+        self, limit_on_mu: Callable[[float], float | None], kappa: float
+    ) -> float | None:
+        try:
+            limit = limit_on_mu(kappa)
+        except NoLimitError:
+            return None
+        return None if limit is None else limit * self._theory(kappa) or None

@@ -149,6 +149,7 @@ def test_kappa_scan_with_gaps_and_an_open_interval(blind):
         expected=(None, *scan.expected[1:]),
         counting=(None,) * len(scan.counting),
         allowed=allowed,
+        standard_fb=31,
     )
     figure = scan_figures.limit_against_kappa(scan, blind.inference)
     figure.draw_without_rendering()
@@ -157,7 +158,7 @@ def test_kappa_scan_with_gaps_and_an_open_interval(blind):
     assert np.isnan(median).tolist() == [each < scan.kappa_lambda[1] for each in x]
     at_fits = [median[x.index(each)] for each in scan.kappa_lambda[1:]]
     assert at_fits == pytest.approx([band[2] for band in scan.expected[1:]])
-    assert np.divide(in_fb.get_ylim(), limits.get_ylim()) == pytest.approx([40.7, 40.7])
+    assert np.divide(in_fb.get_ylim(), limits.get_ylim()) == pytest.approx([31, 31])
     assert curves(strip, marker=">") == [[[20], [0]]]
     assert [[-3, 11.5], [3, 3]] in curves(strip, marker="None")
 

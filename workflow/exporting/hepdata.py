@@ -127,7 +127,7 @@ def _kappa_tables(inference: Inference, kappa: KappaScan) -> Iterator[Table]:
         "A value is excluded where the limit lies below the prediction.",
         _axis(_KAPPA, kappa.kappa_lambda),
         *_limits(inference, _ON_THE_RATIO, kappa.expected, kappa.observed),
-        _column(f"Predicted {_ON_THE_RATIO} at leading order", kappa.theory),
+        _column(f"Predicted {_ON_THE_RATIO} of the samples", kappa.theory),
     )
     if kappa.likelihood:
         curve, is_asimov = kappa.likelihood.fitted, inference.observations == "asimov"

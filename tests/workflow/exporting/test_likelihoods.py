@@ -19,7 +19,7 @@ from hh_analysis.stats.model.channels import binning_of
 from hh_analysis.stats.model.morphing import kappa_signal
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.model.templates import binned_and_single
-from hh_analysis.stats.scans.kappa import KappaModel, theory_ratio
+from hh_analysis.stats.scans.kappa import KappaModel
 from hh_analysis.stats.settings import ScanGrids, StatsSettings
 from hh_analysis.workflow.executors import Executor
 from hh_analysis.workflow.exporting.histfactory import differences_in_root, write_histfactory
@@ -53,8 +53,8 @@ def test_the_patchset_gives_the_limits_of_the_kappa_scan(tmp_path, scores, infer
     templates = binned_and_single(samples_of(scores), binning_of(inference, ()))
     ours = KappaModel(kappa_signal(scores), *templates, SETTINGS).scan(sparse=False)
     assert [point.name[13:] for point in points] == ["m2p5", "1", "4"]
-    for point, band in zip(points, ours.expected, strict=True):
-        assert np.multiply(point.limit.expected, theory_ratio(*point.values)) == pytest.approx(band)
+    for point, band, theory in zip(points, ours.expected, ours.theory, strict=True):
+        assert np.multiply(point.limit.expected, theory) == pytest.approx(band)
         assert point.limit.observed is None
 
     workspace = pyhf.PatchSet(made.patchset).apply(made.background, points[2].name)
