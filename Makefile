@@ -31,6 +31,7 @@ generators: .venv/installed
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.limits $(LIMITS)
+	$(BIN)/python -m benchmarks.optimizer
 	$(BIN)/python -m benchmarks.datacard
 	$(BIN)/python -m benchmarks.selection
 	$(BIN)/python -m benchmarks.network

@@ -1,6 +1,8 @@
 """`limit` and `scan` with Combine's datacards."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +59,14 @@ def test_a_card_gives_its_limit_and_its_page_of_checks(result, tmp_path):
     scans = result("scans.json", "scan", "--workspace", "card.txt")
     assert all(name in json.dumps(scans["ranking"]) for name in ("lumi", "top"))
     assert "card.txt" in (tmp_path / "results/report.html").read_text()
+
+
+def test_the_manuals_card_gives_the_limits_that_it_states(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/datacards.md").read_text()
+    limit = workspace_limit(
+        write_card(tmp_path, re.findall(r"(?s)```text\n(.*?)```", page)[0]), cl=0.95
+    )
+    assert f"{limit.observed:.4g} observed, {limit.expected[2]:.4g} expected" in page
 
 
 def test_few_events_take_toys_that_agree_with_the_poisson_sum(result, tmp_path):
