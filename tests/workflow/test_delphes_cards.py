@@ -55,7 +55,7 @@ def test_the_phase2_cards_are_read_and_cleaned_beside_our_own_shards(tmp_path, p
     selection = analysis(tmp_path, datasets, delphes={"preset": "cms-phase2"}).select()
     assert counts(selection) == looped(map(cleaned, UNCLEANED)) != looped(UNCLEANED)
     assert counts(selection, "ours") == looped(ours) != looped(map(cleaned, ours))
-    assert selection.notes == ()
+    assert ["which detector" in note for note in selection.notes] == [True]
 
 
 def test_jets_are_cleaned_only_where_the_card_has_not_done_so(tmp_path):
