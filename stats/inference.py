@@ -129,7 +129,7 @@ def infer(scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map) -
     nominal = limit if data is None else _nominal_limit(workspace, measurement, settings)
     assert nominal.significance is not None
     significance, expected_limit = answers(templates, single, settings)
-    significance_error, limit_error = mc_errors(samples, settings)
+    significance_error, limit_error = mc_errors(samples, settings, map_jobs=map_jobs)
     return Inference(
         luminosity_fb=settings.luminosity_fb,
         beta=settings.beta,

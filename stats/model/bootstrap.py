@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import astuple, replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,15 +13,20 @@ from ..arrays import Floats, Indices
 from ..errors import NoLimitError
 from ..result import Answers
 from ..settings import StatsSettings
+from ..toys import MapJobs
 from .answers import answers
 from .binning import EmptyRegionError, choose_binning
 from .samples import FitEvents, Sample, Samples
 from .templates import binned_and_single
 
-#: Gives the errors to about a tenth of themselves.
-_REPLICAS = 50
-#: With more replicas than this that have no answer, the spread of the rest is too small.
-_MAX_UNUSABLE = 2
+#: Replicas are added until each error is known to this share of itself. The errors then hold to
+#: 10%, although the replicas so far tend to understate their own tails.
+_PRECISION = 0.08
+#: There are at least 100, lest they miss a rare choice of bins, and at most this many.
+_REPLICAS = 400
+_FIRST_ROUND, _ROUND, _PER_JOB = 100, 50, 25
+#: If a larger share has no answer, the spread of the rest is too small.
+_MAX_UNUSABLE = 0.04
 
 
 def _repeated(events: FitEvents, counts: Indices) -> tuple[Indices, Indices]:
@@ -95,26 +102,44 @@ def _replica_answers(drawn: Samples, settings: StatsSettings) -> tuple[Answers, 
         return None
 
 
-def mc_errors(
-    samples: Samples, settings: StatsSettings
-) -> tuple[Answers, Answers] | tuple[None, None]:
-    """The spread of the significance and of the limit over replicas."""
-    rng = np.random.default_rng(settings.seed)
-    # Replicas keep this order, so none has to sort.
-    samples = _changed(samples, lambda sample: sample.rearranged(_falling))
-    results = []
+def _replicas(samples: Samples, settings: StatsSettings, numbers: range) -> list[Floats]:
+    """(2, answers) for each usable one. Each has its own random stream, wherever it runs."""
 
-    def draws(sample: Sample) -> Indices:
+    def draws(rng: np.random.Generator, sample: Sample) -> Indices:
         means = sample.fitted.multiplicity
         return rng.poisson(
             1 if means is None else np.nan_to_num(means, posinf=0), sample.hard_events
         )
 
-    for tried in range(1, _REPLICAS + 1):
-        drawn = replica(samples, draws)
-        if found := _replica_answers(drawn, settings):
-            results.append([astuple(each) for each in found])
-        elif tried - len(results) > _MAX_UNUSABLE:
-            return None, None
+    streams = (np.random.default_rng([settings.seed, number]) for number in numbers)
+    found = (_replica_answers(replica(samples, partial(draws, rng)), settings) for rng in streams)
+    return [np.array([astuple(each) for each in pair]) for pair in found if pair]
+
+
+def _is_precise(results: Floats) -> bool:
+    """Whether every spread is known well enough. Long tails make a spread uncertain."""
+    squares = (results - results.mean(axis=0)) ** 2
+    variance_error = squares.std(axis=0) / np.sqrt(len(results))
+    return bool((variance_error <= 2 * _PRECISION * squares.mean(axis=0)).all())
+
+
+def mc_errors(
+    samples: Samples, settings: StatsSettings, *, map_jobs: MapJobs = map
+) -> tuple[Answers, Answers] | tuple[None, None]:
+    """The spread of the significance and of the limit over replicas."""
+    # Replicas keep this order, so none has to sort.
+    samples = _changed(samples, lambda sample: sample.rearranged(_falling))
+    results: list[Floats] = []
+    for done, total in pairwise([0, *range(_FIRST_ROUND, _REPLICAS, _ROUND), _REPLICAS]):
+        jobs = [
+            range(first, min(first + _PER_JOB, total)) for first in range(done, total, _PER_JOB)
+        ]
+        batches = map_jobs(partial(_replicas, samples, settings), jobs)
+        for numbers, usable in zip(jobs, batches, strict=True):
+            results += usable
+            if numbers.stop - len(results) > _MAX_UNUSABLE * total:
+                return None, None
+        if _is_precise(np.array(results)):
+            break
     significance, limit = np.std(results, axis=0, ddof=1).tolist()
     return Answers(*significance), Answers(*limit)

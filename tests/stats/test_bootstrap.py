@@ -1,3 +1,4 @@
+import pickle
 from collections import Counter
 
 import numpy as np
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from hh_analysis.models.result import Scores
 from hh_analysis.stats.inference import infer
+from hh_analysis.stats.model import bootstrap
 from hh_analysis.stats.model.bootstrap import mc_errors, replica
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.sensitivity import sensitivity
@@ -73,3 +75,33 @@ def test_a_lone_event_gives_no_error(signal, background):
     hh = dataset("hh", events(np.full(signal, 0.9), 0.01 / signal), kind="signal")
     tt = dataset("tt", events(np.full(background, 0.9), 0.1 / background))
     assert mc_errors(samples_of(Scores((hh, tt))), StatsSettings()) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("draw", "spread"),
+    [
+        (lambda rng: rng.normal(), 1),
+        (lambda rng: rng.laplace(), 2**0.5),
+        # One replica in ten merges two bins.
+        (lambda rng: rng.normal() + 5 * (rng.random() < 0.1), (1 + 25 * 0.09) ** 0.5),
+    ],
+)
+def test_errors_hold_to_a_tenth_whatever_the_tails(monkeypatch, draw, spread):
+    def replicas(_, settings, numbers):
+        rng = np.random.default_rng([settings.seed, numbers[0]])
+        return [np.full((2, 4), draw(rng)) for _ in numbers]
+
+    monkeypatch.setattr(bootstrap, "_replicas", replicas)
+    samples = samples_of(Scores((SIGNAL, dataset("tt", events([0.9], 1)))))
+    errors = [mc_errors(samples, StatsSettings(seed=seed))[0].stat_only for seed in range(200)]
+    assert np.sqrt(np.mean((np.array(errors) / spread - 1) ** 2)) < 0.1
+
+
+def test_errors_do_not_depend_on_where_replicas_run(scores, short_bootstrap, monkeypatch):
+    def backwards_in_copies(function, jobs):
+        return reversed([pickle.loads(pickle.dumps(function))(job) for job in reversed(jobs)])
+
+    samples, settings = samples_of(scores), StatsSettings()
+    together = mc_errors(samples, settings)
+    monkeypatch.setattr(bootstrap, "_PER_JOB", 1)
+    assert mc_errors(samples, settings, map_jobs=backwards_in_copies) == together

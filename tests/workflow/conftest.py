@@ -9,6 +9,14 @@ from tests.event_files import random_events, write_delphes, write_fileset
 QUICK_NETWORK = {"max_epochs": 2, "min_epoch_batches": 5, "layers": 1}
 
 
+@pytest.fixture(scope="module", autouse=True)
+def short_bootstrap():
+    """No test here looks at the size of an MC error."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hh_analysis.stats.model.bootstrap._REPLICAS", 10)
+        yield
+
+
 @pytest.fixture(scope="session")
 def samples(tmp_path_factory):
     """A folder with two files each of signal and background, and their events by file name."""
