@@ -21,6 +21,7 @@ _JSON_KEYS = {
     "scans.json": "cls luminosity discovery kappa why_no_kappa ranking",
     "points.json": "labels points cl injected format",
     "contours.json": "labels observed expected cl format",
+    "regions.json": "parameters fitted_to best regions notes format",
     "diagnostics.json": "fitted_to best_fit curves parameters correlations",
 }
 #: `scan --workspace` has only these scans.
@@ -34,6 +35,7 @@ _SCAN_FIGURES = (
 _POINT_FILES = {
     "points.json": ("points.csv", "figures/points.pdf", "figures/points.png"),
     "contours.json": ("contours.csv",),
+    "regions.json": ("regions.csv", "figures/regions.pdf", "figures/regions.png"),
 }
 _REPORT_FILES = (
     "figures/(event_graph|n_minus_1_(b_jet_pt|second_lepton_pt|met|dr_ll|dr_bb|m_ll|m_bb)"
@@ -46,7 +48,7 @@ _REPORT_FILES = (
 )
 #: What every such file of ours shows: a PDF has no date, and a PNG has 130 dots per inch.
 _MARKS = {
-    ".html": rb"<!DOCTYPE html>\n.*<title>(Higgs pairs in bbWW\*|Fit of a pyhf workspace)"
+    ".html": rb"<!DOCTYPE html>\n.*<title>(Higgs pairs in bbWW\*|Fit of a [a-z ]+)"
     rb"</title>.*<h1>(Higgs pairs in|Fit of)",
     ".pdf": rb"%PDF(?!.*/CreationDate).*/Producer \(Matplotlib",
     ".png": rb"\x89PNG.{,60}Matplotlib.{,80}pHYs\x00\x00\x13\xfe",
