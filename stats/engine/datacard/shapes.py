@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,6 +20,10 @@ from .text import Line
 MAX_HISTOGRAM_MEGABYTES = 500
 
 _ONLY_HISTOGRAMS = "only TH1 histograms are supported, and no unbinned or parametric shapes"
+#: How each class stores its bins.
+_NUMBERS = {"TH1C": "i1", "TH1S": ">i2", "TH1I": ">i4", "TH1F": ">f4", "TH1D": ">f8"}
+#: ROOT sets this bit in the length that precedes an object.
+_LENGTH_MARK = 0x40000000
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,23 @@ class Histogram:
     """The bins without the underflow and the overflow, as Combine takes them."""
 
     values: Floats
+    #: Those of a varied histogram play no part, and are left at zero.
     errors: Floats
 
 
 def mass_text(mass: float) -> str:
     """What `$MASS` stands for."""
     return str(mass).removesuffix(".0")
+
+
+def _values_alone(key: Any) -> Floats:
+    """The bins of a stored TH1, without unpacking its axes and styles, which takes far longer."""
+    chunk, cursor = key.get_uncompressed_chunk_cursor()
+    raw = chunk.remainder(cursor.index, cursor, {})
+    # After a header of six bytes come the length of all else in a TH1, that, and the bins.
+    start = 10 + (struct.unpack_from(">I", raw, 6)[0] ^ _LENGTH_MARK)
+    (count,) = struct.unpack_from(">I", raw, start)
+    return np.frombuffer(raw, _NUMBERS[key.classname()], count, start + 4)[1:-1].astype(float)
 
 
 class Shapes:
@@ -85,15 +101,15 @@ class Shapes:
             self._opened[name] = uproot.open(self._files.enter_context(path.open("rb")))
         return self._opened[name]
 
-    def _read(self, line: Line, file: str, name: str) -> Histogram:
+    def _read(self, line: Line, file: str, name: str, *, with_errors: bool) -> Histogram:
         key = self._file(line, file).key(name)
-        if not key.classname().startswith("TH1"):
+        if key.classname() not in _NUMBERS:
             raise line.error(f"{name} in {file} is a {key.classname()}; {_ONLY_HISTOGRAMS}")
         self._bytes += key.data_uncompressed_bytes
         if self._bytes > MAX_HISTOGRAM_MEGABYTES * 2**20:
             raise line.error(f"the histograms pass the limit of {MAX_HISTOGRAM_MEGABYTES} MB")
-        stored = key.get()
-        values, variances = np.array([stored.values(), stored.variances()], float)
+        values = _values_alone(key)
+        variances = key.get().variances().astype(float) if with_errors else np.zeros_like(values)
         if not np.isfinite([values, variances]).all():
             raise line.error(f"{name} in {file} has a bin that is not a finite number")
         return Histogram(values, np.sqrt(np.abs(variances)))
@@ -110,7 +126,7 @@ class Shapes:
             for pattern in (line.words[3], line.words[5 if variation else 4])
         )
         try:
-            return self._read(line, file, name)
+            return self._read(line, file, name, with_errors=not variation)
         except KeyError as error:
             if optional:
                 return None

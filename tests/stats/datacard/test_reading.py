@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import uproot
+from uproot.writing.identify import to_TAxis, to_TH1x
 
 from hh_analysis.stats.engine.datacard.reading import is_card, read_card
 from hh_analysis.stats.errors import StatsError
@@ -197,3 +198,16 @@ def test_events_where_nothing_is_expected_are_refused(tmp_path):
     empty = {"sig125": [1, 0], "top": [30, 0], "data_obs": [30, 1]}
     with pytest.raises(StatsError, match="bin 1 of channel 'sr' has observed events"):
         loaded(tmp_path, SHAPES.replace("- 1 1.2", "- - 1.2"), empty, 125)
+
+
+@pytest.mark.parametrize("kind", ["i1", "i2", "i4", "f4", "f8"])
+@pytest.mark.parametrize("compression", [None, uproot.ZLIB(1)])
+def test_every_class_of_histogram_gives_the_bins_that_uproot_reads(tmp_path, kind, compression):
+    bins = np.random.default_rng(0).uniform(1, 100, 300).astype(kind)
+    axis = to_TAxis("xaxis", "", 298, 0, 298, np.arange(299.0))
+    with uproot.recreate(tmp_path / "shapes.root", compression=compression) as file:
+        file["h"] = to_TH1x("h", "A title", bins, 1, 1, 1, 1, 1, None, axis)
+    text = "shapes * * shapes.root h\nbin a a\nprocess s b\nprocess 0 1\nrate -1 -1"
+    (card,) = read_card(write_card(tmp_path, text))["datacards"]
+    with uproot.open(tmp_path / "shapes.root") as file:
+        assert card["channels"][0]["processes"][0]["nominal"] == file["h"].values().tolist()
