@@ -45,7 +45,9 @@ def _with_floor(likelihood: Likelihood, data: Data, start: Fit) -> Likelihood:
     floor, least = min(_lowest_mu(likelihood, start.parameters), start.parameters[poi]), start.nll
     for _ in range(_FLOOR_STEPS):
         moved = likelihood.with_poi(floor, found.parameters)
-        found = fit(likelihood, data, [moved], hold=poi, search=False)
+        # An earlier floor may lie above this one, and would pull the held μ back up.
+        lowered = replace(likelihood, lower=np.minimum(likelihood.lower, moved))
+        found = fit(lowered, data, [moved], hold=poi, search=False)
         lower, least = _lowest_mu(likelihood, found.parameters), min(least, found.nll)
         if found.nll - least > _FAR or floor - lower <= 0.01 * abs(floor):
             break
