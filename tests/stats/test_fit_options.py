@@ -118,3 +118,10 @@ def test_a_signal_on_a_negative_background_is_fitted_but_has_no_limit():
     assert "negative in bin 1 of channel 'sr'" in scan.why_no_limit
     with pytest.raises(StatsError, match="`scan` fits the signal"):
         upper_limit(spec)
+
+
+def test_no_events_take_an_uncertain_signal_to_its_floor():
+    spec = counting([4], [0.2], [0])
+    spec["channels"][0]["samples"][0]["modifiers"].append(modifier("mc", "shapesys", [4]))
+    fitted = best_fit(signed_profile(*likelihood_and_data(spec)))
+    assert (fitted.mu, fitted.error_down) == (pytest.approx(-0.9 * 0.2 / 4), None)
