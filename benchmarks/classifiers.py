@@ -14,7 +14,7 @@ from hh_analysis.models.result import Scores
 from hh_analysis.models.storage import save
 from hh_analysis.models.training import train
 from hh_analysis.processors.result import Events, SelectedDataset
-from hh_analysis.workflow.cache import digest
+from hh_analysis.workflow.execution.cache import digest
 
 FOLDER = Path("results/comparison")
 

@@ -13,7 +13,7 @@ from time import process_time
 
 from hh_analysis.stats.engine.loading import load, read_workspace
 from hh_analysis.stats.limits import limit_of
-from hh_analysis.workflow.exporting.datacard import write_datacard
+from hh_analysis.workflow.outputs.formats.datacard import write_datacard
 
 from .limits import ONE_THREAD
 from .workspaces import CASES

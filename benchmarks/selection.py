@@ -25,7 +25,7 @@ from hh_analysis.processors.readers.opening import close_idle_files
 from hh_analysis.processors.readers.trees import find_tree
 from hh_analysis.simulation.errors import SimulationError
 from hh_analysis.simulation.generators import Generators
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.inputs.fileset import BUNDLE
 from hh_analysis.workflow.pipeline import Analysis
 

@@ -23,7 +23,7 @@ from hh_analysis.simulation.shards import records_in
 from hh_analysis.stats.model.binning import requested_cut
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.result import Inference
-from hh_analysis.workflow.config import PRESETS, Config
+from hh_analysis.workflow.inputs.config import PRESETS, Config
 from hh_analysis.workflow.inputs.fileset import bundle
 from hh_analysis.workflow.pipeline import Analysis
 

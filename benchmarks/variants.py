@@ -15,7 +15,7 @@ from hh_analysis.models.result import Scores
 from hh_analysis.stats.model.binning import requested_cut
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.settings import StatsSettings, Uncertainties
-from hh_analysis.workflow.config import PRESETS
+from hh_analysis.workflow.inputs.config import PRESETS
 from hh_analysis.workflow.inputs.fileset import bundle
 
 PAPER, EXTENDED, HL_LHC = (PRESETS[name] for name in ("paper", "extended", "hl-lhc"))

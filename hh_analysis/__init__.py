@@ -15,17 +15,17 @@ if TYPE_CHECKING:
     from .processors.processor import HiggsPairProcessor
     from .stats.engine.optimizer import NewtonOptimizer
     from .stats.limits import workspace_limit
-    from .workflow.config import Config, load_config
-    from .workflow.executors import Executor
+    from .workflow.execution.executors import Executor
     from .workflow.inputs.analysis_file import load_definition
+    from .workflow.inputs.config import Config, load_config
     from .workflow.pipeline import Analysis
 
 #: Each is imported when it is first used: workers lack pyhf, and `--help` must answer at once.
 _MODULES = {
     "workflow.pipeline": ["Analysis"],
-    "workflow.config": ["Config", "load_config"],
+    "workflow.inputs.config": ["Config", "load_config"],
     "workflow.inputs.analysis_file": ["load_definition"],
-    "workflow.executors": ["Executor"],
+    "workflow.execution.executors": ["Executor"],
     "processors.definition.items": ["Cut", "Histogram", "Feature", "Region", "Weight", "Shift"],
     "processors.definition.tools": ["branch", "noise"],
     "processors.definition": ["variables"],

@@ -19,7 +19,7 @@ from scipy.stats import norm
 import hh_analysis
 from docs import write_api
 from hh_analysis.workflow.cli.main import cli
-from hh_analysis.workflow.publishing.outputs import read_json
+from hh_analysis.workflow.outputs.writing import read_json
 from tests.event_files import write_fileset
 
 ROOT = Path(__file__).parents[1]

@@ -11,7 +11,7 @@ from benchmarks.random_events import random_events, write_dataset
 from hh_analysis.models.settings import NetworkSettings
 from hh_analysis.models.training import train
 from hh_analysis.processors.result import Selection
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 
 kinds = enumerate(["signal", "background"])
 datasets = tuple(write_dataset(Path(), k, k, [random_events(300, seed)]) for seed, k in kinds)
@@ -22,7 +22,7 @@ with Executor(workers=2) as executor:
 TOYS = """
 from hh_analysis.stats.toys import toy_limit
 from tests.stats.workspaces import counting
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 
 with Executor(workers=2) as executor:
     toy_limit(counting([9], [80], [80]), toys=50, seed=1, map_jobs=executor.map, cl=0.9)

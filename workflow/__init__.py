@@ -1,1 +1,1 @@
-"""Config, fileset, executors, stage cache and command line."""
+"""Runs the stages of the analysis, from the inputs of a user to the output folder."""

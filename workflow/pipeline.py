@@ -13,21 +13,21 @@ from ..models.result import Scores
 from ..processors.result import Selection
 from ..stats.result import Inference, Scans
 from ..stats.scans.result import PointScan
-from .cache import StageCache, outputs_of
-from .config import Config, changed_config
 from .errors import WorkflowError
-from .executors import Executor
-from .exporting import stages as exporting
+from .execution.cache import StageCache, outputs_of
+from .execution.executors import Executor
 from .inputs.campaigns import luminosity_shares, require_whole_campaigns
+from .inputs.config import Config, changed_config
 from .inputs.hypotheses import with_headline_only
 from .inputs.joining import BUNDLED, joined_datasets
+from .inputs.overrides import require_effect
+from .inputs.recipe import Recipe
 from .inputs.survey import Survey
-from .overrides import require_effect
-from .publishing.output_folder import OutputFolder
-from .recipe import Recipe
-from .selecting import Handed
-from .stages import MAIN_OUTPUTS, ORDER, Stages, read_inference, stages_up_to
-from .varying import changes_of, scan_setting, write_variation
+from .outputs.folder import OutputFolder
+from .stages import exporting
+from .stages.chain import MAIN_OUTPUTS, ORDER, Stages, read_inference, stages_up_to
+from .stages.selecting import Handed
+from .stages.varying import changes_of, scan_setting, write_variation
 
 if TYPE_CHECKING:
     from ..processors.processor import HiggsPairProcessor
@@ -221,19 +221,19 @@ class Analysis:
 
     def coffea_fileset(self) -> dict[str, Any]:
         """The files, with whole paths and their trees, for coffea's own `Runner`."""
-        from .handover import fileset_for
+        from .stages.handover import fileset_for
 
         return fileset_for(self._survey())
 
     def processor(self) -> HiggsPairProcessor:
         """The processor to run on them."""
-        from .handover import processor_for
+        from .stages.handover import processor_for
 
         return processor_for(self._survey())
 
     def accept(self, output: Mapping[str, Any]) -> Selection:
         """Take that `Runner`'s output. The other methods then go on from it, and read no event."""
-        from .handover import handed_chunks
+        from .stages.handover import handed_chunks
 
         self._handed = handed_chunks(self._survey(), output)
         return self.select()

@@ -15,7 +15,7 @@ from hh_analysis.models.settings import NetworkSettings
 from hh_analysis.models.training import train
 from hh_analysis.models.training_set import collect
 from hh_analysis.processors.result import Graphs
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 
 PAPER = NetworkSettings()
 

@@ -12,10 +12,10 @@ from hh_analysis.processors.selecting.histograms import axes_of
 from hh_analysis.processors.settings import CUTS
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.scans import check_fit, scan
-from hh_analysis.workflow.config import Config
-from hh_analysis.workflow.publishing import outputs
-from hh_analysis.workflow.publishing.blinding import visible
-from hh_analysis.workflow.recipe import Recipe
+from hh_analysis.workflow.inputs.config import Config
+from hh_analysis.workflow.inputs.recipe import Recipe
+from hh_analysis.workflow.outputs import writing
+from hh_analysis.workflow.outputs.blinding import visible
 
 HOSTILE_NAMES = (
     "<script>x()</script>", "$x_^{", "=cmd()", "_under", 'a,"b"\n$c$', "été中/%:;", "W" * 60,
@@ -89,17 +89,17 @@ def save_run(folder, scores, settings, skipped=None):
     inference = infer(scores, settings)
     inputs = {d.name: {"metadata": {"process": d.process}, "files": []} for d in scores.datasets}
     selection = visible(selection, unblind=settings.unblind)
-    outputs.write_selection(folder, selection)
-    outputs.write_histograms(folder, selection, settings.luminosity_fb)
-    outputs.write_inference(folder, inference, recipe, inputs)
-    outputs.write_json(folder / "scans.json", scan(scores, inference, settings))
-    outputs.write_json(folder / "diagnostics.json", check_fit(inference))
-    outputs.write_json(folder / "training.json", training_record())
+    writing.write_selection(folder, selection)
+    writing.write_histograms(folder, selection, settings.luminosity_fb)
+    writing.write_inference(folder, inference, recipe, inputs)
+    writing.write_json(folder / "scans.json", scan(scores, inference, settings))
+    writing.write_json(folder / "diagnostics.json", check_fit(inference))
+    writing.write_json(folder / "training.json", training_record())
 
     eta, phi = np.array(NODES)[:, 7:9].T
     example = {
         "nodes": [dict(zip(NODE_COLUMNS, node, strict=True)) for node in NODES],
         "delta_r": np.hypot(eta - eta[:, None], np.arccos(np.cos(phi - phi[:, None]))).tolist(),
     }
-    summary = outputs.read_json(folder / "selection.json") | {"example_event": example}
-    outputs.write_json(folder / "selection.json", summary)
+    summary = writing.read_json(folder / "selection.json") | {"example_event": example}
+    writing.write_json(folder / "selection.json", summary)

@@ -20,8 +20,8 @@ from hh_analysis.simulation.importance import STAGES, load_importance
 from hh_analysis.simulation.pilots import read_stage
 from hh_analysis.simulation.shard_job import ShardJob
 from hh_analysis.simulation.shards import read_record, records_in
-from hh_analysis.workflow.config import load_config
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
+from hh_analysis.workflow.inputs.config import load_config
 from hh_analysis.workflow.pipeline import Analysis
 from hh_analysis.workflow.production.simulating import run_simulation
 from hh_analysis.workflow.production.worth import cuts_passed

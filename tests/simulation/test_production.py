@@ -17,7 +17,7 @@ from hh_analysis.simulation.plans import load_plan
 from hh_analysis.simulation.shard_job import ShardJob
 from hh_analysis.simulation.shards import read_record, records_in, write_shard
 from hh_analysis.workflow.errors import WorkflowError
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.production.simulating import run_simulation
 from tests.event_files import collections
 from tests.simulation.recipes import recipe

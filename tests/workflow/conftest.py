@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from hh_analysis.workflow.cli import main as cli
-from hh_analysis.workflow.config import load_config
+from hh_analysis.workflow.inputs.config import load_config
 from tests.event_files import random_events, write_delphes, write_fileset
 
 QUICK_NETWORK = {"max_epochs": 2, "min_epoch_batches": 5, "layers": 1}

@@ -1,8 +1,8 @@
 """Runs the select stage on a fileset that a test describes."""
 
 from hh_analysis.processors.settings import Cuts
-from hh_analysis.workflow.config import load_config
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
+from hh_analysis.workflow.inputs.config import load_config
 from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop
 from tests.event_files import write_fileset

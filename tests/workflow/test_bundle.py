@@ -17,9 +17,9 @@ from hh_analysis.models.storage import load
 from hh_analysis.processors.settings import Variations
 from hh_analysis.report import paper
 from hh_analysis.simulation.shards import records_in
-from hh_analysis.workflow.bundled_weights import bundled_weights
-from hh_analysis.workflow.config import PRESETS, load_config
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
+from hh_analysis.workflow.inputs.bundled_weights import bundled_weights
+from hh_analysis.workflow.inputs.config import PRESETS, load_config
 from hh_analysis.workflow.inputs.fileset import BUNDLE, bundle, load_fileset
 from hh_analysis.workflow.inputs.hypotheses import with_headline_only
 from hh_analysis.workflow.pipeline import Analysis

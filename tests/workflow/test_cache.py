@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.inputs import survey
 from hh_analysis.workflow.pipeline import Analysis
 from tests.event_files import write_delphes, write_fileset

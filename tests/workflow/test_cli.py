@@ -9,7 +9,7 @@ import uproot
 
 from hh_analysis.models.storage import load_scores
 from hh_analysis.processors.settings import CUTS, Cuts
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop
 from tests.event_files import random_events, write_delphes

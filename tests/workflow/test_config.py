@@ -2,8 +2,8 @@ import pytest
 
 from hh_analysis import AnalysisError
 from hh_analysis.stats.errors import StatsError
-from hh_analysis.workflow.cache import digest
-from hh_analysis.workflow.config import PRESETS, load_config
+from hh_analysis.workflow.execution.cache import digest
+from hh_analysis.workflow.inputs.config import PRESETS, load_config
 
 
 def load(tmp_path, text, **options):

@@ -19,10 +19,10 @@ import trustme
 from hh_analysis import load_definition
 from hh_analysis.common.errors import DefinitionError
 from hh_analysis.workflow.errors import WorkflowError
-from hh_analysis.workflow.executors import Executor
-from hh_analysis.workflow.parallel.cluster import OLDEST_ON_WORKERS, version_faults
-from hh_analysis.workflow.patchsets import scan_patchset
+from hh_analysis.workflow.execution.cluster import OLDEST_ON_WORKERS, version_faults
+from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.pipeline import Analysis
+from hh_analysis.workflow.stages.patchsets import scan_patchset
 from tests import event_loop
 from tests.workflow.workspaces import adding, write_patchset
 

@@ -4,7 +4,7 @@ import awkward as ak
 import pytest
 
 from hh_analysis import AnalysisError, Cut, Region, branch, load_config, variables
-from hh_analysis.workflow.recipe import Recipe
+from hh_analysis.workflow.inputs.recipe import Recipe
 from tests.event_files import random_events, write_delphes
 from tests.workflow.selections import analysis
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from hh_analysis.workflow.errors import WorkflowError
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
+from hh_analysis.workflow.outputs.folder import OutputFolder
 from hh_analysis.workflow.pipeline import Analysis
-from hh_analysis.workflow.publishing.output_folder import OutputFolder
 from tests.event_files import random_events, write_delphes
 from tests.workflow.workspaces import write_workspace
 

@@ -187,7 +187,7 @@ def test_only_what_changes_the_training_events_trains_again(run, tmp_path):
 
 @pytest.mark.slow
 def test_an_edit_to_the_command_line_trains_nothing(run, tmp_path, monkeypatch):
-    from hh_analysis.workflow import cache
+    from hh_analysis.workflow.execution import cache
 
     run().score()
     skipped = shutil.ignore_patterns("simulation", "__pycache__", "weights")

@@ -10,9 +10,9 @@ import time
 import jsonpatch
 import pytest
 
-from hh_analysis.workflow.executors import Executor
-from hh_analysis.workflow.parallel.point_job import PointJob
-from hh_analysis.workflow.patchsets import scan_patchset
+from hh_analysis.workflow.execution.executors import Executor
+from hh_analysis.workflow.execution.point_job import PointJob
+from hh_analysis.workflow.stages.patchsets import scan_patchset
 from tests.stats.workspaces import stock_cls, workspace, write
 from tests.workflow.command import SCRIPT
 from tests.workflow.workspaces import BACKGROUND, SPREAD, adding, write_patchset

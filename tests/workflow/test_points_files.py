@@ -11,7 +11,7 @@ from hh_analysis.stats.limits import Exclusion
 from hh_analysis.stats.result import Limit
 from hh_analysis.stats.scans.points import layout_of, point_of
 from hh_analysis.stats.scans.result import Point, PointScan
-from hh_analysis.workflow.publishing.points import write_points
+from hh_analysis.workflow.outputs.points import write_points
 
 CLS = (0.1, 0.2, 0.3, 0.4, 0.5)
 

@@ -2,8 +2,8 @@ import pytest
 from click.testing import CliRunner
 
 from hh_analysis.models.storage import load
-from hh_analysis.workflow import bundled_weights, remake_weights
-from hh_analysis.workflow.inputs import joining
+from hh_analysis.workflow.inputs import bundled_weights, joining
+from hh_analysis.workflow.production import remake_weights
 
 
 @pytest.mark.slow

@@ -19,9 +19,9 @@ from hh_analysis.processors import jobs
 from hh_analysis.processors.readers import opening
 from hh_analysis.processors.settings import Cuts
 from hh_analysis.simulation.generators import Generators
-from hh_analysis.workflow.config import load_config
 from hh_analysis.workflow.errors import WorkflowError
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
+from hh_analysis.workflow.inputs.config import load_config
 from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop
 from tests.event_files import write_fileset

@@ -6,8 +6,8 @@ from pathlib import Path
 import pyhf
 import pytest
 
-from hh_analysis.workflow.config import PRESETS
 from hh_analysis.workflow.inputs import joining
+from hh_analysis.workflow.inputs.config import PRESETS
 from tests.event_files import write_fileset
 from tests.workflow.workspaces import write_workspace
 

@@ -30,7 +30,7 @@ def assert_same(first, second):
 
 @pytest.mark.slow
 def test_a_clusters_workers_return_scores_and_no_graphs(frozen, tmp_path, monkeypatch):
-    monkeypatch.setattr("hh_analysis.workflow.parallel.cluster._JOBS_AT_A_TIME", 3)
+    monkeypatch.setattr("hh_analysis.workflow.execution.cluster._JOBS_AT_A_TIME", 3)
     assert_same(frozen("far", "dask").score(), frozen("here").score())
     chunks = list(tmp_path.glob("far/cache/chunks/*.npz"))
     assert len(chunks) == 8
@@ -43,7 +43,7 @@ def test_a_clusters_workers_return_scores_and_no_graphs(frozen, tmp_path, monkey
 def test_the_fit_to_sums(frozen, monkeypatch):
     expected, whole = frozen("whole").limit(), frozen("whole").score()
     monkeypatch.setattr("hh_analysis.models.condensing.MOST_WHOLE", 10)
-    monkeypatch.setattr("hh_analysis.workflow.scoring._LEAST_BYTES_FOR_WORKERS", 0)
+    monkeypatch.setattr("hh_analysis.workflow.stages.scoring._LEAST_BYTES_FOR_WORKERS", 0)
     analysis = frozen("sums", "futures")
     found = analysis.limit()
     assert found.working_point.score != expected.working_point.score

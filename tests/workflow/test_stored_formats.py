@@ -9,8 +9,8 @@ from hh_analysis.models.scoring import score
 from hh_analysis.models.storage import load, load_scores
 from hh_analysis.processors.settings import LOOSER
 from hh_analysis.report.saved import read_results
-from hh_analysis.workflow.config import load_config
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
+from hh_analysis.workflow.inputs.config import load_config
 from hh_analysis.workflow.pipeline import Analysis
 
 STORED = Path(__file__).parents[1] / "stored"

@@ -8,7 +8,7 @@ import pytest
 
 from hh_analysis.processors.settings import Cuts
 from hh_analysis.workflow import terminal
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop
 from tests.event_files import write_fileset, write_shard

@@ -29,7 +29,7 @@ from hh_analysis.common import importing, shipping
 from hh_analysis.common.errors import DefinitionError
 from hh_analysis.common.shipping import Shipped
 from hh_analysis.processors.jobs import Inspect
-from hh_analysis.workflow.recipe import Recipe
+from hh_analysis.workflow.inputs.recipe import Recipe
 from tests.event_files import random_events, write_delphes, write_fileset
 from tests.processors.running import process
 from tests.workflow.selections import selected_xsec

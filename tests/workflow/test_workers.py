@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from hh_analysis.workflow.errors import WorkflowError
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 from tests.workflow.command import run_command
 from tests.workflow.workspaces import write_workspace
 
@@ -56,7 +56,7 @@ BUSY_RUN = """
 import sys
 from pathlib import Path
 from own_jobs import Busy
-from hh_analysis.workflow.executors import Executor
+from hh_analysis.workflow.execution.executors import Executor
 
 with Executor(sys.argv[1], workers=1) as executor:
     executor.run({Path("result"): Busy("pids", executor.name == "futures")}, "Busy")

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import terminal
-from ..cache import outputs_of
 from ..errors import WorkflowError
+from ..execution.cache import outputs_of
 from .options import take, take_executor
 from .points import require_every_point, show_points
 from .varying import take_variation
 
 if TYPE_CHECKING:
-    from ..config import Config
+    from ..inputs.config import Config
     from ..pipeline import Analysis
 
 
 def _config_of(settings: dict[str, Any]) -> Config:
-    from ..config import load_config
+    from ..inputs.config import load_config
 
     options = dict(settings)
     changes = {"input": take(options, "xcache", "skip_bad_files")}
@@ -48,7 +48,7 @@ def run_analysis(stage: str, options: dict[str, Any]) -> None:
     from pydantic import TypeAdapter
 
     from ...stats.scans.result import PointScan
-    from ..publishing.outputs import read_json
+    from ..outputs.writing import read_json
 
     analysis = analysis_of(options)
     # From the cache, since a waiting run may already be replacing the published files.
@@ -75,7 +75,7 @@ def run_export(options: dict[str, Any]) -> None:
 
 
 def run_variation(options: dict[str, Any]) -> None:
-    from ..varying import OPTIMISTIC
+    from ..stages.varying import OPTIMISTIC
 
     if "engine" in options:
         raise click.UsageError("--engine has no effect on scan --vary.")

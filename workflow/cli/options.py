@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 if TYPE_CHECKING:
-    from ..executors import Executor
+    from ..execution.executors import Executor
 
 Command = Callable[..., None]
 
@@ -86,7 +86,7 @@ def take(options: dict[str, Any], *names: str, **renamed: str) -> dict[str, Any]
 
 
 def take_executor(options: dict[str, Any]) -> Executor:
-    from ..executors import Executor
+    from ..execution.executors import Executor
 
     return Executor(**take(options, "workers", "scheduler", name="executor"))
 

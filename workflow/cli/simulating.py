@@ -74,7 +74,7 @@ def simulate(**_: Any) -> None:
 @click.option("--output", **FOLDER, help="Pilot shards and importance.json.  [default: refitted]")
 def refit(**_: Any) -> None:
     """Learn which events are worth simulating for your selection."""
-    from ..config import load_config
+    from ..inputs.config import load_config
     from ..production.simulating import run_refit
 
     options = _given_options()

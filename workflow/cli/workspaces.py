@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ...stats.result import Limit
     from ...stats.scans.result import LikelihoodPlane
     from ...stats.settings import FitOptions
-    from ..executors import Executor
+    from ..execution.executors import Executor
 
 _OWN = {"workspace", "mass", "patch", "patchset", "point", "ignore_digest"}
 _OWN |= {"measurement", "poi", "fix"}
@@ -184,8 +184,8 @@ def run_workspace(command: str) -> None:
 @contextmanager
 def _publishing(request: _Request, *names: str) -> Iterator[Path]:
     """A folder whose files then replace those of the output folder's earlier run."""
-    from ..cache import files_in
-    from ..publishing.output_folder import OutputFolder
+    from ..execution.cache import files_in
+    from ..outputs.folder import OutputFolder
 
     folder = OutputFolder(request.output)
     with folder.locked(names), folder.scratch("made") as made:
@@ -210,7 +210,7 @@ def _fitting(request: _Request) -> Iterator[Spec]:
 
 def _show_and_write(limit: Limit, request: _Request, folder: Path) -> None:
     from .. import terminal
-    from ..publishing.outputs import write_limit
+    from ..outputs.writing import write_limit
 
     terminal.say(f"Measurement: {limit.measurement}")
     terminal.show_notes(asdict(limit))
@@ -226,7 +226,7 @@ def _plane(
         return None
     from ...report.wording import rounded
     from ...stats.scans.plane import likelihood_plane
-    from ..publishing.points import write_plane
+    from ..outputs.points import write_plane
     from ..terminal import say, show_notes
 
     plane = likelihood_plane(spec, request.options, request.second_poi, map_jobs=executor.map)
@@ -254,7 +254,7 @@ def _scan_one(request: _Request, executor: Executor) -> None:
     from ...report.wording import FITTED_TO, fitted_mu
     from ...report.workspace_page import write_workspace_page
     from ...stats.scans.workspace import scan_workspace
-    from ..publishing.outputs import write_json
+    from ..outputs.writing import write_json
     from ..terminal import progress_bar, say, show_notes
 
     names = "limit.json", "scans.json", "diagnostics.json", "report.html"
@@ -286,8 +286,8 @@ def _scan_points(
 ) -> None:
     """Fit the points of the patchsets, or else the files of each mass."""
     from ...stats.engine.loading import read_grid, read_masses
-    from ..patchsets import fit_points
-    from ..publishing.points import write_points
+    from ..outputs.points import write_points
+    from ..stages.patchsets import fit_points
     from ..terminal import say
 
     if request.second_poi:

@@ -1,1 +1,1 @@
-"""Filesets, and what is known of their files before any event is read."""
+"""What a user gives to a run: the config, the filesets and the definition."""

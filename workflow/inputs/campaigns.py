@@ -10,8 +10,8 @@ from typing import Any
 
 from ...processors.cms import files
 from ...processors.cms.campaigns import ALL, Campaign, campaign_of, names
-from ..config import Config
 from ..errors import WorkflowError
+from .config import Config
 from .fileset import Dataset
 
 

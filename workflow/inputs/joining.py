@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..config import Config
 from ..errors import WorkflowError
+from .config import Config
 from .fileset import Dataset, bundle, load_fileset, reconciled
 
 #: In place of a path, it names the preset's own samples.

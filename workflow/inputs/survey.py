@@ -14,15 +14,15 @@ from ...processors.readers.coverage import gaps, is_skim
 from ...processors.readers.generated import Generated
 from ...processors.readers.shards import Shard, require_one_production, require_one_slice
 from ...processors.settings import CLEANING_DR, SelectionSettings
-from ..cache import code_digest, digest
-from ..config import Config
 from ..errors import WorkflowError
-from ..executors import Executor
-from ..recipe import Recipe
+from ..execution.cache import code_digest, digest
+from ..execution.executors import Executor
 from .campaigns import luminosity_shares, without_effect
+from .config import Config
 from .fileset import Dataset, Source, Steps
 from .findings import has_leptons_among_jets, require_data_of_their_campaigns
 from .generated import sums_of_weights
+from .recipe import Recipe
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,10 @@ from ...simulation.reach import unchecked_cuts
 from ...simulation.shard_job import Recipe
 from .. import terminal
 from ..errors import WorkflowError
-from ..executors import Executor
+from ..execution.executors import Executor
 
 if TYPE_CHECKING:
-    from ..config import Config
+    from ..inputs.config import Config
 
 
 def run_simulation(

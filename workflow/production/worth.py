@@ -18,7 +18,7 @@ from ...processors.result import Selection
 from ...processors.settings import SelectionSettings
 from ...stats.model.binning import requested_cut
 from ...stats.model.samples import samples_for
-from ..config import Config
+from ..inputs.config import Config
 
 #: Below 1, to spend more on the low scores, which the classifier needs for its training.
 _POWER = 0.9

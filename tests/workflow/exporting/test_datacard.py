@@ -14,7 +14,7 @@ from hh_analysis.stats.engine.loading import load
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.limits import upper_limit
 from hh_analysis.stats.settings import StatsSettings
-from hh_analysis.workflow.exporting.datacard import write_datacard
+from hh_analysis.workflow.outputs.formats.datacard import write_datacard
 from tests.stats.datacard.cards import at
 from tests.stats.synthetic import paper_like
 

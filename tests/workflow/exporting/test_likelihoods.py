@@ -21,9 +21,9 @@ from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.model.templates import binned_and_single
 from hh_analysis.stats.scans.kappa import KappaModel
 from hh_analysis.stats.settings import ScanGrids, StatsSettings
-from hh_analysis.workflow.executors import Executor
-from hh_analysis.workflow.exporting.histfactory import differences_in_root, write_histfactory
-from hh_analysis.workflow.patchsets import scan_patchset
+from hh_analysis.workflow.execution.executors import Executor
+from hh_analysis.workflow.outputs.formats.histfactory import differences_in_root, write_histfactory
+from hh_analysis.workflow.stages.patchsets import scan_patchset
 from tests.stats.synthetic import paper_like
 
 GRIDS = ScanGrids(kappa_lambda=(-2.5, 1.0, 4.0), kappa_t=(0.5, 1.0))

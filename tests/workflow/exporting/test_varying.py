@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hh_analysis import Analysis, Executor, load_config
 from hh_analysis.stats import hypotheses
 from hh_analysis.workflow.cli.varying import take_variation
-from hh_analysis.workflow.overrides import require_effect
-from hh_analysis.workflow.recipe import Recipe
+from hh_analysis.workflow.inputs.overrides import require_effect
+from hh_analysis.workflow.inputs.recipe import Recipe
 from tests.event_files import random_events, write_delphes
 
 NUMBERS = st.integers(-999, 999) | st.floats(allow_nan=False, allow_infinity=False)

@@ -17,7 +17,7 @@ from ...common.shipping import Shipped
 from ...models.classifier import TrainedModel
 from ...models.scoring import EventScorer, held_out_scorer
 from ...processors.result import Events, Graphs, archive, in_control
-from ..executors import Job
+from .executors import Job
 
 #: What a chunk holds beside its variations.
 _NO_EVENTS = {"histograms", "candidates"}

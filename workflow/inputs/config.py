@@ -12,11 +12,11 @@ from typing import Any, Literal, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..common.documents import explain, nearest, read_document
-from ..models.settings import EXTENDED, HL_LHC, NetworkSettings
-from ..processors.cms.campaigns import ALL, campaign_of
-from ..processors.result import FEATURE_COLUMNS
-from ..processors.settings import (
+from ...common.documents import explain, nearest, read_document
+from ...models.settings import EXTENDED, HL_LHC, NetworkSettings
+from ...processors.cms.campaigns import ALL, campaign_of
+from ...processors.result import FEATURE_COLUMNS
+from ...processors.settings import (
     LOOSER,
     MEDIUM,
     Bounds,
@@ -26,8 +26,8 @@ from ..processors.settings import (
     SelectionSettings,
     Variations,
 )
-from ..stats.settings import StatsSettings, Uncertainties
-from .errors import WorkflowError
+from ...stats.settings import StatsSettings, Uncertainties
+from ..errors import WorkflowError
 
 FORMAT_VERSION = 1
 _MAX_MEGABYTES = 1

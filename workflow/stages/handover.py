@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
-from ..processors.processor import HiggsPairProcessor
-from .cache import digest
-from .errors import WorkflowError
-from .inputs.fileset import Dataset
-from .inputs.survey import Survey
+from ...processors.processor import HiggsPairProcessor
+from ..errors import WorkflowError
+from ..execution.cache import digest
+from ..inputs.fileset import Dataset
+from ..inputs.survey import Survey
 from .selecting import Handed, outside_skim
 
 

@@ -13,7 +13,7 @@ from ...report.tables.table import Table, to_csv
 from ...stats.result import Inference
 from ...stats.scans.points import layout_of
 from ...stats.scans.result import LikelihoodPlane, Point, PointScan
-from .outputs import as_document, write_json
+from .writing import as_document, write_json
 
 FORMAT_VERSION = 1
 

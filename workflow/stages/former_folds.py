@@ -11,14 +11,14 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from ..models.classifier import TrainedModel
-from ..models.folds import fold_of
-from ..processors.former_folds import RIVAL, SampleFormerFolds
-from ..processors.result import Events
-from .cache import digest
-from .errors import WorkflowError
-from .executors import Executor
-from .inputs.survey import Survey, job_arguments
+from ...models.classifier import TrainedModel
+from ...models.folds import fold_of
+from ...processors.former_folds import RIVAL, SampleFormerFolds
+from ...processors.result import Events
+from ..errors import WorkflowError
+from ..execution.cache import digest
+from ..execution.executors import Executor
+from ..inputs.survey import Survey, job_arguments
 
 _FILES_PER_DATASET = 3
 #: In standard deviations. Chance gives this in one of 30,000 tries.

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ..common.shipping import Shipped
-from ..models import condensing
-from ..models.classifier import TrainedModel
-from ..models.result import Scores
-from ..models.scoring import score
-from ..processors.result import Selection
-from .cache import digest
-from .executors import Executor
-from .parallel.scoring_jobs import Score, Scoring
+from ...common.shipping import Shipped
+from ...models import condensing
+from ...models.classifier import TrainedModel
+from ...models.result import Scores
+from ...models.scoring import score
+from ...processors.result import Selection
+from ..execution.cache import digest
+from ..execution.executors import Executor
+from ..execution.scoring_jobs import Score, Scoring
 
 #: Fewer graphs take less time to score than workers take to import torch.
 _LEAST_BYTES_FOR_WORKERS = 2**27

@@ -20,9 +20,9 @@ from packaging.version import Version
 
 from ...common.errors import AnalysisError
 from ..errors import DeadWorkerError, WorkflowError
-from ..executors import Job
 from ..terminal import say
 from . import lifeline
+from .executors import Job
 
 #: Jobs and results travel as bytes, so workers need only versions that can run our code.
 OLDEST_ON_WORKERS = {

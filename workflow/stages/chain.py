@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
-from ..common.files import file_digest
-from ..common.shipping import Shipped
-from ..models.development import without_development
-from ..processors.result import Selection
-from ..stats.result import Inference
-from .bundled_weights import bundled_weights, is_bundled
-from .cache import StageCache, code_digest, digest, outputs_of
-from .config import Config
-from .executors import Executor
-from .inputs.fileset import Dataset
-from .inputs.hypotheses import headline_note, with_headline_only
-from .inputs.survey import Survey, survey_files
-from .publishing import outputs
-from .publishing.blinding import visible
-from .recipe import Recipe
+from ...common.files import file_digest
+from ...common.shipping import Shipped
+from ...models.development import without_development
+from ...processors.result import Selection
+from ...stats.result import Inference
+from ..execution.cache import StageCache, code_digest, digest, outputs_of
+from ..execution.executors import Executor
+from ..inputs.bundled_weights import bundled_weights, is_bundled
+from ..inputs.config import Config
+from ..inputs.fileset import Dataset
+from ..inputs.hypotheses import headline_note, with_headline_only
+from ..inputs.recipe import Recipe
+from ..inputs.survey import Survey, survey_files
+from ..outputs import writing
+from ..outputs.blinding import visible
+from ..terminal import announce, progress_bar
 from .selecting import Frozen, Handed, select
-from .terminal import announce, progress_bar
 
 if TYPE_CHECKING:
     from .scoring import ScoreStage
@@ -103,8 +103,8 @@ class Stages:
     def _frozen(self) -> Frozen | None:
         if not (self.scores_on_workers and (model_file := self.recipe.model_file)):
             return None
-        from ..models.storage import load
-        from .parallel.scoring_jobs import Scoring, SelectAndScore
+        from ...models.storage import load
+        from ..execution.scoring_jobs import Scoring, SelectAndScore
 
         scoring = Scoring(Shipped.of(load(model_file, self.recipe.classifier)), self.device)
         return Frozen(self._model_key(model_file), partial(SelectAndScore, scoring))
@@ -144,8 +144,8 @@ class Stages:
         luminosity = self.config.stats.luminosity_fb
 
         def fill(folder: Path) -> None:
-            outputs.write_selection(folder / "outputs", self._visible)
-            outputs.write_histograms(folder / "outputs", self._visible, luminosity)
+            writing.write_selection(folder / "outputs", self._visible)
+            writing.write_histograms(folder / "outputs", self._visible, luminosity)
 
         return self._stage(
             "select", (self._events_key, luminosity, self.config.stats.unblind), fill
@@ -163,9 +163,9 @@ class Stages:
             given = bundled if bundled and bundled.exists() else None
 
         def publish(model_file: Path, folder: Path) -> None:
-            from ..models.storage import read_header
+            from ...models.storage import read_header
 
-            outputs.write_json(folder / "outputs/training.json", read_header(model_file).record)
+            writing.write_json(folder / "outputs/training.json", read_header(model_file).record)
             shutil.copyfile(model_file, folder / "outputs/model.safetensors")
 
         if given:
@@ -175,9 +175,9 @@ class Stages:
 
     def _fit(self, method: str) -> Path:
         """Kept by the content of the events, which a new histogram or nuisance leaves alone."""
-        from ..models.storage import save
-        from ..models.training import fit_folds
-        from ..models.training_set import collect
+        from ...models.storage import save
+        from ...models.training import fit_folds
+        from ...models.training_set import collect
 
         features = self.recipe.selection_settings.features
         events = collect(self.selection, self.config.network, features)
@@ -197,7 +197,7 @@ class Stages:
 
     @cached_property
     def scoring(self) -> ScoreStage:
-        from ..models.storage import load
+        from ...models.storage import load
         from .scoring import ScoreStage
 
         model_file = self.recipe.model_file or self.train / "outputs/model.safetensors"
@@ -215,9 +215,9 @@ class Stages:
         is_frozen = self.recipe.model_file is not None
 
         def fill(folder: Path) -> None:
-            from ..models.input_shapes import input_shapes
-            from ..models.result import ClassifierSummary
-            from ..models.storage import save_scores
+            from ...models.input_shapes import input_shapes
+            from ...models.result import ClassifierSummary
+            from ...models.storage import save_scores
 
             scoring = self.scoring
             with self.cache.chunks():
@@ -225,7 +225,7 @@ class Stages:
                 save_scores(scoring.for_the_fit(), folder / "scores.npz")
             shapes = input_shapes(self.selection, scoring.model)
             summary = ClassifierSummary(scoring.model.classifier.name, is_frozen, shapes)
-            outputs.write_json(folder / "outputs/classifier.json", summary)
+            writing.write_json(folder / "outputs/classifier.json", summary)
 
         model = self._model_key(self.train / "outputs/model.safetensors")
         key = self._events_key, model, is_frozen, sorted(self._left_out)
@@ -236,22 +236,22 @@ class Stages:
         settings, scores_file = self.config.stats, self.score / "scores.npz"
 
         def fill(folder: Path) -> None:
-            from ..models.storage import load_scores
-            from ..stats.hypotheses import hypothesis_limits
-            from ..stats.inference import infer
-            from .publishing.points import write_hypotheses
+            from ...models.storage import load_scores
+            from ...stats.hypotheses import hypothesis_limits
+            from ...stats.inference import infer
+            from ..outputs.points import write_hypotheses
 
             scores = load_scores(scores_file)
             inference = infer(scores, settings, map_jobs=self.executor.map)
             ours = (
-                *outputs.selection_notes(self.selection),
+                *writing.selection_notes(self.selection),
                 headline_note(self.datasets),
                 _DEVELOPMENT_NOTE if self._left_out else None,
             )
             inference = replace(inference, notes=tuple(filter(None, (*ours, *inference.notes))))
             folder /= "outputs"
-            outputs.write_inference(folder, inference, self.recipe, self._inputs())
-            outputs.write_histograms(folder, self._visible, settings.luminosity_fb, inference)
+            writing.write_inference(folder, inference, self.recipe, self._inputs())
+            writing.write_histograms(folder, self._visible, settings.luminosity_fb, inference)
             points = hypothesis_limits(scores, settings, map_jobs=self.executor.map)
             write_hypotheses(folder, points, inference)
 
@@ -276,15 +276,15 @@ class Stages:
         limit, scores_file = self.limit, self.score / "scores.npz"
 
         def fill(folder: Path) -> None:
-            from ..models.storage import load_scores
-            from ..report.figures.scans import write_scan_figures
-            from ..stats.scans import check_fit, scan
+            from ...models.storage import load_scores
+            from ...report.figures.scans import write_scan_figures
+            from ...stats.scans import check_fit, scan
 
             inference = read_inference(limit / "outputs/inference.json")
             scans = scan(load_scores(scores_file), inference, self.config.stats)
-            outputs.write_json(folder / "outputs/scans.json", scans)
+            writing.write_json(folder / "outputs/scans.json", scans)
             diagnostics = check_fit(inference)
-            outputs.write_json(folder / "outputs/diagnostics.json", diagnostics)
+            writing.write_json(folder / "outputs/diagnostics.json", diagnostics)
             write_scan_figures(scans, inference, folder / "outputs/figures")
 
         return self._stage("scan", (limit.name, code_digest("report")), fill)
@@ -294,7 +294,7 @@ class Stages:
         earlier = self.up_to("scan")
 
         def fill(folder: Path) -> None:
-            from ..report.page import write_report
+            from ...report.page import write_report
 
             for name, path in outputs_of(earlier.values()).items():
                 (folder / "results" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -13,10 +13,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..common.files import file_digest, scratch_folder, write_whole
-from ..common.shipping import Shipped
+from ...common.files import file_digest, scratch_folder, write_whole
+from ...common.shipping import Shipped
 
-_ROOT = Path(__file__).parents[1]
+_ROOT = Path(__file__).parents[2]
 _DIGEST_LENGTH = 24
 _CHECKSUMS = "checksums.json"
 _STAMPS = ".stamps.json"

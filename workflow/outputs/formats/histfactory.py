@@ -14,8 +14,8 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 import uproot
 
-from ...stats.arrays import Floats
-from ...stats.engine.documents import Spec
+from ....stats.arrays import Floats
+from ....stats.engine.documents import Spec
 from .names import plain_names, renaming_notes
 
 MAIN_FILE = "measurement.xml"

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...processors.numbering import ReadNumbers
-from ..cache import digest
-from ..errors import WorkflowError
-from ..executors import Executor
-from ..inputs.survey import Survey, job_arguments
+from ....processors.numbering import ReadNumbers
+from ...errors import WorkflowError
+from ...execution.cache import digest
+from ...execution.executors import Executor
+from ...inputs.survey import Survey, job_arguments
 
 Entries = NDArray[np.int64]
 

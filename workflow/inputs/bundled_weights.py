@@ -6,13 +6,13 @@ import glob
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..common.files import file_digest
-from .cache import digest
+from ...common.files import file_digest
+from ..errors import WorkflowError
+from ..execution.cache import digest
 from .config import Config
-from .errors import WorkflowError
-from .inputs.fileset import BUNDLE, Dataset
+from .fileset import BUNDLE, Dataset
 
-FOLDER = Path(__file__).parents[1] / "models" / "weights"
+FOLDER = Path(__file__).parents[2] / "models" / "weights"
 
 
 def bundled_weights(datasets: Sequence[Dataset], config: Config) -> Path | None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..models.builtin import CLASSIFIERS
-from ..processors.cms.campaigns import ALL
-from ..processors.cms.corrections import replaced
-from ..processors.definition.items import Cut, Item, Nuisance
-from .errors import WorkflowError
-from .inputs.fileset import Dataset
+from ...models.builtin import CLASSIFIERS
+from ...processors.cms.campaigns import ALL
+from ...processors.cms.corrections import replaced
+from ...processors.definition.items import Cut, Item, Nuisance
+from ..errors import WorkflowError
+from .fileset import Dataset
 from .recipe import Recipe
 
 #: The cut that each key of [selection] sets, and which of its bounds.

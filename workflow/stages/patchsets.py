@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..stats.engine.loading import Grid, Paths, read_grid
-from ..stats.scans.result import Point, PointScan
-from ..stats.settings import FitOptions
-from .cache import code_digest, digest
-from .executors import Executor
-from .parallel.point_job import PointJob, pack, unpack
+from ...stats.engine.loading import Grid, Paths, read_grid
+from ...stats.scans.result import Point, PointScan
+from ...stats.settings import FitOptions
+from ..execution.cache import code_digest, digest
+from ..execution.executors import Executor
+from ..execution.point_job import PointJob, pack, unpack
 
 _POINT = TypeAdapter(Point)
 

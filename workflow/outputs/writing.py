@@ -12,9 +12,9 @@ from typing import Any
 
 from ...processors.result import NODE_COLUMNS, Selection
 from ...stats.result import BinContents, Inference, Limit
-from ..cache import LIBRARIES, code_digest
-from ..config import Config
-from ..recipe import Recipe
+from ..execution.cache import LIBRARIES, code_digest
+from ..inputs.config import Config
+from ..inputs.recipe import Recipe
 
 FORMAT_VERSION = 3
 

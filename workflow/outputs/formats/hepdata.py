@@ -12,10 +12,18 @@ from typing import Any
 from hepdata_lib import Submission, Table, Uncertainty, Variable
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
 
-from ...report.wording import RESULT_LABELS, percent
-from ...stats.result import Band, BinContents, Category, Inference, KappaScan, LuminosityScan, Scans
-from ...stats.scans.result import PointScan
-from ..errors import WorkflowError
+from ....report.wording import RESULT_LABELS, percent
+from ....stats.result import (
+    Band,
+    BinContents,
+    Category,
+    Inference,
+    KappaScan,
+    LuminosityScan,
+    Scans,
+)
+from ....stats.scans.result import PointScan
+from ...errors import WorkflowError
 
 #: hepdata_lib writes it into the current folder.
 ARCHIVE = "submission.tar.gz"

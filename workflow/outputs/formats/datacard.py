@@ -10,14 +10,14 @@ import hist
 import numpy as np
 import uproot
 
-from ...stats.arrays import Floats
-from ...stats.engine.asymptotics import Cls
-from ...stats.engine.combination import ASIMOV_MEASUREMENT
-from ...stats.engine.datacard.document import POI
-from ...stats.engine.datacard.reading import read_card
-from ...stats.engine.documents import Spec
-from ...stats.engine.measurement import load
-from ...stats.errors import StatsError
+from ....stats.arrays import Floats
+from ....stats.engine.asymptotics import Cls
+from ....stats.engine.combination import ASIMOV_MEASUREMENT
+from ....stats.engine.datacard.document import POI
+from ....stats.engine.datacard.reading import read_card
+from ....stats.engine.documents import Spec
+from ....stats.engine.measurement import load
+from ....stats.errors import StatsError
 from .names import plain_names, renaming_notes
 
 _HISTOGRAMS = "shapes.root"

@@ -8,24 +8,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..common.files import file_digest
-from ..common.shipping import Shipped
-from ..models import storage
-from ..models.builtin import CLASSIFIERS
-from ..models.classifier import Classifier, require_same_features
-from ..processors.cms.campaigns import Campaign
-from ..processors.cms.rows import rows_of
-from ..processors.definition.items import Cut, Feature, Item, Region, Weight
-from ..processors.definition.resolved import Definition
-from ..processors.result import FeatureMark, Selection
-from ..processors.settings import SelectionSettings
+from ...common.files import file_digest
+from ...common.shipping import Shipped
+from ...models import storage
+from ...models.builtin import CLASSIFIERS
+from ...models.classifier import Classifier, require_same_features
+from ...processors.cms.campaigns import Campaign
+from ...processors.cms.rows import rows_of
+from ...processors.definition.items import Cut, Feature, Item, Region, Weight
+from ...processors.definition.resolved import Definition
+from ...processors.result import FeatureMark, Selection
+from ...processors.settings import SelectionSettings
+from ..errors import WorkflowError
+from .analysis_file import require_items
 from .bundled_weights import is_bundled, preset_weights
+from .campaigns import campaigns_of, record_of
 from .config import PRESETS, Config
-from .errors import WorkflowError
-from .inputs.analysis_file import require_items
-from .inputs.campaigns import campaigns_of, record_of
-from .inputs.fileset import Dataset
-from .inputs.joining import BUNDLED
+from .fileset import Dataset
+from .joining import BUNDLED
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Recipe:
     def require_filled(self, selection: Selection) -> None:
         """Refuse a cut or a region that has no event because it can have none."""
         if self.changes_cuts or self.definition.regions:
-            from ..processors.trials.impossible import Trial, empty_items
+            from ...processors.trials.impossible import Trial, empty_items
 
             if empty := empty_items(self.definition, selection):
                 trial = Trial(self.definition, self.config.selection)
@@ -139,7 +139,7 @@ class Recipe:
 def _shipped(added: tuple[Item, ...], config: Config) -> Shipped[Sequence[Item]] | None:
     if not added:
         return None
-    from ..processors.trials.trying import try_items
+    from ...processors.trials.trying import try_items
 
     return Shipped.of(added, partial(try_items, cuts=config.selection))
 
@@ -150,8 +150,8 @@ def _checked_and_marked(
     """Refuse the user's cuts and regions that can never hold, and mark the user's features."""
     if not added:
         return {}
-    from ..processors.trials.impossible import Trial
-    from ..processors.trials.trying import marks_of
+    from ...processors.trials.impossible import Trial
+    from ...processors.trials.trying import marks_of
 
     trial, names = Trial(definition, config.selection), {item.name for item in added}
     conditions: list[Cut | Region] = [*definition.cuts, *definition.regions]

@@ -12,12 +12,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
-from ...models.classifier import TrainedModel
-from ...processors.numbering import NUMBERS
-from ...processors.result import Events, SelectedDataset, Selection, in_control
-from ..executors import Executor
-from ..inputs.survey import Survey
-from ..terminal import progress_bar
+from ....models.classifier import TrainedModel
+from ....processors.numbering import NUMBERS
+from ....processors.result import Events, SelectedDataset, Selection, in_control
+from ...execution.executors import Executor
+from ...inputs.survey import Survey
+from ...terminal import progress_bar
 from .event_numbers import numbers_at, read_numbers
 
 FORMAT_VERSION = 1

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from .bundled_weights import FOLDER, bundled_weights
-from .config import PRESETS
-from .inputs.hypotheses import with_headline_only
-from .pipeline import Analysis
+from ..inputs.bundled_weights import FOLDER, bundled_weights
+from ..inputs.config import PRESETS
+from ..inputs.hypotheses import with_headline_only
+from ..pipeline import Analysis
 
 
 @click.command()

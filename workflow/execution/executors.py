@@ -12,10 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from ..common.files import write_whole
-from .errors import DeadWorkerError, WorkflowError
-from .parallel import lifeline
-from .terminal import progress_bar
+from ...common.files import write_whole
+from ..errors import DeadWorkerError, WorkflowError
+from ..terminal import progress_bar
+from . import lifeline
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -124,7 +124,7 @@ class Executor:
     def _outcomes(self, jobs: Mapping[Path, Job]) -> Iterator[tuple[Path, bytes | str]]:
         left = dict(jobs)
         if self.is_cluster:
-            from .parallel.cluster import run_on_cluster
+            from .cluster import run_on_cluster
 
             for target, outcome in run_on_cluster(self._client, jobs):
                 if outcome is not None:
@@ -159,7 +159,7 @@ class Executor:
 
     @cached_property
     def _client(self) -> Client:
-        from .parallel.cluster import connect, require_usable_workers
+        from .cluster import connect, require_usable_workers
 
         address = self.scheduler or (CASA_SCHEDULER if self.name == "casa" else None)
         client = self.client or self._started.enter_context(

@@ -17,11 +17,11 @@ from ...processors.definition.resolved import Definition
 from ...processors.result import FEATURE_COLUMNS
 from ...stats.result import Scans
 from ...stats.scans.result import PointScan
-from ..cache import code_digest, digest
 from ..errors import WorkflowError
-from ..publishing.outputs import read_json, write_json
-from ..stages import Stages, read_inference
+from ..execution.cache import code_digest, digest
+from ..outputs.writing import read_json, write_json
 from ..terminal import say
+from .chain import Stages, read_inference
 
 FOLDER = "export"
 #: The stages of each format, and the files by which a user's own would stop a run at its start.
@@ -109,7 +109,7 @@ class Exports:
 
         def write(folder: Path) -> list[str]:
             from ...models.storage import load
-            from .parquet import write_events
+            from ..outputs.formats.parquet import write_events
 
             wider = _with_every_variable(stages)
             model = load(stages.train / "outputs/model.safetensors", stages.recipe.classifier)
@@ -145,7 +145,7 @@ class Exports:
     @cached_property
     def histfactory(self) -> Path:
         def write(folder: Path) -> list[str]:
-            from .histfactory import differences_in_root, write_histfactory
+            from ..outputs.formats.histfactory import differences_in_root, write_histfactory
 
             workspace = read_json(self.stages.limit / "outputs/workspace.json")
             write_histfactory(folder, workspace)
@@ -156,7 +156,7 @@ class Exports:
     @cached_property
     def datacard(self) -> Path:
         def write(folder: Path) -> list[str]:
-            from .datacard import write_datacard
+            from ..outputs.formats.datacard import write_datacard
 
             workspace = read_json(self.stages.limit / "outputs/workspace.json")
             return write_datacard(folder, workspace, self.stages.config.stats.cl)
@@ -171,7 +171,7 @@ class Exports:
         patchset = self.patchset / "outputs" / FOLDER
 
         def write(folder: Path) -> list[str]:
-            from .hepdata import write_hepdata
+            from ..outputs.formats.hepdata import write_hepdata
 
             write_hepdata(
                 folder,

@@ -12,15 +12,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..common.errors import AnalysisError
-from ..stats.scans.result import Point, PointScan, Value
-from ..stats.settings import StatsSettings
-from .cache import StageCache, code_digest, digest
-from .errors import DeadWorkerError, WorkflowError
-from .executors import Executor
-from .publishing.outputs import read_json, write_json
-from .stages import Stages
-from .terminal import progress_bar, say
+from ...common.errors import AnalysisError
+from ...stats.scans.result import Point, PointScan, Value
+from ...stats.settings import StatsSettings
+from ..errors import DeadWorkerError, WorkflowError
+from ..execution.cache import StageCache, code_digest, digest
+from ..execution.executors import Executor
+from ..outputs.writing import read_json, write_json
+from ..terminal import progress_bar, say
+from .chain import Stages
 
 MAX_VALUES = 200
 OPTIMISTIC = (
@@ -63,8 +63,8 @@ def _fit(cache: StageCache, name: str, scores: Path, settings: StatsSettings) ->
     """It runs on a worker, and stores its result there and then."""
 
     def fill(folder: Path) -> None:
-        from ..models.storage import load_scores
-        from ..stats.hypotheses import hypothesis_limits
+        from ...models.storage import load_scores
+        from ...stats.hypotheses import hypothesis_limits
 
         (point,) = hypothesis_limits(load_scores(scores / "scores.npz").of(), settings).points
         write_json(folder / "point.json", point)
@@ -151,8 +151,8 @@ def scan_setting(
 
 def write_variation(folder: Path, scan: PointScan, settings: StatsSettings) -> None:
     """The figure's heading leaves out a setting that is not the same for all points."""
-    from ..report.figures.canvas import luminosity_label
-    from .publishing.points import write_points
+    from ...report.figures.canvas import luminosity_label
+    from ..outputs.points import write_points
 
     (key,) = scan.labels
     conditions = luminosity_label(settings.luminosity_fb, None if key == "beta" else settings.beta)

@@ -8,17 +8,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..common.files import write_whole
-from ..processors.result import SelectedDataset, Selection
-from .cache import digest
-from .errors import WorkflowError
-from .executors import Executor, Job
-from .inputs.fileset import Dataset, Source, Steps
-from .inputs.findings import nan_notes, notes
-from .inputs.survey import Survey, job_arguments, without_files
+from ...common.files import write_whole
+from ...processors.result import SelectedDataset, Selection
+from ..errors import WorkflowError
+from ..execution.cache import digest
+from ..execution.executors import Executor, Job
+from ..inputs.fileset import Dataset, Source, Steps
+from ..inputs.findings import nan_notes, notes
+from ..inputs.survey import Survey, job_arguments, without_files
 
 if TYPE_CHECKING:
-    from ..processors.combine import ProcessedDataset
+    from ...processors.combine import ProcessedDataset
 
 
 #: By `Source.label`: the chunks that someone else has made, by their first and last entry.
@@ -90,7 +90,7 @@ def _run_missing(
     missing = {target: arguments for target, arguments in chunks.items() if not target.exists()}
     if not missing:
         return {}
-    from ..processors.jobs import Select
+    from ...processors.jobs import Select
 
     jobs = {target: Select(*arguments) for target, arguments in missing.items()}
     tasks: Mapping[Path, Job] = {t: frozen.job(job) for t, job in jobs.items()} if frozen else jobs
@@ -118,7 +118,7 @@ def _described(dataset: Dataset, survey: Survey) -> SelectedDataset:
 
 
 def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset]:
-    from ..processors.repeats import recorded_before, require_distinct_files, without_candidates
+    from ...processors.repeats import recorded_before, require_distinct_files, without_candidates
 
     unscaled = [dataset.unscaled for dataset in datasets]
     require_distinct_files(unscaled)
@@ -140,9 +140,9 @@ def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset
 
 
 def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | None) -> Selection:
-    from ..processors.combine import ProcessedDataset, ProcessedFile, combine
-    from ..processors.tallies import Tallies
-    from .inputs.cross_sections import cross_sections
+    from ...processors.combine import ProcessedDataset, ProcessedFile, combine
+    from ...processors.tallies import Tallies
+    from ..inputs.cross_sections import cross_sections
 
     chunks = _chunks(survey, handed, frozen.key if frozen else None)
     together = {path: job for own in chunks.values() for path, job in own.items()}

@@ -1,0 +1,1 @@
+"""Where work runs, and the cache that keeps its results."""

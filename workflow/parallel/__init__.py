@@ -1,1 +1,0 @@
-"""What the executor needs to start, reach and end its workers."""

@@ -1,0 +1,1 @@
+"""The stages of a run: select, train, score, limit, scan, report and export."""
