@@ -17,7 +17,7 @@ PILE_UP_SEED = 1
 
 
 def _program(generators: Generators, name: str) -> Path:
-    libraries = ("Delphes", "pythia8", "Core", "Tree", "RIO", "MathCore", "Physics")
+    libraries = ("Delphes", "pythia8", "Core", "Tree", "RIO", "MathCore", "Physics", "dl")
     return generators.compiled(NATIVE / f"{name}.cc", libraries)
 
 

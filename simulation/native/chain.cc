@@ -6,6 +6,7 @@
 #include "TFile.h"
 #include "heavy_flavour.h"
 #include "overlaps.h"
+#include "puppi.h"
 #include "sampler.h"
 #include "variations.h"
 #include "writer.h"
