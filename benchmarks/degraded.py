@@ -25,7 +25,7 @@ _TYPICAL_MASS_SHARE = 0.13
 
 
 def more_pile_up(columns: Columns, random: np.random.Generator) -> Columns:
-    """Gaussian noise adds in quadrature, so these are the events of `--pile-up-met 35`."""
+    """Gaussian noise adds in quadrature, so the bundle's 25 GeV become 35."""
     met = columns["MissingET"]
     x, y = random.normal(0, math.sqrt(_MORE_PILE_UP**2 - _PILE_UP**2), (2, len(met)))
     x, y = x + met.MET * np.cos(met.Phi), y + met.MET * np.sin(met.Phi)

@@ -32,7 +32,7 @@ class Detector:
     own: Mapping[str, str] = field(default_factory=dict)
     #: Tcl that follows the card.
     changes: str = ""
-    #: Gaussian noise on each axis of the missing momentum, in GeV.
+    #: The RMS of the noise on each axis of the missing momentum, in GeV.
     pile_up_met: float = 0.0
     #: Pile-up particles further forward are left out.
     pile_up_max_eta: float = 99.0
@@ -69,7 +69,7 @@ HL_LHC = Detector(
     f"hl-lhc-{_EDITION}",
     stock=("delphes_card_HLLHC.tcl",),
     changes=(CARDS / "hl-lhc.tcl").read_text(),
-    pile_up_met=25.0,  # an assumption: the card has no pile-up
+    pile_up_met=27.0,  # as benchmarks/pile_up.py measures it
     reach={"jet_pt": 15.0, "photon_pt": 10.0, "b_tag_bit": 0},
 )
 _BUILT_IN = {"paper": PAPER, "hl-lhc": HL_LHC}

@@ -14,6 +14,7 @@ dropModules TreeWriter
 
 # What is stored.
 set JetEtaMax 100
+set JetPTMin 0
 set PhotonPTMin 10
 set TrackPTMin 1
 # Tracks are kept within this distance of a jet that could belong to the b pair.
@@ -23,3 +24,9 @@ set TrackCone 1.5
 set PairMassMin 5
 # 0: the card's MissingET. 1: the sum over accepted objects and tracks, in native/accepted_met.h.
 set AcceptedMET 0
+
+# For cards without pile-up: Gaussian noise on a jet's pT in GeV, and the share of events whose
+# noise on the MET is wider than that of the others by the given factor.
+set PileUpJetPT 0
+set PileUpTailShare 0
+set PileUpTailWidth 1

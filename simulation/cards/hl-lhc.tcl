@@ -2,7 +2,14 @@
 
 set JetEnergyScale::InputArray FastJetFinder04/jets
 # Below the 20 GeV of an accepted jet, to leave room for a jet energy variation.
-set FastJetFinder04::JetPTMin 15
+set JetPTMin 15
+
+# What 200 pile-up collisions do, as benchmarks/pile_up.py measures it.
+set PileUpJetPT 8
+set PileUpTailShare 0.1
+set PileUpTailWidth 2.6
+# The noise lifts softer jets above the threshold.
+set FastJetFinder04::JetPTMin 10
 
 # The rest saves time.
 set FastJetFinder04::ComputeNsubjettiness 0

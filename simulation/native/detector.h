@@ -68,7 +68,7 @@ class Detector {
 
     auto missing = -vec4(setting("AcceptedMET") ? acceptedMomentum(delphes_)
                                                 : objects("MissingET").at(0)->Momentum);
-    double spread = setting("PileUpMET");
+    double spread = metSpread();
     found.sketch.invisible = {gRandom->Gaus(missing.px(), spread),
                               gRandom->Gaus(missing.py(), spread), 0., 0.};
     return found;
@@ -111,10 +111,20 @@ class Detector {
     throw std::runtime_error("No BTagging module with BitNumber 0 acts on the card's Jet branch.");
   }
 
+  // The width of this event's noise. Over many events, the noise has the RMS PileUpMET.
+  double metSpread() const {
+    const double share = setting("PileUpTailShare"), wider = setting("PileUpTailWidth");
+    const double core = setting("PileUpMET") / std::sqrt(1. + share * (wider * wider - 1.));
+    return gRandom->Rndm() < share ? wider * core : core;
+  }
+
   void findJets(Detected& found, const Pythia8::Event& event) {
     auto sources = objects("Jet");
+    for (Candidate* jet : sources)
+      jet->Momentum *= std::max(1e-3, gRandom->Gaus(1., setting("PileUpJetPT") / jet->Momentum.Pt()));
     std::erase_if(sources, [&](const Candidate* jet) {
-      return std::abs(jet->Momentum.Eta()) >= setting("JetEtaMax");
+      return std::abs(jet->Momentum.Eta()) >= setting("JetEtaMax") ||
+             jet->Momentum.Pt() <= setting("JetPTMin");
     });
     std::ranges::sort(sources, std::greater{}, [](auto* jet) { return jet->Momentum.Pt(); });
     Objects& jets = found.sketch.jets;

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import awkward as ak
@@ -139,6 +140,25 @@ def test_a_users_card_gives_its_own_tag_rates_for_any_choice_of_jets(signal, tmp
     )
     # The Higgs boson gives two b quarks, and the shower seldom more.
     assert mean(ak.sum(jets.Flavor == 5, axis=1) > 2) < 0.1
+
+
+def test_the_phase_2_card_removes_neutral_pile_up(signal, tmp_path, monkeypatch):
+    """Delphes' own PUPPI leaves some 13 central jets above 30 GeV."""
+    monkeypatch.setattr(chain, "PILE_UP_EVENTS", 300)
+    card = Generators().tools / "cards/CMS_PhaseII/CMS_PhaseII_200PU_v04.tcl"
+    changes = (Path(__file__).parents[2] / "benchmarks/phase2.tcl").read_text()
+    detector = replace(load_detector(str(card)), changes=changes, pile_up_max_eta=3.4)
+    events, _ = shower_again(signal, tmp_path, detector, copies=1, density=1e-9, flat=8)
+    assert len(events) > 2
+    assert ak.mean(ak.sum((events.Jet.PT > 30) & (abs(events.Jet.Eta) < 2.5), axis=1)) < 7
+
+
+def test_pile_up_noise_on_the_met_has_its_stated_size_and_a_tail(signal, tmp_path):
+    events, _ = shower_again(signal, tmp_path, load_detector("hl-lhc", 1e4), copies=6, density=0)
+    squares = np.unique(events.MissingET.MET[:, 0] / 1e4) ** 2 / 2
+    assert squares.mean() == pytest.approx(1, rel=0.3)
+    # One Gaussian would give e^-6, which is 0.25%.
+    assert 0.008 < np.mean(squares > 6) < 0.05
 
 
 def test_a_users_process_goes_from_its_definition_to_a_cutflow(tmp_path, monkeypatch):

@@ -31,7 +31,7 @@ _simulation_options = together(
         "--pile-up-met",
         type=float,
         metavar="GEV",
-        help="Noise on each axis of the MET.  [default: 25 for hl-lhc, else 0]",
+        help="Noise on each axis of the MET.  [default: 27 for hl-lhc, else 0]",
     ),
     click.option("--importance", **FILE, help="From refit.  [default: the detector's own]"),
     click.option(
