@@ -12,8 +12,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import uproot
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
+from ..common.documents import explain
+from ..common.errors import AnalysisError
 from ..models.result import BinContents, ClassifierSummary, TrainingRecord
 from ..processors.result import CutflowRow, Plot
 from ..stats.result import Estimate, Inference, Scans, ToyLimit
@@ -99,7 +101,10 @@ class Results:
 
 
 def _read(path: Path, kind: type[Content]) -> Content:
-    return TypeAdapter(kind).validate_json(path.read_bytes())
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise AnalysisError(f"{path}: it is damaged ({explain(error)[:200]})") from error
 
 
 def _read_if_there(path: Path, kind: type[Content]) -> Content | None:
@@ -136,10 +141,15 @@ def read_results(folder: Path) -> Results:
     selection = _read(folder / "selection.json", SelectionSummary)
     record = json.loads((folder / "results.json").read_bytes())
     plots = selection.plots or plots_before_format_3(record["config"]["selection"])
+    histograms = folder / "histograms.root"
+    try:
+        distributions = _read_distributions(histograms, plots, list(selection.kinds))
+    except Exception as error:  # a damaged ROOT file can fail in any way
+        raise AnalysisError(f"{histograms}: it is damaged, or of another run") from error
     return Results(
         cutflow=_read(folder / "cutflow.json", dict[str, tuple[CutflowRow, ...]]),
         selection=selection,
-        distributions=_read_distributions(folder / "histograms.root", plots, list(selection.kinds)),
+        distributions=distributions,
         training=_read(folder / "training.json", TrainingRecord),
         inference=_read(folder / "inference.json", Inference),
         scans=_read(folder / "scans.json", Scans),

@@ -36,8 +36,6 @@ CROSS_SECTION_UNCERTAINTIES = {
     "tautaubb": 0.30,
     "jjllvv": 0.30,
 }
-#: A table that names all of these is the one that results.json lists, whatever the processes were.
-_ALWAYS_LISTED = {"tt", "tw", "tth", "ttv", "llbj", "tautaubb", "jjllvv"}
 
 
 def _require(holds: bool, name: str, value: object, rule: str) -> None:
@@ -128,12 +126,19 @@ class Uncertainties:
     signal_theory: float = 0.0
     #: Of `tt` above the working point, where it is made by radiation.
     tt_shower: float = 0.0
+    #: The processes in `cross_sections` that the user named, each of which must be a background.
+    #: `results.json` lists the built-in sizes too, and tells them apart by this record.
+    given: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        given = self.cross_sections
-        if given.keys() >= _ALWAYS_LISTED:
-            given = {p: s for p, s in given.items() if s != CROSS_SECTION_UNCERTAINTIES.get(p)}
-        vars(self)["_given"] = given
+        given = (
+            process
+            for process, size in self.cross_sections.items()
+            if self.given is None
+            or process in self.given
+            or size != CROSS_SECTION_UNCERTAINTIES.get(process)
+        )
+        object.__setattr__(self, "given", tuple(sorted(given)))
         merged = CROSS_SECTION_UNCERTAINTIES | self.cross_sections
         object.__setattr__(self, "cross_sections", merged)
         for process, size in merged.items():
@@ -143,14 +148,9 @@ class Uncertainties:
         _require_fraction("signal_theory", self.signal_theory)
         _require_fraction("tt_shower", self.tt_shower)
 
-    @property
-    def given(self) -> dict[str, float]:
-        """The part of `cross_sections` that the user wrote."""
-        return dict(vars(self)["_given"])
-
     def require_processes(self, backgrounds: Collection[str]) -> None:
         """Raise StatsError if the user gave a size for none of these processes."""
-        for process in self.given:
+        for process in self.given or ():
             if process not in backgrounds:
                 raise StatsError(
                     f"uncertainties.cross_sections has {process!r}, but no background has that "

@@ -62,9 +62,12 @@ def paper_limits(scan: LuminosityScan, cl: float) -> Table:
     curves = {curve.beta: curve for curve in scan.curves}
     rows: list[list[Cell]] = []
     for luminosity_fb, beta, limit in paper.LIMITS:
-        curve, point = curves[beta], scan.luminosity_fb.index(luminosity_fb)
-        ours = curve.binned[point], curve.counting[point]
-        remark = "sparse bins" if scan.sparse[point] else ""
+        ours: list[Cell] = [None, None]
+        remark = "not in scans.luminosity_fb"
+        if luminosity_fb in scan.luminosity_fb:
+            curve, point = curves[beta], scan.luminosity_fb.index(luminosity_fb)
+            ours = [curve.binned[point], curve.counting[point]]
+            remark = "sparse bins" if scan.sparse[point] else ""
         rows.append([Exact(luminosity_fb), Exact(beta), *ours, Exact(limit), remark])
     return Table(
         "paper_limits",

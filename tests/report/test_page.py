@@ -236,19 +236,6 @@ def test_intervals_and_luminosities_that_are_never_reached(blind):
     assert numbers(stat_only) == pytest.approx([scans.discovery.needed[-1].stat_only], abs=0.5)
 
 
-@pytest.mark.slow
-def test_a_finished_report_of_0_3_0_is_drawn_again_elsewhere(tmp_path):
-    shutil.unpack_archive(Path(__file__).parents[1] / "stored/results_0.3.0.zip", tmp_path)
-    old = tmp_path / "analysis"
-    results = read_results(old)
-    write_scan_figures(results.scans, results.inference, old / "figures")  # the archive has few
-    (old / "figures/n_minus_1_met.png").touch()
-    write_report(old, tmp_path / "again")
-    page = Page((tmp_path / "again/report.html").read_text("utf-8"))
-    assert "ranking" in page.tables
-    assert "postfit_yields" not in page.tables
-
-
 def test_results_of_0_4_0_keep_their_numbers_and_their_plots(tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "stored/results_0.4.0.zip", tmp_path)
     results = read_results(tmp_path)

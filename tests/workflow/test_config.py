@@ -1,3 +1,7 @@
+import json
+import zipfile
+from pathlib import Path
+
 import pytest
 
 from hh_analysis import AnalysisError
@@ -52,14 +56,21 @@ def test_an_uncertainty_needs_its_process_even_at_the_built_in_size(tmp_path, li
         config.stats.uncertainties.require_processes(["tt"])
 
 
-@pytest.mark.parametrize("later", [(), ("zh", "bbh")], ids=["now", "0.3.0"])
-def test_the_config_of_a_result_serves_its_fileset_again(later):
-    saved = load_config(uncertainties={"cross_sections": {"top": 0.2}}).as_document()
-    for process in later:
-        del saved["uncertainties"]["cross_sections"][process]
+def test_the_config_of_a_result_remembers_which_uncertainties_were_given():
+    saved = load_config(uncertainties={"cross_sections": {"top": 0.2, "tw": 0.3}}).as_document()
+    assert load_config(**saved).stats.uncertainties.given == ("top", "tw")
+    saved["uncertainties"]["cross_sections"]["tth"] = 0.4
+    assert load_config(**saved).stats.uncertainties.given == ("top", "tth", "tw")
+
+
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0", "0.5.0", "0.7.0"])
+def test_the_config_of_a_stored_result_serves_its_fileset_again(release):
+    with zipfile.ZipFile(Path(__file__).parents[1] / f"stored/results_{release}.zip") as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith("results.json"))
+        saved = json.loads(archive.read(name))["config"]
     sizes = load_config(**saved).stats.uncertainties
-    sizes.require_processes(["top"])
-    assert sizes.given == {"top": 0.2}
+    assert sizes.given == ()
+    assert sizes.cross_sections.items() >= saved["uncertainties"]["cross_sections"].items()
 
 
 @pytest.mark.parametrize(

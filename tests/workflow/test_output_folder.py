@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -59,18 +58,6 @@ def publish(tmp_path, output):
     return publish
 
 
-@pytest.fixture
-def old_results(tmp_path, output):
-    """Puts what release 0.3.0 wrote in the output folder, without its cache."""
-
-    def extract(command):
-        with zipfile.ZipFile(OLD_RESULTS) as archive:
-            archive.extractall(tmp_path / "old")
-        (tmp_path / "old" / command).rename(output)
-
-    return extract
-
-
 @pytest.mark.parametrize("name", ["workspace.json", "cutflow.json", "report.html"])
 def test_a_users_file_stops_a_run_before_it_starts(run, output, name):
     write(output / name)
@@ -114,19 +101,9 @@ def test_other_files_stay(run, output):
     assert {path.read_text() for path in mine.values()} == {"mine"}
 
 
-@pytest.mark.parametrize("command", ["analysis", "workspace"])
-def test_a_folder_of_0_3_0_is_known_as_ours(run, output, old_results, command):
-    old_results(command)
-    mine = ["notes.txt", "figures/mine.png", "tables/mine.csv"]
-    for name in mine:
-        write(output / name)
-    run("select")
-    assert contents(output).keys() == {*OF_SELECT, *mine}
-
-
-def test_a_users_workspace_in_a_folder_of_0_3_0_is_still_theirs(run, output, old_results):
-    old_results("analysis")
-    write_workspace(output / "workspace.json")
+def test_a_folder_without_a_manifest_is_left_alone(run, output, tmp_path):
+    shutil.unpack_archive(OLD_RESULTS, tmp_path / "old")
+    (tmp_path / "old/analysis").rename(output)
     before = contents(output)
     with pytest.raises(WorkflowError, match=r"workspace\.json"):
         run("limit")
@@ -153,15 +130,13 @@ def test_a_workspaces_limit_never_stands_beside_an_analysis(main, run, output, t
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("deleted", [["cache"], ["cache", ".hh-analysis"]], ids=" and ".join)
-def test_unblinded_results_do_not_outlive_a_blind_run(run, output, tmp_path, fileset, deleted):
+def test_unblinded_results_do_not_outlive_a_blind_run(run, output, tmp_path, fileset):
     data = write_delphes(tmp_path / "data.root", random_events(400, seed=9, met=50))
     document = {"data": {"files": [str(data)], "metadata": {"data": True}}}
     both = [fileset, write(tmp_path / "data.json", json.dumps(document))]
     run("limit", both, luminosity_fb=200, unblind=True)
     assert json.loads(contents(output)["limit.json"])["observed"]
-    for name in deleted:
-        shutil.rmtree(output / name)
+    shutil.rmtree(output / "cache")
     run("select", both, luminosity_fb=200)
     assert contents(output).keys() == OF_SELECT
 

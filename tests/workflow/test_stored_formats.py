@@ -1,5 +1,6 @@
 """Files that earlier releases wrote, in tests/stored, must keep their meaning."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -52,3 +53,42 @@ def test_results_and_the_model_of_0_5_0_still_open(tmp_path):
         output=tmp_path / "new",
     )
     assert (analysis.config.network.width, analysis.config.network.early_stopping) == (4, True)
+
+
+def unpacked(release, folder):
+    shutil.unpack_archive(STORED / f"results_{release}.zip", folder)
+    return next(folder.rglob("results.json")).parent
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0", "0.5.0", "0.7.0"])
+def test_the_report_of_any_release_is_drawn_again(main, tmp_path, release):
+    old = unpacked(release, tmp_path / "old")
+    before = {path: path.read_bytes() for path in old.rglob("*") if path.is_file()}
+    # A report of 0.3.0 is not known as ours, so the new one cannot take its place.
+    target = tmp_path / "new" if release == "0.3.0" else old
+    status, printed = main("report", "--from", old, *["--output", target] * (target != old))
+    assert status == 0, printed
+    assert {path: path.read_bytes() for path in before} == before
+    limit = json.loads(before[old / "limit.json"])["expected"][2]
+    assert repr(limit) in (target / "tables/limit.csv").read_text()
+    assert (target / "report.html").read_text().count("<img") > 15
+    assert (target / "figures/cls.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("scans.json", None, "lacks scans.json"),
+        ("inference.json", "{", "inference.json: it is damaged"),
+        ("histograms.root", "root", "histograms.root: it is damaged"),
+        ("results.json", "[]", "results.json: it is damaged"),
+        ("results.json", '{"format": 99}', "a later release"),
+    ],
+)
+def test_results_that_cannot_be_drawn_are_named(main, tmp_path, name, content, cause):
+    path = unpacked("0.4.0", tmp_path / "old") / name
+    path.unlink() if content is None else path.write_text(content)
+    status, printed = main("report", "--from", path.parent)
+    assert status == 1
+    assert cause in printed

@@ -67,6 +67,13 @@ def run_analysis(stage: str, options: dict[str, Any]) -> None:
         require_every_point(points)
 
 
+def run_redrawing(options: dict[str, Any]) -> None:
+    from ..stages.redrawing import redraw
+
+    stored = options["from"].expanduser()
+    terminal.say(f"Results: {redraw(stored, options.get('output', stored).expanduser())}")
+
+
 def run_export(options: dict[str, Any]) -> None:
     formats = options.pop("format", ())
     exported = analysis_of(options).export(*formats)

@@ -54,7 +54,6 @@ _STAGE_HELP = {
     "select": "Apply the cuts, fill histograms and build graphs.",
     "train": "Train the classifier, even where bundled weights exist.",
     "score": "Score every selected event with the classifier that never saw it.",
-    "report": "Draw the figures and write report.html.",
 }
 
 
@@ -107,6 +106,19 @@ def scan(**_: Any) -> None:
         run_variation(given())
     else:
         _run("scan")
+
+
+@cli.command()
+@_analysis_options
+@click.option("--from", **FOLDER, help="Draw these stored results again, of any release.")
+def report(**_: Any) -> None:
+    """Draw the figures and write report.html."""
+    from .commands import run_redrawing
+
+    if "from" in given():
+        run_redrawing(given(only=("from", "output"), command="report --from"))
+    else:
+        _run("report")
 
 
 @cli.command()

@@ -33,6 +33,8 @@ FORMAT_VERSION = 1
 _MAX_MEGABYTES = 1
 #: Their keys are the user's own names, of processes, of variables and of campaigns.
 _OPEN_TABLES = ("uncertainties.cross_sections", "cuts", "luminosities_fb", "campaigns")
+#: The results of those releases listed a size for each of these, whatever their processes were.
+_LISTED_UP_TO_0_7_0 = {"tt", "tw", "tth", "ttv", "llbj", "tautaubb", "jjllvv"}
 
 Section = TypeVar("Section")
 
@@ -188,9 +190,21 @@ def _for_campaigns(changes: Mapping[str, Any]) -> dict[str, Any]:
     return {"campaigns": {ALL: objects}} if is_chosen else {}
 
 
+def _migrated(changes: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Add the record `given` to a config that was copied from a result of 0.7.0 or earlier."""
+    match changes:
+        case {"uncertainties": {"cross_sections": dict(sizes)} as table} if (
+            sizes.keys() >= _LISTED_UP_TO_0_7_0
+        ):
+            return {**changes, "uncertainties": {"given": [], **table}}
+    return changes
+
+
 def _build(base: Config, changes: Mapping[str, Any]) -> Config:
-    document = base.as_document()
-    document["uncertainties"]["cross_sections"] = base.stats.uncertainties.given
+    document, changes = base.as_document(), _migrated(changes)
+    sizes = base.stats.uncertainties
+    named = {process: sizes.cross_sections[process] for process in sizes.given or ()}
+    document["uncertainties"] |= {"cross_sections": named, "given": None}
     document = _changed(_changed(document, _for_campaigns(changes)), changes) | _working_point(
         changes
     )

@@ -14,7 +14,6 @@ from pydantic import BaseModel, Field, ValidationError
 from ...common.files import file_digest, scratch_folder, write_whole
 from ..errors import WorkflowError
 from ..terminal import say
-from .recognition import recognised_outputs
 
 _MAX_LISTED = 10
 _InsideFolder = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
@@ -92,7 +91,7 @@ class OutputFolder:
         return outdated
 
     def publish_scan(self, files: Mapping[str, Path], inputs: Sequence[Path]) -> None:
-        """For files that belong to no stage, and so replace all of an earlier run's."""
+        """Publish files that belong to no stage, and so replace all of an earlier run's."""
         if "cutflow.json" in self.publish(files, inputs=inputs):
             say(f"This replaces an analysis' results in {self.path}. Its command restores them.")
 
@@ -100,8 +99,7 @@ class OutputFolder:
         try:
             return _Manifest.model_validate_json((self._own / "manifest.json").read_bytes())
         except (FileNotFoundError, ValidationError):
-            names = recognised_outputs(self.path)
-            return _Manifest(files={name: [file_digest(self.path / name)] for name in names})
+            return _Manifest(files={})
 
     def _save(self, manifest: _Manifest) -> None:
         write_whole(self._own / "manifest.json", manifest.model_dump_json(indent=1).encode())
