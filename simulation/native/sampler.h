@@ -95,15 +95,17 @@ class Sampler : public Pythia8::UserHooks {
 
  private:
   static constexpr int kInResonanceDecay = 5, kBeamEntries = 3;
-  // The cheaper the step after a stage, the more events take it.
-  static constexpr double kEffort[kStages] = {6., 5., 1., 1.6, 4.};
+  // The cheaper the step after a stage, the more events take it. The last step costs disk.
+  static constexpr double kEffort[kStages] = {6., 5., 1., 1.6, 1.};
   static constexpr double kFlatEffort[kStages] = {24., 12., 2., 1., 1.};
   // A pilot is there for its labels, which cost little once an event has been detected.
-  static constexpr double kPilotTags = 5.;
+  static constexpr double kPilotTags = 20.;
+  // Without sampling, a group of tags is always stored if its chance is at least 1 in this many.
+  static constexpr double kPlainTags = 4.;
 
   // How often each event that is offered should go on from a stage.
   double wanted(Stage stage, double importance) const {
-    if (settings_.density == 0.) return stage == kTags ? kEffort[kTags] : 1.;
+    if (settings_.density == 0.) return stage == kTags ? kPlainTags : 1.;
     double effort = kEffort[stage] * (stage == kTags && pilot_.recording() ? kPilotTags : 1.);
     return effort * settings_.density * importance / hardEvents_.bias() +
            kFlatEffort[stage] * settings_.flat;

@@ -61,7 +61,7 @@ class FitEvents:
         """`total` of the events whose score is at least each cut."""
         falling = self.falling()
         passing = np.searchsorted(-falling.score, -cuts, side="right")
-        falling = falling[: passing.max()]
+        falling = falling[: passing.max(initial=0)]
         if len(cuts) == 1:
             total, variance = falling.total()
             return np.array([total]), np.array([variance])

@@ -16,7 +16,7 @@ from tests.simulation.recipes import recipe
 
 pytestmark = pytest.mark.generators
 #: As in native/sampler.h.
-EFFORT = (6, 5, 1, 1.6, 4)
+EFFORT = (6, 5, 1, 1.6, 1)
 
 
 def wanting(*survivals):

@@ -20,12 +20,10 @@ from ...stats.model.binning import requested_cut
 from ...stats.model.samples import samples_for
 from ..inputs.config import Config
 
-#: Below 1, to spend more on the low scores, which the classifier needs for its training.
-_POWER = 0.9
 #: This share of the background above the working point is worth 1.
 _TOP_SHARE = 0.5
 #: The tail of an N−1 plot needs this many times fewer events than the selected ones.
-_TAIL_DISCOUNT = 4.0
+_TAIL_DISCOUNT = 2.0
 
 
 def cuts_passed(shard: str, settings: SelectionSettings) -> NDArray[np.bool_]:
@@ -75,5 +73,5 @@ def worth_by_file(
         above = background_above(scored.variations["nominal"].score)
         for file, events in zip(dataset.chunk_files, dataset.events(), strict=True):
             rivals[file][events.entry], above = np.split(above, [len(events.weight)])
-        worth |= {file: (top / np.maximum(fb, top)) ** _POWER for file, fb in rivals.items()}
+        worth |= {file: top / np.maximum(fb, top) for file, fb in rivals.items()}
     return worth
