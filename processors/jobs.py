@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import sleep
 from typing import Any
@@ -16,6 +16,7 @@ import uproot
 
 from ..common.errors import DefinitionError
 from .errors import InputError
+from .files import FileFacts, FilePart, InputFile
 from .processor import HiggsPairProcessor
 from .readers import delphes
 from .readers.formats import reader_for
@@ -32,38 +33,38 @@ RETRY_PAUSES = (1.0, 4.0)
 
 @dataclass(frozen=True)
 class Job(ABC):
-    location: str
-    #: None to look for the usual ones.
-    tree: str | None
-    is_data: bool
-    settings: SelectionSettings
-    #: A local file's size and modification time; None for a URL.
-    local_stamp: tuple[int, int] | None
+    """A task on one input file. A fault of the file is its result, and no exception."""
+
+    file: InputFile
+
+    @property
+    def settings(self) -> SelectionSettings:
+        return self.file.settings
 
     def __str__(self) -> str:
-        return self.location
+        return self.file.location
 
     def can_run_here(self) -> bool:
-        """False on a machine that lacks the input file, or one that the user's code reads."""
+        """Say whether this machine has the input file, and those that the user's code reads."""
         if self.settings.added and not self.settings.added.holds_here():
             return False
-        if self.local_stamp is None:
+        if self.file.local_stamp is None:
             return True
-        if not os.access(self.location, os.R_OK):
+        if not os.access(self.file.location, os.R_OK):
             return False
-        status = Path(self.location).stat()
-        return (status.st_size, status.st_mtime_ns) == self.local_stamp
+        status = Path(self.file.location).stat()
+        return (status.st_size, status.st_mtime_ns) == self.file.local_stamp
 
     def run(self) -> bytes | str:
-        """The result, or the reason why the file cannot give one."""
-        for pause in (*(() if self.local_stamp else RETRY_PAUSES), None):
+        """Return the result, or the reason why the file cannot give one."""
+        for pause in (*(() if self.file.local_stamp else RETRY_PAUSES), None):
             try:
-                with opened_for_a_chunk(self.location) as file:
+                with opened_for_a_chunk(self.file.location) as file:
                     return self._work(file)
             except InputError as error:
                 return str(error)
             except DefinitionError as error:
-                raise DefinitionError(f"{error}\n  while reading {self.location}") from None
+                raise DefinitionError(f"{error}\n  while reading {self.file.location}") from None
             except MemoryError:
                 raise
             except Exception as error:  # a damaged file can fail in any way
@@ -76,7 +77,7 @@ class Job(ABC):
     def _work(self, file: uproot.ReadOnlyDirectory) -> bytes: ...
 
     def _tree(self, file: uproot.ReadOnlyDirectory) -> Tree:
-        return find_tree(file, self.tree, self.settings, is_data=self.is_data)
+        return find_tree(file, self.file.tree, self.settings, is_data=self.file.is_data)
 
 
 def _shard_records(folder: uproot.ReadOnlyDirectory) -> list[str]:
@@ -105,54 +106,49 @@ class Inspect(Job):
                 f"it is truncated: {file.file.source.num_bytes} of {file.file.fEND} bytes"
             )
         tree = self._tree(file)
-        facts = {"entries": tree.entries, "uuid": str(file.file.uuid), "bytes": file.file.fEND}
-        facts["tree"] = tree.path
-        facts |= probe(tree, self.settings, is_data=self.is_data)
-        return json.dumps(facts | self._record(tree)).encode()
+        found = probe(tree, self.settings, is_data=self.file.is_data)
+        facts = FileFacts(tree.entries, str(file.file.uuid), file.file.fEND, tree.path, found)
+        return self._with_record(facts, tree).to_json()
 
-    def _record(self, tree: Tree) -> dict[str, Any]:
-        """What the file says of its events before any skim."""
+    def _with_record(self, facts: FileFacts, tree: Tree) -> FileFacts:
+        """Add what the file says of its events before any skim."""
         records = next(filter(None, map(_shard_records, tree.folders)), [])
         # Pseudo-data may have been drawn from shards, and needs no normalisation.
-        is_ours = delphes.HARD_ID in tree.branches and not self.is_data
+        is_ours = delphes.HARD_ID in tree.branches and not self.file.is_data
         if not (records or is_ours):
-            if self.is_data:
-                return {}
+            if self.file.is_data:
+                return facts
             # A file without events may have no branch that tells its format.
             if tree.entries and reader_for(tree.names) is delphes:
-                return recorded_sum(tree)
-            return {"generated": vars(generated(tree, self.settings.gen_model))}
+                return replace(facts, sum_weights=recorded_sum(tree))
+            return replace(facts, generated=generated(tree, self.settings.gen_model))
         parts = np.unique(tree.column(delphes.HARD_ID) >> HARD_EVENT_BITS) if is_ours else ()
         shard, trials = joined(records, len(parts))
-        return {
-            "shard": vars(shard),
-            "sum_weights": trials,
-            "slices_of_whole": _slices_of_whole(json.loads(records[0])["definition"]),
-            "marks_skim": delphes.IN_SKIM in tree.branches or not tree.entries,
-            "records": [hashlib.sha256(record.encode()).hexdigest() for record in records],
-        }
+        return replace(
+            facts,
+            shard=shard,
+            sum_weights=trials,
+            slices_of_whole=_slices_of_whole(json.loads(records[0])["definition"]),
+            marks_skim=delphes.IN_SKIM in tree.branches or not tree.entries,
+            records=[hashlib.sha256(record.encode()).hexdigest() for record in records],
+        )
 
 
 @dataclass(frozen=True)
 class Select(Job):
     """Runs the processor on one chunk, and returns its output as an npz archive."""
 
-    start: int
-    stop: int
-    #: The factor on the weights of events that a skimmed shard would not hold.
-    outside_skim: float = 1.0
-    #: Those that its dataset's process goes by.
-    process_names: tuple[str, ...] = ()
+    file: FilePart
 
     def _work(self, file: uproot.ReadOnlyDirectory) -> bytes:
         metadata = {
             "dataset": "chunk",
-            "data": self.is_data,
-            "entrystart": self.start,
-            "filename": self.location,
-            "outside_skim": {self.location: self.outside_skim},
-            "process_names": list(self.process_names),
+            "data": self.file.is_data,
+            "entrystart": self.file.start,
+            "filename": self.file.location,
+            "outside_skim": {self.file.location: self.file.outside_skim},
+            "process_names": list(self.file.process_names),
         }
-        events = self._tree(file).events(self.start, self.stop, metadata)
+        events = self._tree(file).events(self.file.start, self.file.stop, metadata)
         (chunk,) = HiggsPairProcessor(self.settings).process(events)["chunk"]["chunks"]
         return bytes(chunk.archived())

@@ -7,7 +7,7 @@ REFERENCE = "arXiv:2005.11086"
 LUMINOSITY_FB = 3000.0
 
 
-class Stages(NamedTuple):
+class AfterEachStep(NamedTuple):
     """One column of Table 1."""
 
     no_cut: float
@@ -30,17 +30,17 @@ class QuotedInterval(NamedTuple):
 
 
 #: Table 1.
-SIGNAL_FB = Stages(40.7, 0.0105, 0.0067)
+SIGNAL_FB = AfterEachStep(40.7, 0.0105, 0.0067)
 BACKGROUNDS_FB = {
-    "tt": Stages(953_600, 1.8568, 0.0581),
-    "tw": Stages(123_200, 0.2189, 0.0180),
-    "llbj": Stages(117_100, 0.0675, 0.0152),
-    "tth": Stages(661.3, 0.0247, 0.0080),
-    "tautaubb": Stages(29_070, 0.0246, 0.0025),
-    "ttv": Stages(1_710, 0.0153, 0.0018),
-    "jjllvv": Stages(48_200, 0.0101, 0.0017),
+    "tt": AfterEachStep(953_600, 1.8568, 0.0581),
+    "tw": AfterEachStep(123_200, 0.2189, 0.0180),
+    "llbj": AfterEachStep(117_100, 0.0675, 0.0152),
+    "tth": AfterEachStep(661.3, 0.0247, 0.0080),
+    "tautaubb": AfterEachStep(29_070, 0.0246, 0.0025),
+    "ttv": AfterEachStep(1_710, 0.0153, 0.0018),
+    "jjllvv": AfterEachStep(48_200, 0.0101, 0.0017),
 }
-TOTAL_BACKGROUND_FB = Stages(*map(sum, zip(*BACKGROUNDS_FB.values(), strict=True)))
+TOTAL_BACKGROUND_FB = AfterEachStep(*map(sum, zip(*BACKGROUNDS_FB.values(), strict=True)))
 
 #: Table 1, at β = 0.
 BASELINE_SIGNIFICANCE = 0.3876

@@ -330,7 +330,7 @@ class KappaScan:
 
 
 @dataclass(frozen=True)
-class Nuisance:
+class RankedNuisance:
     name: str
     #: Distance from nominal and error after the fit, in units of the error before it.
     #: None for a free factor, as are its impacts before the fit.
@@ -352,7 +352,7 @@ class Ranking:
     fitted_to: Literal["asimov", "injected", "data"]
     best_fit: BestFit
     #: Largest impact first.
-    nuisances: tuple[Nuisance, ...]
+    nuisances: tuple[RankedNuisance, ...]
 
 
 @dataclass(frozen=True)

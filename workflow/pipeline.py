@@ -18,8 +18,8 @@ from .execution.cache import StageCache, outputs_of
 from .execution.executors import Executor
 from .inputs.campaigns import luminosity_shares, require_whole_campaigns
 from .inputs.config import Config, changed_config
+from .inputs.fileset import BUNDLED, joined_datasets
 from .inputs.hypotheses import with_headline_only
-from .inputs.joining import BUNDLED, joined_datasets
 from .inputs.overrides import require_effect
 from .inputs.recipe import Recipe
 from .inputs.survey import Survey

@@ -93,10 +93,9 @@ def _runs(tree: Tree) -> Any:
     return next((folder["Runs"] for folder in tree.folders if "Runs" in folder), {})
 
 
-def recorded_sum(tree: Tree) -> dict[str, float]:
-    """Return the "sum_weights" of a Delphes file that has been given a tree `Runs`, or nothing."""
-    whole = _recorded(_runs(tree), ["", "_"])
-    return {"sum_weights": whole["before"]} if whole else {}
+def recorded_sum(tree: Tree) -> float | None:
+    """Return the sum of weights of a Delphes file, if it has been given a tree `Runs`."""
+    return _recorded(_runs(tree), ["", "_"]).get("before")
 
 
 def generated(tree: Tree, point: str | None) -> Generated:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
 
 import awkward as ak
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ..cms import veto
 from ..cms.certified import is_certified
 from ..errors import InputError
+from ..files import Probe
 from ..settings import SelectionSettings
 from . import delphes, nanoaod
 from .cleaning import near_any
@@ -36,26 +37,26 @@ def _require_filled_tagger(tree: Tree, settings: SelectionSettings, *, is_data: 
         )
 
 
-def _of_campaign(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> dict[str, Any]:
+def _of_campaign(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> Probe:
     if (campaign := settings.campaign) is None:
-        return {}
+        return Probe()
     lacks = {row: [n for n in own if n not in tree.names] for row, own in campaign.flags.items()}
-    facts: dict[str, Any] = {"lacks": lacks}
-    if campaign.rules.electron_gap and not nanoaod.cluster_branch(tree.names):
-        facts["lacks_clusters"] = True
-    if campaign.vetoes:
-        facts["veto_lacks"] = veto.lacking(campaign, tree.names)
+    found = Probe(
+        missing_flags=lacks,
+        lacks_clusters=bool(campaign.rules.electron_gap) and not nanoaod.cluster_branch(tree.names),
+        missing_for_veto=veto.lacking(campaign, tree.names) if campaign.vetoes else (),
+    )
     if is_data:
         runs = tree.column("run")
-        facts["runs"] = int(runs.min()), int(runs.max())
+        found = replace(found, runs=(int(runs.min()), int(runs.max())))
         if campaign.mask:
             kept = is_certified(campaign.mask, runs, tree.column("luminosityBlock"))
-            facts["certified"] = int(kept.sum())
-    return facts
+            found = replace(found, certified=int(kept.sum()))
+    return found
 
 
 def _leptons_among_jets(tree: Tree, settings: SelectionSettings) -> tuple[int, int]:
-    """Of the first hard leptons: how many are also stored as a jet, and how many there are."""
+    """Count the first hard leptons that are also stored as a jet, and all the first hard ones."""
     named, stop = delphes.collections(tree.names, settings), min(tree.entries, _FIRST_EVENTS)
 
     def first(name: str) -> Collection:
@@ -69,14 +70,16 @@ def _leptons_among_jets(tree: Tree, settings: SelectionSettings) -> tuple[int, i
     return int(twins.sum()), len(twins)
 
 
-def probe(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> dict[str, Any]:
+def probe(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> Probe:
+    """Look at a file's branches, and refuse a tagger that is never filled."""
     if not tree.entries:
-        return {}
-    reader = reader_for(tree.names)
-    facts: dict[str, Any] = {"photons": bool(reader.photons(tree.names, settings))}
+        return Probe()
+    reader, found = reader_for(tree.names), Probe()
+    has_photons = bool(reader.photons(tree.names, settings))
     if reader is nanoaod:
         _require_filled_tagger(tree, settings, is_data=is_data)
-        return facts | _of_campaign(tree, settings, is_data=is_data)
-    if settings.delphes.radius is None and delphes.HARD_ID not in tree.names:
-        facts["leptons_among_jets"] = _leptons_among_jets(tree, settings)
-    return facts
+        found = _of_campaign(tree, settings, is_data=is_data)
+    elif settings.delphes.radius is None and delphes.HARD_ID not in tree.names:
+        twins, leptons = _leptons_among_jets(tree, settings)
+        found = Probe(hard_leptons=leptons, leptons_among_jets=twins)
+    return replace(found, has_photons=has_photons)

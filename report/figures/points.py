@@ -13,7 +13,7 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 from numpy.typing import NDArray
 
-from ...stats.scans.result import Axis, Contours, Layout, Point, PointScan
+from ...stats.scans.result import Contours, Point, PointLayout, PointScan, ScanAxis
 from ..wording import RESULT_LABELS, percent
 from . import canvas
 from .canvas import GREY, ONE_SIGMA, RED, SPARSE, TWO_SIGMA, Entry, Style, key, literal
@@ -82,21 +82,21 @@ def _marks(
     return entries
 
 
-def _margins(axis: Axis, values: NDArray[np.float64]) -> tuple[float, float]:
+def _margins(axis: ScanAxis, values: NDArray[np.float64]) -> tuple[float, float]:
     low, high = (np.log if axis.logarithmic else np.asarray)([values.min(), values.max()])
     ends = np.array([low, high]) + np.array([-0.03, 0.03]) * (high - low)
     low, high = np.exp(ends) if axis.logarithmic else ends
     return low, high
 
 
-def _set_x_axis(axes: Axes, axis: Axis, values: NDArray[np.float64]) -> None:
+def _set_x_axis(axes: Axes, axis: ScanAxis, values: NDArray[np.float64]) -> None:
     ends = _margins(axis, values)
     axes.set(xscale="log" if axis.logarithmic else "linear", xlim=ends)
     if axis.logarithmic:
         canvas.log_ticks(axes.xaxis, *ends)
 
 
-def _along_a_line(scan: PointScan, layout: Layout) -> Figure:
+def _along_a_line(scan: PointScan, layout: PointLayout) -> Figure:
     x = np.array([at[0] for at, _ in layout.placed])
     limits = _Limits.of([point for _, point in layout.placed])
     figure, axes = canvas.new_axes(literal(layout.axes[0].label, 25), limits.title(scan.cl))
@@ -115,7 +115,7 @@ def _along_a_line(scan: PointScan, layout: Layout) -> Figure:
     return figure
 
 
-def _in_a_plane(scan: PointScan, layout: Layout, contours: Contours) -> Figure:
+def _in_a_plane(scan: PointScan, layout: PointLayout, contours: Contours) -> Figure:
     x, y = np.array([at for at, _ in layout.placed]).T
     limits = _Limits.of([point for _, point in layout.placed])
     figure = Figure(figsize=(7.4, 5.8))
@@ -192,7 +192,7 @@ def _in_rows(scan: PointScan) -> Figure:
     return figure
 
 
-def points_figure(scan: PointScan, layout: Layout, left: str = "", right: str = "") -> Figure:
+def points_figure(scan: PointScan, layout: PointLayout, left: str = "", right: str = "") -> Figure:
     """`left` and `right` stand above the axes. At least one point must have a result."""
     if not layout.axes:
         figure = _in_rows(scan)

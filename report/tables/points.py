@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...stats.scans.result import Axis, Contours, LikelihoodPlane, Outcome, PointScan
+from ...stats.scans.result import Contours, LikelihoodPlane, Outcome, PointScan, ScanAxis
 from ..wording import RESULT_LABELS, percent
 from .table import Cell, Exact, Table
 
@@ -74,7 +74,7 @@ def regions_table(plane: LikelihoodPlane) -> Table:
     )
 
 
-def contours_table(axes: Sequence[Axis], contours: Contours) -> Table:
+def contours_table(axes: Sequence[ScanAxis], contours: Contours) -> Table:
     rows: list[list[Cell]] = [
         [name, piece, *vertex]
         for name, contour in zip(_PARTS, (contours.observed, *contours.expected), strict=True)

@@ -17,7 +17,7 @@ from .poisson import bin_terms, is_plain, plain_terms, poisson_nll
 from .rates import Rates
 from .workspace.cells import rates_of
 from .workspace.parameters import Parameters, parameters_of
-from .workspace.schema import Channels, Config, checked, read_channels
+from .workspace.schema import Channels, MeasurementConfig, checked, read_channels
 
 #: A bin may expect this many events below zero without being called negative.
 _NEGLIGIBLE_EVENTS = 1e-3
@@ -188,7 +188,7 @@ def bin_names(sizes: dict[str, int]) -> tuple[tuple[str, ...], dict[str, slice]]
     return tuple(names), slices
 
 
-def likelihood_of_channels(channels: Channels, config: Config) -> Likelihood:
+def likelihood_of_channels(channels: Channels, config: MeasurementConfig) -> Likelihood:
     parameters, places = parameters_of(channels, config)
     names, slices = bin_names({name: len(own[0].nominal) for name, own in channels.items()})
     rates = rates_of(channels, parameters, places)
@@ -197,5 +197,5 @@ def likelihood_of_channels(channels: Channels, config: Config) -> Likelihood:
 
 def likelihood_of_spec(spec: dict[str, Any], poi: str) -> Likelihood:
     """Of what `pyhf.Model` takes: `channels`, and maybe `parameters`."""
-    config = checked(Config, {"poi": poi, "parameters": spec.get("parameters", [])})
+    config = checked(MeasurementConfig, {"poi": poi, "parameters": spec.get("parameters", [])})
     return likelihood_of_channels(read_channels(spec["channels"], {}), config)

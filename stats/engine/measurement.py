@@ -19,7 +19,7 @@ from .likelihood import Data, Likelihood, likelihood_of_channels
 from .rates import Rates
 from .workspace.schema import (
     Channels,
-    Config,
+    MeasurementConfig,
     Outline,
     SampleEntry,
     checked,
@@ -91,7 +91,7 @@ def _workspace_part(
     channels = read_channels(spec["channels"], known)
     require_unique((each.name for each in outline.observations), "observations")
     (chosen,) = choose_measurement([spec], measurement)
-    config = checked(Config, chosen["config"])
+    config = checked(MeasurementConfig, chosen["config"])
     tested = poi or config.poi
     if beside_cards and poi not in config.poi.split():
         # This one becomes the cards' signal strength, whichever is then tested.

@@ -10,7 +10,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from ..arrays import Floats, Mask
 from ..errors import StatsError
-from ..result import BestFit, Nuisance
+from ..result import BestFit, RankedNuisance
 from .asymptotics import Profile, fit_without_signal
 from .fit import Fit, fit
 from .likelihood import Data, Evaluation, Likelihood
@@ -121,7 +121,7 @@ def rank_nuisances(
     profile: Profile,
     labels: Sequence[str],
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> tuple[Nuisance, ...]:
+) -> tuple[RankedNuisance, ...]:
     """Of more than `MAX_RANKED`, those that are most correlated with μ."""
     likelihood, best = profile.likelihood, profile.best.parameters
     widths, covariance = likelihood.widths(), covariance_of(profile)
@@ -136,9 +136,9 @@ def rank_nuisances(
         refit = fit(likelihood, profile.data, starts, hold=index)
         return float(refit.parameters[likelihood.poi]) - profile.best_mu
 
-    def nuisance(index: int) -> Nuisance:
+    def nuisance(index: int) -> RankedNuisance:
         width, error = float(widths[index]), float(errors[index])
-        return Nuisance(
+        return RankedNuisance(
             name=likelihood.names[index],
             pull=float(best[index] - profile.data.auxiliary[index]) / width if width else None,
             constraint=error / width if width else None,

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial import QhullError
 
 from ..arrays import Floats, Indices
-from .result import Axis, Contour, Contours, Line, Outcome
+from .result import Contour, Contours, Line, Outcome, ScanAxis
 from .triangles import triangulate
 
 #: The contour's crossing between two points, the excluded one first. A point itself is (i, i).
@@ -56,7 +56,7 @@ def _has_diagonal_rows(places: Floats) -> bool:
 
 
 def contours_of(
-    axes: Sequence[Axis], limits: Mapping[tuple[float, ...], Outcome]
+    axes: Sequence[ScanAxis], limits: Mapping[tuple[float, ...], Outcome]
 ) -> Contours | None:
     """None if the points lie on one line."""
     places = np.array(list(limits))

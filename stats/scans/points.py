@@ -11,7 +11,7 @@ from ..arrays import Floats
 from ..engine.asymptotics import band
 from ..limits import Exclusion
 from .contours import contours_of
-from .result import Axis, Layout, Outcome, Point, PointScan, Value
+from .result import Outcome, Point, PointLayout, PointScan, ScanAxis, Value
 
 #: Values that span less than this factor stay on a linear scale.
 _LOGARITHMIC_SPAN = 20
@@ -50,14 +50,14 @@ def _is_logarithmic(values: Floats) -> bool:
     return widest_gap(np.log(distinct)) < widest_gap(distinct)
 
 
-def layout_of(scan: PointScan) -> Layout:
+def layout_of(scan: PointScan) -> PointLayout:
     """Labels that never change are no axes, and a point that lacks a value has no place."""
     varying = [
         index
         for index in range(len(scan.labels))
         if len({point.values[index] for point in scan.points} - {None}) > 1
     ]
-    nowhere = Layout((), ())
+    nowhere = PointLayout((), ())
     if len(varying) not in (1, 2):
         return nowhere
     by_place: dict[tuple[float, ...], Point] = {}
@@ -76,11 +76,11 @@ def layout_of(scan: PointScan) -> Layout:
     if not np.ptp(columns, axis=1).all():
         return nowhere
     axes = tuple(
-        Axis(scan.labels[index], _is_logarithmic(column))
+        ScanAxis(scan.labels[index], _is_logarithmic(column))
         for index, column in zip(varying, columns, strict=True)
     )
     placed = tuple(sorted(by_place.items()))
     if len(axes) == 1:
-        return Layout(axes, placed)
+        return PointLayout(axes, placed)
     contours = contours_of(axes, {at: p.limit for at, p in placed if p.limit is not None})
-    return nowhere if contours is None else Layout(axes, placed, contours)
+    return nowhere if contours is None else PointLayout(axes, placed, contours)

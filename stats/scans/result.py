@@ -59,7 +59,7 @@ class PointScan:
 
 
 @dataclass(frozen=True)
-class Axis:
+class ScanAxis:
     label: str
     #: The values are spread more evenly on a logarithmic scale.
     logarithmic: bool
@@ -81,11 +81,11 @@ class Contours:
 
 
 @dataclass(frozen=True)
-class Layout:
+class PointLayout:
     """Where the points of a scan lie."""
 
     #: The one or two labels that vary. Empty if the points fit on neither a line nor a plane.
-    axes: tuple[Axis, ...]
+    axes: tuple[ScanAxis, ...]
     #: Each point that has a place on the axes, with its coordinates, in rising order.
     placed: tuple[tuple[tuple[float, ...], Point], ...]
     #: Only with two axes.

@@ -10,10 +10,11 @@ import pytest
 from correctionlib import CorrectionSet
 
 from hh_analysis import Analysis, AnalysisError, Executor, load_config
+from hh_analysis.processors.files import FilePart
 from hh_analysis.processors.jobs import Select
 from hh_analysis.processors.result import NODE_COLUMNS, Events
 from hh_analysis.workflow.inputs.fileset import Source
-from hh_analysis.workflow.inputs.survey import job_arguments
+from hh_analysis.workflow.inputs.survey import input_file
 from tests import event_loop
 from tests.cms import loop
 from tests.cms.files import as_dicts, columns_of, write
@@ -247,7 +248,8 @@ def test_a_correction_travels_with_its_job_and_is_cached_by_its_content(tmp_path
 
     (dataset,) = first.datasets
     source = Source(str(tmp_path / "d.root"), None)
-    job = Select(*job_arguments(source, dataset, first.recipe.settings_for(dataset)), 0, 400)
+    file = input_file(source, dataset, first.recipe.settings_for(dataset))
+    job = Select(FilePart(**vars(file), start=0, stop=400))
     (tmp_path / "sf.json.gz").unlink()
     (tmp_path / "chunk.npz").write_bytes(pickle.loads(pickle.dumps(job)).run())
     assert Events.load(tmp_path / "chunk.npz", "nominal").weight * SCALE == pytest.approx(

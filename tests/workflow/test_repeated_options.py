@@ -6,7 +6,7 @@ from pathlib import Path
 import pyhf
 import pytest
 
-from hh_analysis.workflow.inputs import joining
+from hh_analysis.workflow.inputs import fileset as filesets
 from hh_analysis.workflow.inputs.config import PRESETS
 from tests.event_files import write_fileset
 from tests.workflow.workspaces import write_workspace
@@ -58,7 +58,7 @@ def parts(tmp_path, samples):
 
 
 def test_filesets_are_joined_with_the_presets_own(main, parts, monkeypatch):
-    monkeypatch.setattr(joining, "bundle", {"hl-lhc": parts[2]}.get)
+    monkeypatch.setattr(filesets, "bundle", {"hl-lhc": parts[2]}.get)
     before = ["--executor", "iterative", "--preset", "hl-lhc", "--fileset", parts[0]]
     assert main(*before, "select", "--fileset", parts[1], "--fileset", "bundled")[0] == 0
     cutflow = json.loads(Path("results/cutflow.json").read_text())
@@ -74,7 +74,7 @@ def test_a_file_in_two_filesets_is_refused(main, parts):
 
 
 def test_the_bundled_resonances_have_a_name(main):
-    datasets = joining.joined_datasets(["bundled:resonances"], PRESETS["hl-lhc"])
+    datasets = filesets.joined_datasets(["bundled:resonances"], PRESETS["hl-lhc"])
     assert sorted(d.metadata.parameters["mass"] for d in datasets) == [400, 500, 600, 800, 1000]
     status, printed = main("limit", "--fileset", "bundled", "--fileset", "bundled:resonances")
     assert status == 1

@@ -28,6 +28,7 @@ from hh_analysis import (
 from hh_analysis.common import importing, shipping
 from hh_analysis.common.errors import DefinitionError
 from hh_analysis.common.shipping import Shipped
+from hh_analysis.processors.files import InputFile
 from hh_analysis.processors.jobs import Inspect
 from hh_analysis.workflow.inputs.recipe import Recipe
 from tests.event_files import random_events, write_delphes, write_fileset
@@ -156,7 +157,7 @@ def test_the_code_runs_where_none_of_its_files_are(run, monkeypatch, tmp_path, n
 def test_a_worker_without_the_same_file_hands_its_job_back(run, monkeypatch, tmp_path):
     write(SOURCES["file inside"], 2.0)
     settings = run(load_definition("code/a.py")).recipe.selection_settings
-    job = Inspect("root://host/file.root", None, False, settings, None)
+    job = Inspect(InputFile("root://host/file.root", None, False, settings, None))
     assert job.can_run_here()
     monkeypatch.chdir(tmp_path / "code")
     assert not job.can_run_here()

@@ -31,7 +31,7 @@ LIBRARIES = {
 
 
 def digest(*parts: Any) -> str:
-    """Of JSON values, dataclasses and pydantic models."""
+    """Return a short hash of JSON values, dataclasses and pydantic models."""
     text = json.dumps(
         parts,
         sort_keys=True,
@@ -58,7 +58,7 @@ class StageCache:
         return self.root / f"{stage}-{key}"
 
     def stage(self, stage: str, key: str, fill: Callable[[Path], None]) -> Path:
-        """The stage's folder, filled if it is missing or damaged."""
+        """Return the stage's folder, after filling it if it is missing or damaged."""
         folder = self.folder(stage, key)
         if _read_record(folder / _CHECKSUMS) != _checksums(folder):
             with scratch_folder(self.root / f".unfinished-{stage}") as unfinished:
@@ -70,17 +70,17 @@ class StageCache:
         return folder
 
     @contextmanager
-    def chunks(self) -> Iterator[Path]:
-        """The folder for the results of jobs, cleared of damaged ones.
+    def chunks(self, name: str = "chunks") -> Iterator[Path]:
+        """Give a folder for the results of jobs, cleared of damaged ones.
 
         Only files that changed since the last run are read, since there can be very many.
         """
-        folder = self.root / "chunks"
+        folder = self.root / name
         folder.mkdir(exist_ok=True)
         known = _read_record(folder / _STAMPS) or {}
-        for name, stamp in _stamps(folder).items():
-            if known.get(name) != stamp and not _passes_own_checksums(folder / name):
-                (folder / name).unlink()
+        for file, stamp in _stamps(folder).items():
+            if known.get(file) != stamp and not _passes_own_checksums(folder / file):
+                (folder / file).unlink()
         try:
             yield folder
         finally:
@@ -106,13 +106,13 @@ def _checksums(folder: Path) -> dict[str, str]:
 
 
 def _stamps(folder: Path) -> dict[str, list[int]]:
-    """Of the files that are named after a digest, as ours are."""
+    """Return the size and times of each file that is named after a digest, as ours are."""
     found = {path.name: path.stat() for path in folder.glob("[0-9a-f]" * _DIGEST_LENGTH + "*")}
     return {name: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in found.items()}
 
 
 def _passes_own_checksums(path: Path) -> bool:
-    """An npz archive has them. The small results of other jobs have none, and are made again."""
+    """Check an npz archive. The small results of other jobs fail, and so are made again."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None
@@ -121,5 +121,5 @@ def _passes_own_checksums(path: Path) -> bool:
 
 
 def outputs_of(stages: Iterable[Path]) -> dict[str, Path]:
-    """By name in the output folder. A later stage's file replaces an earlier one's."""
+    """Return the files for users by name. A later stage's file replaces an earlier one's."""
     return {n: path for folder in stages for n, path in files_in(folder / "outputs").items()}

@@ -22,7 +22,7 @@ from ...common.errors import AnalysisError
 from ..errors import DeadWorkerError, WorkflowError
 from ..terminal import say
 from . import lifeline
-from .executors import Job
+from .runnable import Runnable
 
 #: Jobs and results travel as bytes, so workers need only versions that can run our code.
 OLDEST_ON_WORKERS = {
@@ -154,7 +154,7 @@ def _carrier(package: str) -> Callable[[bytes], bytes | str | None]:
 
 
 def run_on_cluster(
-    client: distributed.Client, jobs: Mapping[Path, Job]
+    client: distributed.Client, jobs: Mapping[Path, Runnable]
 ) -> Iterator[tuple[Path, bytes | str | None]]:
     """Yield outcomes as they finish: None for a job that its worker cannot run."""
     (package,) = {type(job).__module__.partition(".")[0] for job in jobs.values()}

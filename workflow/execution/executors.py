@@ -10,12 +10,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...common.files import write_whole
 from ..errors import DeadWorkerError, WorkflowError
 from ..terminal import progress_bar
 from . import lifeline
+from .runnable import Runnable
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -29,16 +30,6 @@ _WORKER_ENVIRONMENT = {
 }
 
 Result = TypeVar("Result")
-
-
-class Job(Protocol):
-    """It can be pickled, and needs no package of ours but its own. Errors name it by `str`."""
-
-    def can_run_here(self) -> bool:
-        """Whether this machine has the files and programs that the job needs."""
-
-    def run(self) -> bytes | str:
-        """The result, or the reason why there is none."""
 
 
 def all_cores() -> int:
@@ -99,7 +90,7 @@ class Executor:
 
     def run(
         self,
-        jobs: Mapping[Path, Job],
+        jobs: Mapping[Path, Runnable],
         description: str,
         on_stored: Callable[[Path], object] = lambda target: None,
     ) -> dict[Path, str]:
@@ -121,7 +112,7 @@ class Executor:
                 progress(done, len(jobs))
         return faults
 
-    def _outcomes(self, jobs: Mapping[Path, Job]) -> Iterator[tuple[Path, bytes | str]]:
+    def _outcomes(self, jobs: Mapping[Path, Runnable]) -> Iterator[tuple[Path, bytes | str]]:
         left = dict(jobs)
         if self.is_cluster:
             from .cluster import run_on_cluster

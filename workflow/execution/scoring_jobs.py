@@ -15,9 +15,10 @@ import numpy as np
 from ...common.errors import DefinitionError
 from ...common.shipping import Shipped
 from ...models.classifier import TrainedModel
+from ...models.development import is_development
 from ...models.scoring import EventScorer, held_out_scorer
 from ...processors.result import Events, Graphs, archive, in_control
-from .executors import Job
+from .runnable import Runnable
 
 #: What a chunk holds beside its variations.
 _NO_EVENTS = {"histograms", "candidates"}
@@ -29,18 +30,23 @@ class Scoring:
     device: str
 
     def is_possible(self) -> bool:
-        """False on a worker that lacks the classifier's files, or libraries such as DGL."""
+        """Say whether this worker has the classifier's files, and libraries such as DGL."""
         try:
             return self.model.holds_here() and bool(_scorer(self))
         except (ImportError, DefinitionError):
             return False
 
-    def scored(self, stored: Mapping[str, Any], *, events_only: bool) -> bytes:
+    def scored(
+        self, stored: Mapping[str, Any], *, events_only: bool, without_development: bool = False
+    ) -> bytes:
+        """Return a chunk's archive with scores in place of graphs. Every score is made here."""
         tables = {name.partition("/")[0] for name in stored if "/" in name} - _NO_EVENTS
         others = () if events_only else (n for n in stored if n.partition("/")[0] not in tables)
         arrays = {name: stored[name] for name in others}
         for name in sorted(tables):
             events = Events.of(stored, name)
+            if without_development:
+                events = events.take(np.flatnonzero(~is_development(events.identity)))
             if not name.startswith(in_control("")):
                 nothing = Graphs.without_nodes(len(events.weight))
                 events = replace(events, graphs=nothing, score=_scorer(self)(events))
@@ -59,6 +65,7 @@ class Score:
 
     scoring: Scoring
     chunk: Path
+    without_development: bool
 
     def __str__(self) -> str:
         return f"the scores of {self.chunk}"
@@ -68,7 +75,9 @@ class Score:
 
     def run(self) -> bytes:
         with np.load(self.chunk) as stored:
-            return self.scoring.scored(stored, events_only=True)
+            return self.scoring.scored(
+                stored, events_only=True, without_development=self.without_development
+            )
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ class SelectAndScore:
     """Keeps the graphs from ever leaving the worker, if it can score them."""
 
     scoring: Scoring
-    select: Job
+    select: Runnable
 
     def __str__(self) -> str:
         return str(self.select)

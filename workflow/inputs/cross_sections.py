@@ -49,15 +49,15 @@ class _Process:
 def _recorded_ratio(survey: Survey, datasets: Sequence[Dataset], shares: Floats) -> Floats | None:
     """Return the mean κλ terms of shards before their sampling, which loses the rare large ones."""
     facts = [[survey.facts[source] for source in survey.good(d)] for d in datasets]
-    if not all("shard" in each for own in facts for each in own):
+    shards = [[each.shard for each in own if each.shard] for own in facts]
+    if list(map(len, shards)) != list(map(len, facts)):
         return None
-    told = [[each for each in own if each["shard"].get("kappa_sums")] for own in facts]
+    told = [[shard.kappa_sums for shard in own if shard.kappa_sums] for own in shards]
     if all(told):
-        sums = [np.sum([each["shard"]["kappa_sums"] for each in own], axis=0) for own in told]
+        sums = [np.sum(own, axis=0) for own in told]
         return np.asarray(shares @ [terms / terms.sum() for terms in sums])
     # Shards of formats 1 and 2 have no such record, but they are all of leading order.
-    slices = {own[0]["shard"]["slice"] for own in facts}
-    is_whole = slices == set(facts[0][0]["slices_of_whole"] or ())
+    is_whole = {own[0].slice for own in shards} == set(facts[0][0].slices_of_whole or ())
     return np.array(LEADING_ORDER_RATIO) if is_whole else None
 
 

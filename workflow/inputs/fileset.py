@@ -1,4 +1,4 @@
-"""coffea's JSON fileset, checked and with its paths resolved."""
+"""Reads and checks coffea's JSON filesets, resolves their paths, and joins those of one run."""
 
 from __future__ import annotations
 
@@ -18,9 +18,14 @@ from ...common.documents import explain, read_document
 from ...processors.result import STANDARD_MODEL, Kind
 from ..errors import WorkflowError
 from ..terminal import say
+from .config import Config
 from .metadata import KEYS, Metadata, meaning
 
 BUNDLE = Path(__file__).resolve().parents[2] / "simulation" / "samples" / "fileset.json"
+#: In place of a path, it names the preset's own samples.
+BUNDLED = "bundled"
+#: Likewise its X → hh samples, which lie wherever the package is installed.
+RESONANCES = "bundled:resonances"
 _MAX_MEGABYTES = 64
 #: With the other names that they go by. coffea writes more keys, and none of those is needed.
 _DATASET_KEYS = {"files": "file(name|list)s?", "metadata": "meta", "treename": "tree|objectpath"}
@@ -30,7 +35,7 @@ Steps = tuple[tuple[int, int], ...]
 
 
 def bundle(preset: str) -> Path:
-    """The fileset of the samples that come with a preset."""
+    """Return the fileset of the samples that come with a preset."""
     return BUNDLE.parent / "hl-lhc" / BUNDLE.name if preset == "hl-lhc" else BUNDLE
 
 
@@ -46,7 +51,7 @@ class Source:
 
     @property
     def label(self) -> str:
-        """It tells the events apart from all others of a run."""
+        """The name that tells these events apart from all others of a run."""
         return f"{self.location} ({self.point})" if self.point else self.location
 
     @property
@@ -66,7 +71,7 @@ class Dataset:
 
     @property
     def process_names(self) -> tuple[str, ...]:
-        """Also the one that its fileset gave it, before hypotheses were set apart."""
+        """Its process's name, and the one in its fileset, before hypotheses were set apart."""
         return tuple({self.process: 0, self.process.removesuffix(f" ({self.hypothesis})"): 0})
 
     @property
@@ -166,7 +171,7 @@ def _with_hypotheses_apart(datasets: Sequence[Dataset]) -> Iterator[Dataset]:
 
 
 def _sample(dataset: Dataset) -> tuple[Any, ...]:
-    """Datasets that share it are added."""
+    """Return what datasets must share to be added up."""
     return dataset.process, dataset.hypothesis, dataset.metadata.kappa_lambda
 
 
@@ -207,7 +212,7 @@ def _conflicts(datasets: Sequence[Dataset]) -> Iterator[str]:
 def reconciled(
     datasets: Sequence[Dataset], origin: object, faults: Sequence[str] = ()
 ) -> tuple[Dataset, ...]:
-    """The datasets as they go together. Their conflicts are raised with the faults found so far."""
+    """Return the datasets as they go together, or raise their conflicts and any other `faults`."""
     datasets = _without_variations(datasets)
     if faults := [*faults, *_conflicts(datasets)]:
         raise WorkflowError("\n".join(f"{origin}: {fault}" for fault in faults))
@@ -228,3 +233,26 @@ def load_fileset(path: str | Path = BUNDLE, *, xcache: str = "") -> tuple[Datase
         except (ValueError, RuntimeError, OSError) as error:  # the last two from odd paths
             faults.append(f"dataset {name}: {error}")
     return reconciled(datasets, path, faults)
+
+
+def _path_of(fileset: str | Path, preset: str) -> str | Path:
+    if fileset != RESONANCES:
+        return bundle(preset) if fileset == BUNDLED else fileset
+    path = bundle(preset).parent / "resonances/fileset.json"
+    if not path.exists():
+        raise WorkflowError(f"The preset {preset} has no {RESONANCES}; use --preset hl-lhc.")
+    return path
+
+
+def joined_datasets(filesets: Sequence[str | Path], config: Config) -> tuple[Dataset, ...]:
+    datasets, origins = [], dict[str, str | Path]()
+    for fileset in filesets:
+        for dataset in load_fileset(_path_of(fileset, config.preset), xcache=config.input.xcache):
+            if dataset.name in origins:
+                raise WorkflowError(
+                    f"Dataset {dataset.name} is in both {origins[dataset.name]} and {fileset}. "
+                    'To add two datasets up, give them different names and the same "process".'
+                )
+            origins[dataset.name] = fileset
+            datasets.append(dataset)
+    return reconciled(datasets, " + ".join(map(str, filesets)))

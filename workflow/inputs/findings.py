@@ -1,83 +1,24 @@
-"""What follows from a look at the files of CMS and of others' Delphes: refusals, and notes."""
+"""Words what the survey of the files has found, as notes for the reader of a result."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
-from ...processors.cms.campaigns import Campaign, built_in
+from ...processors.cms.campaigns import Campaign
+from ...processors.files import FileFacts
 from ...processors.settings import CLEANING_DR
-from ..errors import WorkflowError
 from .campaigns import by_campaign, campaigns_covered, in_use, is_projected, without_effect
 from .fileset import Dataset
+from .survey import Survey
 
-if TYPE_CHECKING:
-    from .survey import Survey
-
-#: One for each file of a dataset that has events.
-Facts = Sequence[Mapping[str, Any]]
-
-#: A period's streams begin a little before its first certified run, and end after its last.
-_NEAR_RUNS = 3000
-#: Pseudo-data have lower numbers.
-_FIRST_REAL_RUN = 100_000
 #: From 13 to 13.6 TeV, no cross section grows by this factor.
 _DIFFERENT_TOTALS = 1.25
-_FEWEST_TWINS = 3
-#: A card that cleans leaves almost none. One that does not has all electrons, and often all muons.
-_LEAST_SHARE_OF_TWINS = 0.2
 
 
-def has_leptons_among_jets(facts: Facts) -> bool:
-    twins, leptons = (sum(f.get("leptons_among_jets", (0, 0))[i] for f in facts) for i in (0, 1))
-    return twins >= max(_FEWEST_TWINS, _LEAST_SHARE_OF_TWINS * leptons)
-
-
-def _total(facts: Facts, key: str) -> int:
-    return sum(each.get(key, 0) for each in facts)
-
-
-def _require_own_run(dataset: Dataset, campaign: Campaign, run: int) -> None:
-    own = campaign.rules.runs
-    if own and own[0] <= run <= own[1]:
-        return
-    periods = [name for name, c in built_in().items() if c["runs"][0] <= run <= c["runs"][1]]
-    is_built_in = own == tuple(built_in().get(campaign.name, {}).get("runs", [0]))
-    is_far = is_built_in and max(own[0] - run, run - own[1]) > _NEAR_RUNS and run > _FIRST_REAL_RUN
-    if periods or is_far:
-        found = f"of {periods[0]}" if periods else f"far from the runs {own[0]} to {own[1]}"
-        raise WorkflowError(
-            f"Dataset {dataset.name} has the campaign {campaign.name}, but its run {run} is "
-            f"{found}. Change its campaign, or campaigns.{campaign.name}.runs."
-        )
-
-
-def require_data_of_their_campaigns(survey: Survey) -> None:
-    certifiable: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
-    masks = {}
-    for dataset in survey.datasets:
-        campaign = survey.recipe.campaigns.get(dataset.name)
-        if campaign is None or dataset.kind != "data":
-            continue
-        facts = survey.of_files(dataset)
-        for run in sorted({run for each in facts for run in each["runs"]}):
-            _require_own_run(dataset, campaign, run)
-        if campaign.mask:
-            certifiable[campaign.name] += facts
-            masks[campaign.name] = campaign.rules.certified
-    for name, files in certifiable.items():
-        if files and not _total(files, "certified"):
-            runs = [run for each in files for run in each["runs"]]
-            raise WorkflowError(
-                f"{masks[name]} certifies none of the data of {name}, which are of the runs "
-                f"{min(runs)} to {max(runs)}. Is it the list of another year?"
-            )
-
-
-def _of_rows(campaign: Campaign, facts: Facts) -> Iterator[str]:
+def _of_rows(campaign: Campaign, facts: Sequence[FileFacts]) -> Iterator[str]:
     for row, named in campaign.flags.items():
-        lacking = [set(each["lacks"][row]) for each in facts]
+        lacking = [set(each.probe.missing_flags[row]) for each in facts]
         partly = [own for own in lacking if own != set(named)]
         if named and len(partly) < len(lacking):
             yield (
@@ -90,16 +31,16 @@ def _of_rows(campaign: Campaign, facts: Facts) -> Iterator[str]:
             yield f"The row {row} goes without {', '.join(sorted(absent))}, which files lack"
 
 
-def _of_objects(campaign: Campaign, facts: Facts) -> Iterator[str]:
+def _of_objects(campaign: Campaign, facts: Sequence[FileFacts]) -> Iterator[str]:
     place, corrections = f"campaigns.{campaign.name}", campaign.rules.corrections.values()
-    if any(each.get("lacks_clusters") for each in facts):
+    if any(each.probe.lacks_clusters for each in facts):
         yield "Electrons in the calorimeter's gap are kept, since files lack Electron_deltaEtaSC"
     if campaign.rules.needs_jet_veto and not campaign.vetoes:
         yield (
             f"Jets in faulty regions of the detector are kept, since {place}.corrections has no "
             'jet veto map (of = "jet_veto"). CMS demands one for this period'
         )
-    if lacking := sorted({name for each in facts for name in each.get("veto_lacks", ())}):
+    if lacking := sorted({name for each in facts for name in each.probe.missing_for_veto}):
         yield f"The row jet_veto chooses its jets without {', '.join(lacking)}, which files lack"
     jets = {"light": 0, "c": 4, "b": 5}
     bare = [name for name, code in jets.items() if not any(c.covers(code) for c in corrections)]
@@ -109,9 +50,9 @@ def _of_objects(campaign: Campaign, facts: Facts) -> Iterator[str]:
 
 def _of_detector(survey: Survey, dataset: Dataset, detector: str) -> Iterator[str]:
     others = [survey.facts[s] for s in survey.good(dataset) if not survey.shard(s)]
-    if any("generated" in each for each in others if each["entries"]):
+    if any(each.generated for each in others if each.entries):
         yield f"These are of CMS's detector, but the shards are of the detector {detector}"
-    elif any(each["entries"] for each in others):
+    elif any(each.entries for each in others):
         yield (
             "Only files from simulate say which detector they are of, so these cannot be checked. "
             f"The result is right only if theirs is {detector} too, as that of the shards is"
@@ -122,11 +63,11 @@ def _of_dataset(survey: Survey, dataset: Dataset, detector: str | None) -> Itera
     facts, campaign = survey.of_files(dataset), survey.recipe.campaigns.get(dataset.name)
     if detector:
         yield from _of_detector(survey, dataset, detector)
-    if not all(each["photons"] for each in facts):
-        some = any(f.get("photons") for f in survey.facts.values())
+    if not all(each.probe.has_photons for each in facts):
+        some = any(f.probe.has_photons for f in survey.facts.values())
         risk = ". Other files have them, so a classifier could tell the samples apart by that"
         yield f"The graphs lack photons, since files have none{risk if some else ''}"
-    if has_leptons_among_jets(facts):
+    if survey.has_leptons_among_jets(dataset):
         yield (
             "The Delphes card has left leptons among the jets, so jets and photons within "
             f"ΔR = {CLEANING_DR:g} of a lepton are dropped; delphes.cleaning_dr changes that"
@@ -141,7 +82,7 @@ def _of_dataset(survey: Survey, dataset: Dataset, detector: str | None) -> Itera
     yield from _of_rows(campaign, facts)
     yield from _of_objects(campaign, facts)
     if dataset.kind == "data" and facts:
-        share = _total(facts, "certified") / _total(facts, "entries")
+        share = sum(each.probe.certified for each in facts) / sum(each.entries for each in facts)
         yield (
             f"{share:.1%} of the recorded events are certified"
             if campaign.mask

@@ -24,8 +24,7 @@ from .analysis_file import require_items
 from .bundled_weights import is_bundled, preset_weights
 from .campaigns import campaigns_of, record_of
 from .config import PRESETS, Config
-from .fileset import Dataset
-from .joining import BUNDLED
+from .fileset import BUNDLED, Dataset
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+from ...processors.cms.campaigns import Campaign, built_in
 from ...processors.definition.items import Weight
+from ...processors.files import FileFacts, InputFile
 from ...processors.readers.coverage import gaps, is_skim
 from ...processors.readers.generated import Generated
 from ...processors.readers.shards import Shard, require_one_production, require_one_slice
@@ -20,9 +21,16 @@ from ..execution.executors import Executor
 from .campaigns import luminosity_shares, without_effect
 from .config import Config
 from .fileset import Dataset, Source, Steps
-from .findings import has_leptons_among_jets, require_data_of_their_campaigns
 from .generated import sums_of_weights
 from .recipe import Recipe
+
+#: A period's streams begin a little before its first certified run, and end after its last.
+_NEAR_RUNS = 3000
+#: Pseudo-data have lower numbers.
+_FIRST_REAL_RUN = 100_000
+_FEWEST_TWINS = 3
+#: A card that cleans leaves almost none. One that does not has all electrons, and often all muons.
+_LEAST_SHARE_OF_TWINS = 0.2
 
 
 @dataclass(frozen=True)
@@ -32,8 +40,8 @@ class Survey:
     datasets: Sequence[Dataset]
     recipe: Recipe
     folder: Path
-    #: From `processors.jobs.Inspect`, with the key of the file's state. Good files only.
-    facts: Mapping[Source, Mapping[str, Any]]
+    #: Only the files that could be opened have them.
+    facts: Mapping[Source, FileFacts]
     skipped: Mapping[str, str]
 
     @property
@@ -48,17 +56,23 @@ class Survey:
 
     @property
     def shares(self) -> dict[str, float]:
-        """By dataset: the part of the luminosity that it stands for."""
+        """The part of the luminosity that each dataset stands for, by its name."""
         return luminosity_shares(self.datasets, self.config)
 
-    def of_files(self, dataset: Dataset) -> list[Mapping[str, Any]]:
-        """The facts of those that have events."""
-        return [facts for source in self.good(dataset) if (facts := self.facts[source])["entries"]]
+    def of_files(self, dataset: Dataset) -> list[FileFacts]:
+        """Return the facts of the dataset's files that have events."""
+        return [facts for source in self.good(dataset) if (facts := self.facts[source]).entries]
+
+    def has_leptons_among_jets(self, dataset: Dataset) -> bool:
+        """Say whether the dataset's Delphes card has stored its leptons as jets too."""
+        probes = [facts.probe for facts in self.of_files(dataset)]
+        least = _LEAST_SHARE_OF_TWINS * sum(each.hard_leptons for each in probes)
+        return sum(each.leptons_among_jets for each in probes) >= max(_FEWEST_TWINS, least)
 
     def settings(self, dataset: Dataset) -> SelectionSettings:
         settings = _settings_for(dataset, self.recipe)
         settings = replace(settings, signal_weights=self._signal_weights(dataset))
-        if not has_leptons_among_jets(self.of_files(dataset)):
+        if not self.has_leptons_among_jets(dataset):
             return settings
         return replace(settings, delphes=replace(settings.delphes, cleaning_dr=CLEANING_DR))
 
@@ -73,7 +87,7 @@ class Survey:
         )
 
     def generated(self, source: Source) -> Generated | None:
-        return Generated(**found) if (found := self.facts[source].get("generated")) else None
+        return self.facts[source].generated
 
     def sums_of_weights(self, dataset: Dataset) -> dict[Source, float | None]:
         """Return each good file's sum before any skim, or None where its events' own is that."""
@@ -83,7 +97,7 @@ class Survey:
         return {
             source: None
             if self.is_partly_read(source)
-            else sums.get(source.location, self.facts[source].get("sum_weights"))
+            else sums.get(source.location, self.facts[source].sum_weights)
             for source in sources
         }
 
@@ -91,15 +105,15 @@ class Survey:
         return [source for source in dataset.sources if source.location not in self.skipped]
 
     def shard(self, source: Source) -> Shard | None:
-        return Shard(**stated) if (stated := self.facts[source].get("shard")) else None
+        return self.facts[source].shard
 
     def steps(self, source: Source) -> Steps:
-        entries = self.facts[source]["entries"]
+        entries = self.facts[source].entries
         return ((0, entries),) if source.steps is None and entries else source.steps or ()
 
     def is_partly_read(self, source: Source) -> bool:
         read = sum(stop - start for start, stop in self.steps(source))
-        return read < self.facts[source]["entries"]
+        return read < self.facts[source].entries
 
 
 def _settings_for(dataset: Dataset, recipe: Recipe) -> SelectionSettings:
@@ -112,10 +126,11 @@ def _status(source: Source) -> os.stat_result | None:
     return None if source.is_remote else Path(source.location).stat()
 
 
-def job_arguments(source: Source, dataset: Dataset, settings: SelectionSettings) -> tuple[Any, ...]:
+def input_file(source: Source, dataset: Dataset, settings: SelectionSettings) -> InputFile:
+    """Describe a file for a job, with the state that it has now."""
     status = _status(source)
     stamp = (status.st_size, status.st_mtime_ns) if status else None
-    return source.location, source.tree, dataset.kind == "data", settings, stamp
+    return InputFile(source.location, source.tree, dataset.kind == "data", settings, stamp)
 
 
 def _require_skippable(bad: Mapping[str, str], datasets: Sequence[Dataset], config: Config) -> None:
@@ -168,7 +183,7 @@ def _require_distinct_shards(survey: Survey, dataset: Dataset) -> None:
     """A shard's trials would count twice even if it had no event to be known by."""
     holders: dict[str, str] = {}
     for source in survey.good(dataset):
-        for record in survey.facts[source].get("records", ()):
+        for record in survey.facts[source].records:
             if (first := holders.setdefault(record, source.location)) != source.location:
                 raise WorkflowError(
                     f"{first} and {source.location} hold the same shard, which would count twice. "
@@ -178,10 +193,10 @@ def _require_distinct_shards(survey: Survey, dataset: Dataset) -> None:
 
 def _require_sound_steps(survey: Survey, dataset: Dataset, source: Source) -> None:
     facts = survey.facts[source]
-    if source.steps and source.steps[-1][1] > facts["entries"]:
+    if source.steps and source.steps[-1][1] > facts.entries:
         raise WorkflowError(
             f"{source.location}: its steps go up to {source.steps[-1][1]}, but it has "
-            f"{facts['entries']} entries. Preprocess the fileset again."
+            f"{facts.entries} entries. Preprocess the fileset again."
         )
     if not survey.is_partly_read(source):
         return
@@ -193,7 +208,7 @@ def _require_sound_steps(survey: Survey, dataset: Dataset, source: Source) -> No
     if not any(survey.steps(other) for other in survey.good(dataset)):
         raise WorkflowError(f"The steps of dataset {dataset.name} leave out all its events.")
     generated = survey.generated(source)
-    is_unskimmed = generated.is_whole if generated else "sum_weights" not in facts
+    is_unskimmed = generated.is_whole if generated else facts.sum_weights is None
     if dataset.metadata.sum_weights or not is_unskimmed:
         whole = f"dataset {dataset.name}" if dataset.metadata.sum_weights else "file"
         raise WorkflowError(
@@ -202,11 +217,49 @@ def _require_sound_steps(survey: Survey, dataset: Dataset, source: Source) -> No
         )
 
 
+def _require_own_run(dataset: Dataset, campaign: Campaign, run: int) -> None:
+    own = campaign.rules.runs
+    if own and own[0] <= run <= own[1]:
+        return
+    periods = [name for name, c in built_in().items() if c["runs"][0] <= run <= c["runs"][1]]
+    is_built_in = own == tuple(built_in().get(campaign.name, {}).get("runs", [0]))
+    is_far = is_built_in and max(own[0] - run, run - own[1]) > _NEAR_RUNS and run > _FIRST_REAL_RUN
+    if periods or is_far:
+        found = f"of {periods[0]}" if periods else f"far from the runs {own[0]} to {own[1]}"
+        raise WorkflowError(
+            f"Dataset {dataset.name} has the campaign {campaign.name}, but its run {run} is "
+            f"{found}. Change its campaign, or campaigns.{campaign.name}.runs."
+        )
+
+
+def _require_data_of_their_campaigns(survey: Survey) -> None:
+    certifiable: dict[str, list[FileFacts]] = defaultdict(list)
+    masks = {}
+    for dataset in survey.datasets:
+        campaign = survey.recipe.campaigns.get(dataset.name)
+        if campaign is None or dataset.kind != "data":
+            continue
+        facts = survey.of_files(dataset)
+        for run in sorted({run for each in facts for run in each.probe.runs}):
+            _require_own_run(dataset, campaign, run)
+        if campaign.mask:
+            certifiable[campaign.name] += facts
+            masks[campaign.name] = campaign.rules.certified
+    for name, files in certifiable.items():
+        if files and not any(each.probe.certified for each in files):
+            runs = [run for each in files for run in each.probe.runs]
+            raise WorkflowError(
+                f"{masks[name]} certifies none of the data of {name}, which are of the runs "
+                f"{min(runs)} to {max(runs)}. Is it the list of another year?"
+            )
+
+
 def survey_files(
     datasets: Sequence[Dataset], recipe: Recipe, folder: Path, executor: Executor
 ) -> Survey:
+    """Open each file that `folder` holds no facts of, and check all the files together."""
     folder.mkdir(parents=True, exist_ok=True)
-    bad, targets, to_inspect = {}, {}, dict[Path, tuple[Any, ...]]()
+    bad, targets, to_inspect = {}, {}, dict[Path, InputFile]()
     for dataset in datasets:
         settings = _settings_for(dataset, recipe)
         for source in dataset.sources:
@@ -215,30 +268,30 @@ def survey_files(
             except OSError as error:
                 bad[source.location] = str(error.strerror).lower()
                 continue
-            arguments = job_arguments(source, dataset, settings)
+            file = input_file(source, dataset, settings)
             # Unlike the modification time, the change time cannot be set back.
-            key = digest(arguments, status and status.st_ctime_ns, code_digest("processors"))
+            key = digest(file, status and status.st_ctime_ns, code_digest("processors"))
             targets[source] = folder / f"{key}.json"
             if source.is_remote or not targets[source].exists():
-                to_inspect[targets[source]] = arguments
+                to_inspect[targets[source]] = file
     if to_inspect:
         from ...processors.jobs import Inspect
 
-        jobs = {target: Inspect(*arguments) for target, arguments in to_inspect.items()}
+        jobs = {target: Inspect(file) for target, file in to_inspect.items()}
         for target, reason in executor.run(jobs, "Checking files").items():
-            bad[jobs[target].location] = reason
+            bad[to_inspect[target].location] = reason
 
-    facts: dict[Source, dict[str, Any]] = {}
+    facts: dict[Source, FileFacts] = {}
     originals: dict[tuple[str, int, str | None], str] = {}
     for source, target in targets.items():
         if source.location not in bad:
-            found = json.loads(target.read_text())
-            content = found["uuid"], found["bytes"], source.point
+            found = FileFacts.from_json(target.read_bytes())
+            content = found.uuid, found.size, source.point
             original = originals.setdefault(content, source.location)
             if original != source.location:
                 bad[source.location] = f"it is a copy of {original}, so it is listed twice"
             else:
-                facts[source] = {**found, "key": digest(target.stem, found)}
+                facts[source] = replace(found, key=digest(target.stem, found))
     return without_files(Survey(datasets, recipe, folder, facts, {}), bad)
 
 
@@ -247,7 +300,7 @@ def without_files(survey: Survey, bad: Mapping[str, str]) -> Survey:
     survey = replace(survey, skipped=dict(sorted({**survey.skipped, **bad}.items())))
     _require_skippable(survey.skipped, survey.datasets, survey.config)
     _require_sound_shards(survey)
-    require_data_of_their_campaigns(survey)
+    _require_data_of_their_campaigns(survey)
     for dataset in survey.datasets:
         if dataset.kind != "data":
             _require_distinct_shards(survey, dataset)

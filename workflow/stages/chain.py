@@ -93,7 +93,7 @@ class Stages:
 
     @property
     def scores_on_workers(self) -> bool:
-        """While they select. Between local processes, graphs cost little to pass on and to keep."""
+        """Whether workers score the events as they select them, which pays only on a cluster."""
         is_free = not (self.needs_graphs or self.handed or self.device == "cuda")
         return is_free and self.executor.is_cluster and self.recipe.model_file is not None
 
@@ -174,7 +174,7 @@ class Stages:
         return self.cache.stage("train", key, lambda folder: publish(self._fit(method), folder))
 
     def _fit(self, method: str) -> Path:
-        """Kept by the content of the events, which a new histogram or nuisance leaves alone."""
+        """Train a model, which is cached by its events, so that a new histogram trains nothing."""
         from ...models.storage import save
         from ...models.training import fit_folds
         from ...models.training_set import collect
@@ -208,7 +208,9 @@ class Stages:
             survey = self.survey
             with self.cache.chunks():
                 require_same_folds(model, self.device, survey, self.executor)
-        return ScoreStage(self.fitted, model, key, self.executor, self.device)
+        return ScoreStage(
+            self.fitted, self._left_out, model, key, self.cache, self.executor, self.device
+        )
 
     @cached_property
     def score(self) -> Path:
@@ -220,9 +222,8 @@ class Stages:
             from ...models.storage import save_scores
 
             scoring = self.scoring
-            with self.cache.chunks():
-                # Not an output, since it holds the scores of blinded data.
-                save_scores(scoring.for_the_fit(), folder / "scores.npz")
+            # Not an output, since it holds the scores of blinded data.
+            save_scores(scoring.for_the_fit(), folder / "scores.npz")
             shapes = input_shapes(self.selection, scoring.model)
             summary = ClassifierSummary(scoring.model.classifier.name, is_frozen, shapes)
             writing.write_json(folder / "outputs/classifier.json", summary)
@@ -258,12 +259,12 @@ class Stages:
         return self._stage("limit", (self.score.name, self.config, code_digest("stats")), fill)
 
     def _inputs(self) -> dict[str, Any]:
-        """Which events gave the result, without the folders, which say who ran it and where."""
+        """List the files of the result, without their folders, which say who ran it and where."""
         return {
             dataset.name: {
                 "metadata": dataset.metadata.model_dump(exclude_none=True),
                 "files": [
-                    {"name": Path(source.location).name, "uuid": self.survey.facts[source]["uuid"]}
+                    {"name": Path(source.location).name, "uuid": self.survey.facts[source].uuid}
                     for source in dataset.sources
                     if source.location not in self.selection.skipped
                 ],

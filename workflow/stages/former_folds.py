@@ -18,7 +18,7 @@ from ...processors.result import Events
 from ..errors import WorkflowError
 from ..execution.cache import digest
 from ..execution.executors import Executor
-from ..inputs.survey import Survey, job_arguments
+from ..inputs.survey import Survey, input_file
 
 _FILES_PER_DATASET = 3
 #: In standard deviations. Chance gives this in one of 30,000 tries.
@@ -34,9 +34,9 @@ def _advantages(
         own = [s for s in survey.good(dataset) if survey.steps(s) and not survey.shard(s)]
         settings = survey.settings(dataset)
         for source in own[:_FILES_PER_DATASET]:
-            key = digest(survey.facts[source]["key"], settings.delphes, "former folds")
+            key = digest(survey.facts[source].key, settings.delphes, "former folds")
             target = survey.folder / f"{key}.npz"
-            jobs[target] = SampleFormerFolds(*job_arguments(source, dataset, settings))
+            jobs[target] = SampleFormerFolds(input_file(source, dataset, settings))
             signs[target] = 1 if dataset.kind == "signal" else -1
     executor.run({t: job for t, job in jobs.items() if not t.exists()}, "Checking folds")
 

@@ -23,7 +23,7 @@ def _metadata(survey: Survey, dataset: Dataset) -> dict[str, Any]:
         "selection_settings": survey.settings(dataset),
         "outside_skim": {source.location: factor for source, factor in factors.items()},
     }
-    files = [survey.facts[source]["key"] for source in survey.good(dataset)]
+    files = [survey.facts[source].key for source in survey.good(dataset)]
     return {**metadata, "key": digest(metadata, files)}
 
 
@@ -35,7 +35,7 @@ def processor_for(survey: Survey) -> HiggsPairProcessor:
 def fileset_for(survey: Survey) -> dict[str, Any]:
     trees = {
         dataset.name: {
-            source.location: survey.facts[source]["tree"]
+            source.location: survey.facts[source].tree
             for source in survey.good(dataset)
             if survey.steps(source)
         }
@@ -59,7 +59,7 @@ def handed_chunks(survey: Survey, output: Mapping[str, Any]) -> Handed:
         for source in survey.good(dataset):
             chunks = sorted(by_file[source.location], key=lambda chunk: chunk.start)
             sizes = accumulate((chunk.stop - chunk.start for chunk in chunks), initial=0)
-            ends = [*(chunk.start for chunk in chunks), survey.facts[source]["entries"]]
+            ends = [*(chunk.start for chunk in chunks), survey.facts[source].entries]
             if list(sizes) != ends or survey.is_partly_read(source):
                 raise WorkflowError(
                     f"The output must hold every event of {source.location} once. Run without "

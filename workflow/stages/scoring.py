@@ -1,7 +1,8 @@
-"""The score stage: few events are scored here, and many on the executor."""
+"""The score stage: jobs score each chunk, and the fit's scores are gathered from their results."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from ...models.classifier import TrainedModel
 from ...models.result import Scores
 from ...models.scoring import score
 from ...processors.result import Selection
-from ..execution.cache import digest
+from ..execution.cache import StageCache, digest
 from ..execution.executors import Executor
 from ..execution.scoring_jobs import Score, Scoring
 
@@ -23,35 +24,44 @@ _LEAST_BYTES_FOR_WORKERS = 2**27
 @dataclass(frozen=True)
 class ScoreStage:
     selection: Selection
+    #: The datasets whose development part enters no result, and so needs no scores.
+    left_out: Collection[str]
     model: TrainedModel
     #: Changes with the model and with the code that runs it.
     key: str
+    cache: StageCache
     executor: Executor
     device: str
 
     def whole(self) -> Scores:
-        is_large = sum(chunk.stat().st_size for chunk in self._chunks) > _LEAST_BYTES_FOR_WORKERS
-        return score(self._scored if is_large else self.selection, self.model, device=self.device)
+        """Return the score of every event."""
+        return score(self._scored, self.model, device=self.device)
 
     def for_the_fit(self) -> Scores:
+        """Return the scores, condensed into sums if there are too many to fit one by one."""
         if condensing.events_in_fit(self.selection) > condensing.MOST_WHOLE:
             return condensing.condensed(self._scored)
         return self.whole()
 
-    @property
-    def _chunks(self) -> list[Path]:
-        return [chunk for dataset in self.selection.datasets for chunk in dataset.chunks]
-
     @cached_property
     def _scored(self) -> Selection:
-        """With chunks that hold their scores. The cache keeps each as soon as it is done."""
-        targets = {chunk: chunk.with_stem(digest(chunk.name, self.key)) for chunk in self._chunks}
+        """The selection with chunks that hold their scores, each cached as soon as it is done."""
         scoring = Scoring(Shipped.of(self.model), self.device)
-        jobs = {t: Score(scoring, chunk) for chunk, t in targets.items() if not t.exists()}
-        is_parallel = self.model.classifier.runs_in_parallel(self.device)
-        (self.executor if is_parallel else Executor("iterative")).run(jobs, "Scoring")
-        datasets = (
-            replace(d, chunks=tuple(map(targets.__getitem__, d.chunks)))
-            for d in self.selection.datasets
-        )
+        jobs, datasets = dict[Path, Score](), []
+        with self.cache.chunks("scores") as folder:
+            for dataset in self.selection.datasets:
+                is_cut = dataset.name in self.left_out
+                own = {
+                    folder / f"{digest(c.name, self.key, is_cut)}.npz": Score(scoring, c, is_cut)
+                    for c in dataset.chunks
+                }
+                jobs |= {target: job for target, job in own.items() if not target.exists()}
+                datasets.append(replace(dataset, chunks=tuple(own)))
+            self._executor_for(jobs.values()).run(jobs, "Scoring")
         return replace(self.selection, datasets=tuple(datasets))
+
+    def _executor_for(self, jobs: Collection[Score]) -> Executor:
+        is_large = sum(job.chunk.stat().st_size for job in jobs) > _LEAST_BYTES_FOR_WORKERS
+        if is_large and self.model.classifier.runs_in_parallel(self.device):
+            return self.executor
+        return Executor("iterative")

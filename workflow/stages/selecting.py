@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...common.files import write_whole
+from ...processors.files import FilePart
 from ...processors.result import SelectedDataset, Selection
 from ..errors import WorkflowError
 from ..execution.cache import digest
-from ..execution.executors import Executor, Job
+from ..execution.executors import Executor
+from ..execution.runnable import Runnable
 from ..inputs.fileset import Dataset, Source, Steps
 from ..inputs.findings import nan_notes, notes
-from ..inputs.survey import Survey, job_arguments, without_files
+from ..inputs.survey import Survey, input_file, without_files
 
 if TYPE_CHECKING:
     from ...processors.combine import ProcessedDataset
@@ -30,22 +32,22 @@ class Frozen:
     """A model with which the workers score the events that they select."""
 
     key: str
-    job: Callable[[Job], Job]
+    job: Callable[[Runnable], Runnable]
 
 
 def outside_skim(survey: Survey, dataset: Dataset) -> dict[Source, float]:
-    """For complete shards beside skimmed ones: the factor on the events that only they supply."""
+    """Return the factor on the events that only complete shards supply, beside skimmed ones."""
     shards = {source: survey.shard(source) for source in survey.good(dataset)}
     others = [source for source, shard in shards.items() if not (shard and shard.is_skimmed)]
     if len(others) == len(shards) or not any(shards[source] for source in others):
         return {}
     for source in others:
-        if not (shards[source] and survey.facts[source]["marks_skim"]):
+        if not (shards[source] and survey.facts[source].marks_skim):
             raise WorkflowError(
                 f"{source.location} has no Event.InSkim, so it cannot complete the skimmed shards "
                 f"of dataset {dataset.name}."
             )
-    trials = {source: survey.facts[source]["sum_weights"] for source in shards}
+    trials = {source: survey.facts[source].sum_weights or 0.0 for source in shards}
     return dict.fromkeys(others, sum(trials.values()) / sum(trials[source] for source in others))
 
 
@@ -57,9 +59,9 @@ def _split(steps: Steps, size: int) -> Iterator[tuple[int, int]]:
 
 def _chunks(
     survey: Survey, handed: Handed, scored_by: str | None
-) -> dict[Source, dict[Path, tuple[Any, ...]]]:
-    """Each good file's chunks, with the arguments of the jobs that make them."""
-    chunks: dict[Source, dict[Path, tuple[Any, ...]]] = {}
+) -> dict[Source, dict[Path, FilePart]]:
+    """Divide each good file into parts, by the path at which the cache keeps their chunks."""
+    chunks: dict[Source, dict[Path, FilePart]] = {}
     for dataset in survey.datasets:
         factors, settings = outside_skim(survey, dataset), survey.settings(dataset)
         # Only where it matters, so that renaming a process reads no event again.
@@ -67,36 +69,40 @@ def _chunks(
         names = dataset.process_names if is_asked else ()
         for source in survey.good(dataset):
             facts, factor = survey.facts[source], factors.get(source, 1.0)
-            arguments = job_arguments(source, dataset, settings)
+            file = input_file(source, dataset, settings)
             key = digest(
-                facts["key"], factor, names, scored_by, settings.delphes, settings.signal_weights
+                facts.key, factor, names, scored_by, settings.delphes, settings.signal_weights
             )
             made = handed.get(source.label, {})
             chunks[source] = {}
-            for span in sorted(made) or _split(
+            for start, stop in sorted(made) or _split(
                 survey.steps(source), survey.config.input.chunk_size
             ):
-                path = survey.folder / "{}-{}-{}.npz".format(key, *span)
-                chunks[source][path] = (*arguments, *span, factor, names)
-                if span in made and not path.exists():
-                    write_whole(path, made[span]())
+                path = survey.folder / f"{key}-{start}-{stop}.npz"
+                chunks[source][path] = FilePart(
+                    **vars(file), start=start, stop=stop, outside_skim=factor, process_names=names
+                )
+                if (start, stop) in made and not path.exists():
+                    write_whole(path, made[start, stop]())
     return chunks
 
 
 def _run_missing(
-    chunks: Mapping[Path, tuple[Any, ...]], executor: Executor, frozen: Frozen | None
+    chunks: Mapping[Path, FilePart], executor: Executor, frozen: Frozen | None
 ) -> dict[str, str]:
-    """Returns the reasons of the files that turn out to be bad."""
-    missing = {target: arguments for target, arguments in chunks.items() if not target.exists()}
+    """Make the chunks that are not yet there, and return why any file turned out to be bad."""
+    missing = {target: part for target, part in chunks.items() if not target.exists()}
     if not missing:
         return {}
     from ...processors.jobs import Select
 
-    jobs = {target: Select(*arguments) for target, arguments in missing.items()}
-    tasks: Mapping[Path, Job] = {t: frozen.job(job) for t, job in jobs.items()} if frozen else jobs
+    jobs = {target: Select(part) for target, part in missing.items()}
+    tasks: Mapping[Path, Runnable] = (
+        {t: frozen.job(job) for t, job in jobs.items()} if frozen else jobs
+    )
     return {
-        jobs[target].location: f"{reason}, in entries {jobs[target].start} to {jobs[target].stop}"
-        for target, reason in sorted(executor.run(tasks, "Selecting").items())
+        missing[t].location: f"{reason}, in entries {missing[t].start} to {missing[t].stop}"
+        for t, reason in sorted(executor.run(tasks, "Selecting").items())
     }
 
 
@@ -145,7 +151,7 @@ def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | 
     from ..inputs.cross_sections import cross_sections
 
     chunks = _chunks(survey, handed, frozen.key if frozen else None)
-    together = {path: job for own in chunks.values() for path, job in own.items()}
+    together = {path: part for own in chunks.values() for path, part in own.items()}
     bad = _run_missing(together, executor, frozen)
     by_file = {s: Tallies.of(own) for s, own in chunks.items() if s.location not in bad}
     if bad := bad | {s.location: own.fault for s, own in by_file.items() if own.fault}:

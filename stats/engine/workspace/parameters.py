@@ -11,7 +11,7 @@ import numpy as np
 
 from ...arrays import Floats, Indices, Mask
 from ...errors import StatsError
-from .schema import Channels, Config, SampleEntry, Setting, require_unique
+from .schema import Channels, MeasurementConfig, SampleEntry, Setting, require_unique
 
 #: A shapefactor needs no numbers in the file, so a small file can ask for any number.
 MAX_PER_BIN_FACTORS = 2_000_000
@@ -135,7 +135,7 @@ def _apply(setting: Setting, kind: str, values: dict[str, Any]) -> None:
         values[key] = given
 
 
-def parameters_of(channels: Channels, config: Config) -> tuple[Parameters, Places]:
+def parameters_of(channels: Channels, config: MeasurementConfig) -> tuple[Parameters, Places]:
     """The POI ranges over [0, ∞) whatever its bounds.
 
     q̃μ is defined so, and a limit may lie beyond the upper bound. Other free factors have an upper

@@ -82,13 +82,13 @@ class Setting(_Named):
     fixed: StrictBool = False
 
 
-class Config(_Closed):
+class MeasurementConfig(_Closed):
     poi: StrictStr
     parameters: list[Setting]
 
 
 class _Measurement(_Named):
-    config: Config
+    config: MeasurementConfig
 
 
 class Outline(_Closed):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,15 @@ from numpy.typing import NDArray
 from pyarrow import parquet
 
 from ....models.classifier import TrainedModel
-from ....processors.numbering import NUMBERS
+from ....processors.numbering import NUMBERS, ReadNumbers
 from ....processors.result import Events, SelectedDataset, Selection, in_control
+from ...errors import WorkflowError
+from ...execution.cache import digest
 from ...execution.executors import Executor
-from ...inputs.survey import Survey
+from ...inputs.survey import Survey, input_file
 from ...terminal import progress_bar
-from .event_numbers import numbers_at, read_numbers
+
+Entries = NDArray[np.int64]
 
 FORMAT_VERSION = 1
 _KAPPA_TERMS = ("kappa_c0", "kappa_c1", "kappa_c2")
@@ -33,6 +38,36 @@ _COLUMNS = {
     "fold": pa.int64(),
     **dict.fromkeys(("score", "weight", *_KAPPA_TERMS), pa.float64()),
 }
+
+
+def _read_numbers(
+    survey: Survey, wanted: Iterable[tuple[str, str, Entries]], executor: Executor
+) -> dict[tuple[str, str], tuple[Path, Entries]]:
+    """Read run and event numbers. Return their archive and sorted entries, by dataset and file."""
+    parts = defaultdict(list)
+    for name, location, entries in wanted:
+        parts[name, location].append(entries)
+    found, jobs = {}, {}
+    for dataset in survey.datasets:
+        for source in survey.good(dataset):
+            if own := parts.get((dataset.name, source.location)):
+                entries = np.unique(np.concatenate(own))
+                key = digest(survey.facts[source].key, hashlib.sha256(entries.data).hexdigest())
+                target = survey.folder / f"{key}-numbers.npz"
+                found[dataset.name, source.location] = target, entries
+                if not target.exists():
+                    settings = survey.recipe.settings_for(dataset)
+                    jobs[target] = ReadNumbers(input_file(source, dataset, settings), entries)
+    if faults := executor.run(jobs, "Reading event numbers"):
+        listing = "".join(f"\n  {jobs[target]}: {reason}" for target, reason in faults.items())
+        raise WorkflowError(f"The event numbers cannot be read:{listing}")
+    return found
+
+
+def _numbers_at(stored: tuple[Path, Entries], entries: Entries) -> Mapping[str, NDArray[Any]]:
+    path, known = stored
+    with np.load(path) as numbers:
+        return {name: numbers[name][np.searchsorted(known, entries)] for name in numbers}
 
 
 @dataclass(frozen=True)
@@ -108,7 +143,10 @@ def write_events(
     for part in _parts(selection):
         wanted.append((part.dataset.name, part.file, part.entries))
         varied |= dict.fromkeys(f"weight_{name}" for name in part.events.varied_weights)
-    numbers, scorer = read_numbers(survey, wanted, executor), model.classifier.scorer(model, device)
+    numbers, scorer = (
+        _read_numbers(survey, wanted, executor),
+        model.classifier.scorer(model, device),
+    )
 
     types = _COLUMNS | dict.fromkeys(varied, pa.float64())
     variables = _column_names(survey.recipe.selection_settings.features, set(types))
@@ -119,7 +157,7 @@ def write_events(
     def table_of(part: _Part) -> pa.Table:
         events, is_shown = part.events, np.ones(len(part.entries), bool)
         columns = _described(part, selection, luminosity_fb)
-        columns |= numbers_at(numbers[part.dataset.name, part.file], part.entries)
+        columns |= _numbers_at(numbers[part.dataset.name, part.file], part.entries)
         if part.are_selected:
             graphs, folds = events.graphs, model.folds_of(events)
             scores = scorer(graphs.with_features(model.feature_names), folds)
