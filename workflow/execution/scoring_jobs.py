@@ -20,9 +20,6 @@ from ...models.scoring import EventScorer, held_out_scorer
 from ...processors.result import Events, Graphs, archive, in_control
 from .runnable import Runnable
 
-#: What a chunk holds beside its variations.
-_NO_EVENTS = {"histograms", "candidates"}
-
 
 @dataclass(frozen=True)
 class Scoring:
@@ -40,7 +37,7 @@ class Scoring:
         self, stored: Mapping[str, Any], *, events_only: bool, without_development: bool = False
     ) -> bytes:
         """Return a chunk's archive with scores in place of graphs. Every score is made here."""
-        tables = {name.partition("/")[0] for name in stored if "/" in name} - _NO_EVENTS
+        tables = {name.partition("/")[0] for name in stored if name.endswith("/feature_names")}
         others = () if events_only else (n for n in stored if n.partition("/")[0] not in tables)
         arrays = {name: stored[name] for name in others}
         for name in sorted(tables):
