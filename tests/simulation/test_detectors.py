@@ -15,7 +15,7 @@ def test_a_card_is_named_after_its_text_and_that_of_its_sources(tmp_path):
 
 
 def test_only_another_pile_up_makes_another_detector():
-    assert load_detector("hl-lhc", 25.0) == HL_LHC
+    assert load_detector("hl-lhc", 27.0) == HL_LHC
     other = load_detector("hl-lhc", 35.0)
     assert other.name != HL_LHC.name
     assert "set PileUpMET 35" in other.appendix
