@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import Annotated, Literal
 
-_LEAST_INTEGERS = {
-    "width": 1, "layers": 1, "batch_size": 1, "max_epochs": 1, "patience": 1,
-    "min_epoch_batches": 1, "folds": 2, "validation_parts": 2, "ensemble": 1, "seed": 0,
-}  # fmt: skip
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from ..common.ranges import (
+    CLOSED,
+    Count,
+    Finite,
+    Fraction,
+    NotNegative,
+    Positive,
+    PositiveCount,
+    Share,
+)
+
+_AtLeastTwo = Annotated[int, Field(strict=True, ge=2)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=CLOSED)
 class NetworkSettings:
-    width: int = 30
-    layers: int = 3
+    #: The number of values in each node's state.
+    width: PositiveCount = 30
+    #: How many times messages pass between the nodes.
+    layers: PositiveCount = 3
 
     #: Nodes also get η, lepton flavour and their type, and momenta enter as logarithms.
     rich_nodes: bool = False
@@ -28,69 +40,53 @@ class NetworkSettings:
     standardise: bool = False
     #: Each message is multiplied by a learnt gate between 0 and 1.
     gated: bool = False
+    #: Each layer adds to the node's state, instead of replacing it.
     residual: bool = False
     #: Average the node states and classify them, instead of averaging node probabilities.
     pool_first: bool = False
     #: One output for each background process. The score stays the probability of signal.
     background_outputs: bool = False
-    #: Acts on the input of the last layer.
-    dropout: float = 0.0
+    #: The share of the last layer's inputs that training sets to zero.
+    dropout: Fraction = 0.0
     #: In training, Gaussian noise on all that is standardised, in units of its spread.
-    input_noise: float = 0.0
+    input_noise: NotNegative = 0.0
 
-    learning_rate: float = 1e-3
+    #: The size of the optimiser's steps.
+    learning_rate: Positive = 1e-3
     #: "cosine" warms up over one epoch, then falls to zero at `max_epochs`.
     schedule: Literal["constant", "cosine"] = "constant"
-    #: Decoupled, as in AdamW.
-    weight_decay: float = 0.0
-    batch_size: int = 128
-    max_epochs: int = 80
+    #: How strongly each step shrinks the network's weights, as in AdamW.
+    weight_decay: NotNegative = 0.0
+    #: The number of events in each step.
+    batch_size: PositiveCount = 128
+    #: The most epochs that a training runs.
+    max_epochs: PositiveCount = 80
     #: Take the epoch with the best validation loss, and not the last.
     early_stopping: bool = True
-    #: Then stop after this many epochs without a better validation loss.
-    patience: int = 10
+    #: With `early_stopping`, stop after this many epochs without a better validation loss.
+    patience: PositiveCount = 10
     #: An epoch draws as many events as there are to fit, but at least this many batches.
-    min_epoch_batches: int = 20
+    min_epoch_batches: PositiveCount = 20
     #: An event trains with its |weight| to this power, so that no heavy one is memorised.
-    weight_power: float = 1.0
+    weight_power: Share = 1.0
     #: Events are drawn with probability ∝ |weight| to this power; their loss carries the rest.
-    sampling_power: float = 0.5
+    sampling_power: Annotated[float, Field(ge=0, le=1)] = 0.5
     #: The signal is an equal mixture of these κλ. Repeat a value to give it more weight.
-    kappa_mixture: tuple[float, ...] = (1.0,)
+    kappa_mixture: Annotated[tuple[Finite, ...], Field(min_length=1)] = (1.0,)
 
-    folds: int = 5
+    #: The events are dealt into this many parts, and each is scored by a fit to the others.
+    folds: _AtLeastTwo = 5
     #: One part in this many of a fold's training events is kept for early stopping.
-    validation_parts: int = 4
-    #: Networks in each fold, whose scores are averaged.
-    ensemble: int = 1
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "kappa_mixture", tuple(map(float, self.kappa_mixture)))
-        for name, least in _LEAST_INTEGERS.items():
-            value = getattr(self, name)
-            self._require(name, type(value) is int and value >= least, f"an integer ≥ {least}")
-        self._require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
-        self._require("input_noise", 0 <= self.input_noise < math.inf, "finite and ≥ 0")
-        self._require("weight_power", 0 < self.weight_power <= 1, "above 0 and at most 1")
-        self._require("learning_rate", 0 < self.learning_rate < math.inf, "positive and finite")
-        self._require("schedule", self.schedule in ("constant", "cosine"), "constant or cosine")
-        self._require("weight_decay", 0 <= self.weight_decay < math.inf, "finite and ≥ 0")
-        self._require("sampling_power", 0 <= self.sampling_power <= 1, "between 0 and 1")
-        self._require(
-            "kappa_mixture",
-            bool(self.kappa_mixture) and all(map(math.isfinite, self.kappa_mixture)),
-            "one or more finite values",
-        )
+    validation_parts: _AtLeastTwo = 4
+    #: The number of networks in each fold, whose scores are averaged.
+    ensemble: PositiveCount = 1
+    #: The seed of the training.
+    seed: Count = 0
 
     def epoch_taken(self, validation_losses: Sequence[float]) -> int:
-        """Of those so far, counted from 1."""
+        """Return the epoch so far whose weights are kept, counted from 1."""
         epochs = range(1, len(validation_losses) + 1)
         return min(epochs, key=lambda e: validation_losses[e - 1] if self.early_stopping else -e)
-
-    def _require(self, name: str, holds: bool, requirement: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} must be {requirement}, not {getattr(self, name)!r}")
 
 
 EXTENDED = NetworkSettings(

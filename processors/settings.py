@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Literal
+from dataclasses import field
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from ..common.ranges import (
+    CLOSED,
+    Fraction,
+    Threshold,
+)
 
 if TYPE_CHECKING:
     from ..common.shipping import Shipped
@@ -18,46 +28,47 @@ CUTS = ("all", "two_b_jets", "two_leptons", "met", "dr_ll", "dr_bb", "m_ll", "m_
 CLEANING_DR = 0.4
 
 
-def _require_numbers(settings: object) -> None:
-    for name, value in vars(settings).items():
-        for number in value if isinstance(value, tuple) else (value,):
-            if isinstance(number, int | float) and not number >= 0:
-                raise ValueError(f"{name} must be a number of at least 0, not {number}")
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=CLOSED)
 class Cuts:
     """The defaults are those of arXiv:2005.11086, Sec. II."""
 
-    jet_pt: float = 20.0
-    jet_eta: float = 2.5
-    lepton_pt: float = 10.0
-    lepton_eta: float = 2.5
-    photon_pt: float = 25.0
-    photon_eta: float = 2.5
-    #: Of Delphes' `Jet.BTag` mask.
-    b_tag_bit: int = 0
+    #: A jet counts only above this pT.
+    jet_pt: Threshold = 20.0
+    #: A jet counts only below this |η|.
+    jet_eta: Threshold = 2.5
+    #: A lepton counts only above this pT.
+    lepton_pt: Threshold = 10.0
+    #: A lepton counts only below this |η|.
+    lepton_eta: Threshold = 2.5
+    #: A photon counts only above this pT.
+    photon_pt: Threshold = 25.0
+    #: A photon counts only below this |η|.
+    photon_eta: Threshold = 2.5
+    #: The bit of Delphes' `Jet.BTag` that marks a b-tagged jet.
+    b_tag_bit: Annotated[int, Field(ge=0, le=31)] = 0
 
-    b_jet_pt: float = 30.0
-    leading_lepton_pt: float = 25.0
-    second_lepton_pt: float = 25.0
-    #: Zero for no cut.
-    met: float = 20.0
-    dr_ll: float = 1.0
-    dr_bb: float = 1.3
-    m_ll: float = 65.0
-    m_bb: tuple[float, float] = (95.0, 140.0)
+    #: The least pT of both b jets.
+    b_jet_pt: Threshold = 30.0
+    #: The least pT of the harder lepton.
+    leading_lepton_pt: Threshold = 25.0
+    #: The least pT of the softer lepton.
+    second_lepton_pt: Threshold = 25.0
+    #: The least missing transverse momentum, or zero for no cut.
+    met: Threshold = 20.0
+    #: The largest distance ΔR between the leptons.
+    dr_ll: Threshold = 1.0
+    #: The largest distance ΔR between the b jets.
+    dr_bb: Threshold = 1.3
+    #: The largest mass of the lepton pair.
+    m_ll: Threshold = 65.0
+    #: The lowest and the highest mass of the b pair.
+    m_bb: tuple[Threshold, Threshold] = (95.0, 140.0)
     #: The b pair: the two leading jets, which must be b-tagged, or the two leading b-tagged jets.
     b_jets: Literal["leading", "tagged"] = "leading"
 
     def __post_init__(self) -> None:
-        _require_numbers(self)
         if not self.m_bb[0] < self.m_bb[1]:
             raise ValueError(f"m_bb must be [low, high], not {list(self.m_bb)}")
-        if self.b_jets not in ("leading", "tagged"):
-            raise ValueError(f'b_jets must be "leading" or "tagged", not {self.b_jets}')
-        if self.b_tag_bit > 31:
-            raise ValueError(f"b_tag_bit must be at most 31, not {self.b_tag_bit}")
 
 
 #: Lower masses and wider b pairs would bring far more tt̄ than signal.
@@ -76,28 +87,26 @@ MEDIUM = Cuts(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=CLOSED)
 class Variations:
     """Sizes of the detector uncertainties, which are assumptions. Zero removes one."""
 
-    jet_energy_scale: float = 0.02
-    b_tag: float = 0.02
-    #: Of the samples' tagger, for true b jets. It sets the weight of those left untagged.
-    b_tag_efficiency: float = 0.75
+    #: The relative uncertainty of each jet's energy.
+    jet_energy_scale: Fraction = 0.02
+    #: The relative uncertainty of the chance to tag a b jet.
+    b_tag: Fraction = 0.02
+    #: That chance in the samples. It sets the weight of the b jets that are left untagged.
+    b_tag_efficiency: Fraction = 0.75
     #: At +1σ, each jet's mass is smeared by this much more.
-    jet_mass_resolution: float = 0.0
+    jet_mass_resolution: Fraction = 0.0
     #: The same for its whole momentum.
-    jet_energy_resolution: float = 0.0
+    jet_energy_resolution: Fraction = 0.0
     #: The same for each axis of the MET, in GeV.
-    met_resolution_gev: float = 0.0
-    #: Of the chance to tag a jet without a b quark.
-    mistag: float = 0.0
+    met_resolution_gev: Annotated[float, Field(ge=0, lt=1000)] = 0.0
+    #: The relative uncertainty of the chance to tag a jet without a b quark.
+    mistag: Fraction = 0.0
 
     def __post_init__(self) -> None:
-        _require_numbers(self)
-        for name, size in vars(self).items():
-            if size >= (most := 1000 if name.endswith("_gev") else 1):
-                raise ValueError(f"{name} must be below {most}, not {size}")
         if self.b_tag_efficiency * (1 + self.b_tag) >= 1:
             raise ValueError("b_tag_efficiency × (1 + b_tag) must be below 1")
 
@@ -107,7 +116,7 @@ class Variations:
         return Variations(0.0, self.b_tag, self.b_tag_efficiency, mistag=self.mistag)
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Bounds:
     """An entry of a config's [cuts]. A side that is left out stays as it was."""
 
@@ -121,24 +130,37 @@ class Bounds:
             raise ValueError("it needs above or below")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class NanoAODObjects:
     """Which NanoAOD objects count. An ID names a branch of its collection; "" switches it off."""
 
+    #: The branch that identifies good electrons.
     electron_id: str = "cutBased"
-    electron_id_min: float = 3.0  # medium
+    #: Its least value. 3 is medium.
+    electron_id_min: float = 3.0
+    #: The branch that identifies good muons.
     muon_id: str = "mediumId"
+    #: Its least value.
     muon_id_min: float = 1.0
+    #: The branch that measures the activity around a muon.
     muon_isolation: str = "pfRelIso04_all"
+    #: Its upper bound.
     muon_isolation_max: float = 0.15
+    #: The branch that identifies good photons.
     photon_id: str = "mvaID_WP90"
+    #: Its least value.
     photon_id_min: float = 1.0
+    #: The branch that identifies good jets.
     jet_id: str = "jetId"
-    jet_id_min: float = 2.0  # tight
+    #: Its least value. 2 is tight.
+    jet_id_min: float = 2.0
+    #: The branch with each jet's b-tagging score.
     b_tagger: str = "btagDeepFlavB"
-    b_tag_min: float = 0.277  # DeepJet's medium working point for 2018
+    #: The score above which a jet is tagged. The default is DeepJet's medium one for 2018.
+    b_tag_min: float = 0.277
     #: Jets and photons closer than this to an accepted lepton are dropped.
     cleaning_dr: float = CLEANING_DR
+    #: The collection of the missing momentum.
     met: str = "MET"
 
     def __post_init__(self) -> None:
@@ -147,22 +169,26 @@ class NanoAODObjects:
                 raise ValueError(f"{name} must be a number")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=CLOSED)
 class DelphesObjects:
     """The names of the collections. One that is None is the preset's."""
 
+    #: The usual names: those of Delphes' "standard" cards, or of its "cms-phase2" ones.
     preset: Literal["standard", "cms-phase2"] = "standard"
+    #: The collection of the jets.
     jets: str | None = None
+    #: The collection of the electrons.
     electrons: str | None = None
+    #: The collection of the muons.
     muons: str | None = None
-    #: "" for none.
+    #: The collection of the photons, or "" for none.
     photons: str | None = None
+    #: The collection of the missing momentum.
     met: str | None = None
     #: Jets and photons closer than this to an accepted lepton are dropped.
-    cleaning_dr: float | None = None
+    cleaning_dr: Threshold | None = None
 
     def __post_init__(self) -> None:
-        _require_numbers(self)
         for name in ("jets", "electrons", "muons", "met"):
             if getattr(self, name) == "":
                 raise ValueError(f"{name} must name a collection")
@@ -174,7 +200,7 @@ class DelphesObjects:
         return CLEANING_DR if is_needed else self.cleaning_dr
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class SelectionSettings:
     cuts: Cuts = field(default_factory=Cuts)
     variations: Variations = field(default_factory=Variations)

@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise
-from typing import Literal, get_args
+from typing import Annotated, Literal
 
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from ..common.ranges import (
+    CLOSED,
+    Count,
+    Fraction,
+    NotNegative,
+    Positive,
+    PositiveCount,
+    Share,
+)
 from .errors import StatsError
 
 #: What fits a limit: our own Newton steps, or stock pyhf with its own optimiser.
 Engine = Literal["newton", "pyhf"]
+ConfidenceLevel = Annotated[float, Field(ge=0.5, lt=1)]
+_GRID = Field(min_length=2, max_length=200)
 
 #: A limit from toys needs this many of them in the tail beyond the confidence level.
 _MIN_TOYS_IN_TAIL = 5
@@ -38,27 +51,10 @@ CROSS_SECTION_UNCERTAINTIES = {
 }
 
 
-def _require(holds: bool, name: str, value: object, rule: str) -> None:
-    if not holds:
-        raise ValueError(f"{name} must be {rule}, not {value}")
-
-
-def _require_positive(name: str, value: float) -> None:
-    _require(0 < value < math.inf, name, value, "positive and finite")
-
-
-def _require_fraction(name: str, value: float) -> None:
-    _require(0 <= value < 1, name, value, "a fraction, at least 0 and below 1")
-
-
-def _require_count(name: str, value: int, minimum: int) -> None:
-    holds = isinstance(value, int) and value >= minimum
-    _require(holds, name, value, f"a whole number, at least {minimum}")
-
-
 def require_confidence_level(cl: float) -> None:
     """Raise ValueError unless `cl` can be the confidence level of an upper limit."""
-    _require(0.5 <= cl < 1, "cl", cl, "at least 0.5 and below 1")
+    if not 0.5 <= cl < 1:
+        raise ValueError(f"cl must be at least 0.5 and below 1, not {cl}")
 
 
 def require_enough_toys(toys: int, cl: float) -> None:
@@ -68,66 +64,56 @@ def require_enough_toys(toys: int, cl: float) -> None:
         raise StatsError(f"a limit at CL {cl:g} needs at least {needed} toys, not {toys}")
 
 
-def _require_engine(engine: str) -> None:
-    _require(engine in get_args(Engine), "engine", engine, " or ".join(get_args(Engine)))
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=CLOSED)
 class FitOptions:
     """What a user chooses for the fit of any workspace."""
 
-    cl: float = 0.95
+    cl: ConfidenceLevel = 0.95
     #: By default the workspace's first, and that measurement's parameter of interest.
     measurement: str | None = None
     poi: str | None = None
     #: The parameters to hold, each at a value or, for None, at its initial one.
     fix: Mapping[str, float | None] = field(default_factory=dict)
-    toys: int = 0
+    toys: Count = 0
     seed: int = 0
     engine: Engine = "newton"
 
     def __post_init__(self) -> None:
-        require_confidence_level(self.cl)
-        _require_count("toys", self.toys, 0)
-        _require_engine(self.engine)
         if self.toys:
             require_enough_toys(self.toys, self.cl)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=CLOSED)
 class BinningRule:
     """What every bin of every category must satisfy."""
 
-    #: Expected background events. Asymptotic formulae need a few.
-    min_background_events: float = 3.0
-    #: Relative MC error of the background.
-    max_mc_error: float = 0.2
-    #: Above the working point. More bins would dilute β.
-    max_bins_above: int = 3
-    max_bins_below: int = 3
-
-    def __post_init__(self) -> None:
-        _require_positive("min_background_events", self.min_background_events)
-        _require_positive("max_mc_error", self.max_mc_error)
-        _require_count("max_bins_above", self.max_bins_above, 1)
-        _require_count("max_bins_below", self.max_bins_below, 0)
+    #: The fewest background events that a bin may expect. The asymptotic formulae need a few.
+    min_background_events: Positive = 3.0
+    #: The largest relative MC error that a bin's background may have.
+    max_mc_error: Positive = 0.2
+    #: The most bins above the working point. More would dilute β.
+    max_bins_above: PositiveCount = 3
+    #: The most bins below the working point.
+    max_bins_below: Count = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=CLOSED)
 class Uncertainties:
     """Relative sizes of the normalisation nuisances other than β. Zero removes one."""
 
-    #: By process. Those that are left out keep their `CROSS_SECTION_UNCERTAINTIES`.
-    cross_sections: dict[str, float] = field(default_factory=dict)
-    #: For a background that `cross_sections` does not name.
-    default_cross_section: float = 0.30
-    #: The goal for the HL-LHC.
-    luminosity: float = 0.01
-    signal_theory: float = 0.0
-    #: Of `tt` above the working point, where it is made by radiation.
-    tt_shower: float = 0.0
-    #: The processes in `cross_sections` that the user named, each of which must be a background.
-    #: `results.json` lists the built-in sizes too, and tells them apart by this record.
+    #: The uncertainty of each background's cross section, by process. Those that you leave out keep
+    #: their size.
+    cross_sections: dict[str, Fraction] = field(default_factory=dict)
+    #: The same for a background that `cross_sections` does not name.
+    default_cross_section: Fraction = 0.30
+    #: The uncertainty of the luminosity. The default is the goal for the HL-LHC.
+    luminosity: Fraction = 0.01
+    #: The uncertainty of the signal's predicted rate.
+    signal_theory: Fraction = 0.0
+    #: The uncertainty of `tt` above the working point, where it is made by radiation.
+    tt_shower: Fraction = 0.0
+    #: You need not set this. `results.json` records here which processes you named in
+    #: `cross_sections`, since each of those must be a background.
     given: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
@@ -141,12 +127,6 @@ class Uncertainties:
         object.__setattr__(self, "given", tuple(sorted(given)))
         merged = CROSS_SECTION_UNCERTAINTIES | self.cross_sections
         object.__setattr__(self, "cross_sections", merged)
-        for process, size in merged.items():
-            _require_fraction(f"cross_sections.{process}", size)
-        _require_fraction("default_cross_section", self.default_cross_section)
-        _require_fraction("luminosity", self.luminosity)
-        _require_fraction("signal_theory", self.signal_theory)
-        _require_fraction("tt_shower", self.tt_shower)
 
     def require_processes(self, backgrounds: Collection[str]) -> None:
         """Raise StatsError if the user gave a size for none of these processes."""
@@ -158,73 +138,62 @@ class Uncertainties:
                 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=CLOSED)
 class ScanGrids:
     """The values at which the scans make fits."""
 
-    #: From Run 2 to beyond the HL-LHC. The run's own luminosity is added.
-    luminosity_fb: tuple[float, ...] = tuple(
+    #: The luminosities, in fb⁻¹. The run's own is added.
+    luminosity_fb: Annotated[tuple[Annotated[float, Field(ge=0.001, le=1e7)], ...], _GRID] = tuple(
         map(float, (139, 200, 300, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000))
     )
-    kappa_lambda: tuple[float, ...] = tuple(map(float, range(-10, 21)))
-    #: Only the sign of κλ κt matters, so negative values would add nothing.
-    kappa_t: tuple[float, ...] = tuple(eighths / 8 for eighths in range(2, 17))
+    #: The values of the Higgs self-coupling, as multiples of the Standard Model's.
+    kappa_lambda: Annotated[tuple[Annotated[float, Field(ge=-1000, le=1000)], ...], _GRID] = tuple(
+        map(float, range(-10, 21))
+    )
+    #: The same for its coupling to the top quark. Negative values would add nothing.
+    kappa_t: Annotated[tuple[Annotated[float, Field(ge=0.01, le=10)], ...], _GRID] = tuple(
+        eighths / 8 for eighths in range(2, 17)
+    )
 
     def __post_init__(self) -> None:
         for name, grid in vars(self).items():
-            _require(2 <= len(grid) <= 200, name, f"{len(grid)}", "a list of 2 to 200 values")
-            rising = all(low < high for low, high in pairwise(grid))
-            _require(rising, name, list(grid), "in rising order, with no value twice")
-        for name, low, high in (
-            ("luminosity_fb", 0.001, 1e7),
-            ("kappa_lambda", -1000, 1000),
-            ("kappa_t", 0.01, 10),
-        ):
-            for value in getattr(self, name):
-                _require(low <= value <= high, name, value, f"between {low:g} and {high:g}")
+            if any(low >= high for low, high in pairwise(grid)):
+                raise ValueError(f"{name} must be in rising order, with no value twice")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=CLOSED)
 class StatsSettings:
-    luminosity_fb: float = 3000.0
-    #: Relative uncertainty of the background, as in the paper's Eq. 11.
-    beta: float = 0.1
-    cl: float = 0.95
+    #: The amount of data, in fb⁻¹.
+    luminosity_fb: Positive = 3000.0
+    #: The relative uncertainty of the background, β, as in the paper's Eq. 11.
+    beta: Fraction = 0.1
+    #: The confidence level of the limit.
+    cl: ConfidenceLevel = 0.95
     #: The share of the selected signal that the working point keeps.
-    signal_efficiency: float = PAPER_EFFICIENCY
+    signal_efficiency: Share = PAPER_EFFICIENCY
     binning: BinningRule = field(default_factory=BinningRule)
     uncertainties: Uncertainties = field(default_factory=Uncertainties)
-    #: Fit eμ apart from ee and μμ.
+    #: Whether eμ events are fitted apart from ee and μμ.
     categories: bool = False
+    #: Whether the data at high scores are used. A config file cannot set it; use `--unblind`.
     unblind: bool = False
-    #: Fit pseudo-data with this signal strength.
-    inject: float | None = None
-    #: Pseudo-experiments with signal, and as many without. At 0 they run only where needed.
-    toys: int = 0
-    #: Of the bootstrap and the toys.
-    seed: int = 0
-    #: In place of `signal_efficiency`: the signal events kept at `REFERENCE_LUMINOSITY_FB`.
-    signal_events: float | None = None
+    #: Fit pseudo-data that hold a signal of this strength.
+    inject: NotNegative | None = None
+    #: The number of pseudo-experiments with signal, and of those without. At 0 they run only where
+    #: the events are too few for the formulae.
+    toys: Count = 0
+    #: The seed of the bootstrap and of the toys.
+    seed: Count = 0
+    #: In place of `signal_efficiency`: the signal events that the working point keeps at 3000 fb⁻¹.
+    signal_events: Positive | None = None
     scans: ScanGrids = field(default_factory=ScanGrids)
     #: The optimiser with which pyhf finds the limit and the significance.
     engine: Engine = "newton"
 
     def __post_init__(self) -> None:
-        _require_positive("luminosity_fb", self.luminosity_fb)
-        _require_fraction("beta", self.beta)
-        require_confidence_level(self.cl)
-        efficiency = self.signal_efficiency
-        _require(0 < efficiency <= 1, "signal_efficiency", efficiency, "above 0 and at most 1")
-        if self.signal_events is not None:
-            _require_positive("signal_events", self.signal_events)
-            if efficiency != PAPER_EFFICIENCY:
-                raise ValueError(
-                    "signal_efficiency and signal_events both set the working point; give only one"
-                )
-        _require_count("toys", self.toys, 0)
-        _require_count("seed", self.seed, 0)
-        _require_engine(self.engine)
-        if self.inject is not None:
-            _require(0 <= self.inject < math.inf, "inject", self.inject, "finite and at least 0")
-            if self.unblind:
-                raise ValueError("inject replaces the data, so it cannot be used with unblind")
+        if self.signal_events is not None and self.signal_efficiency != PAPER_EFFICIENCY:
+            raise ValueError(
+                "signal_efficiency and signal_events both set the working point; give only one"
+            )
+        if self.inject is not None and self.unblind:
+            raise ValueError("inject replaces the data, so it cannot be used with unblind")

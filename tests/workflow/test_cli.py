@@ -32,8 +32,8 @@ def test_a_fault_ends_in_a_message_and_no_traceback(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--beta", "10"], "beta must be a fraction"),
-        (["--luminosity", "nan", "select"], "luminosity_fb must be positive"),
+        (["--beta", "10"], "beta: Input should be less than 1"),
+        (["--luminosity", "nan", "select"], "luminosity_fb: Input should be a finite"),
         (["--scheduler", "tls://127.0.0.1:1"], "needs --executor dask"),
         (["--inject", "1", "--unblind"], "cannot be used with unblind"),
         (["--unblind"], "no data"),

@@ -128,6 +128,9 @@ def _fixed_values(typed: Sequence[str]) -> dict[str, float | None]:
 
 
 def _request(options: dict[str, Any]) -> _Request:
+    from pydantic import ValidationError
+
+    from ...common.documents import explain
     from ...stats.settings import FitOptions
 
     def paths(name: str) -> list[Path]:
@@ -144,8 +147,8 @@ def _request(options: dict[str, Any]) -> _Request:
         chosen = FitOptions(
             **take(options, "cl", "toys", "measurement", "engine"), poi=poi, fix=fix
         )
-    except ValueError as error:
-        raise WorkflowError(str(error)) from error
+    except ValidationError as error:
+        raise WorkflowError(explain(error)) from error
     return _Request(
         workspace=paths("workspace"),
         masses=options.get("mass", ()),

@@ -10,9 +10,11 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_type_hints
 
+import pydantic
 from pydantic import TypeAdapter, ValidationError
 
 from ...common.documents import explain, nearest, read_document
+from ...common.ranges import CLOSED, PositiveCount
 from ...models.settings import EXTENDED, HL_LHC, NetworkSettings
 from ...processors.cms.campaigns import ALL, campaign_of
 from ...processors.result import FEATURE_COLUMNS
@@ -39,17 +41,19 @@ _LISTED_UP_TO_0_7_0 = {"tt", "tw", "tth", "ttv", "llbj", "tautaubb", "jjllvv"}
 Section = TypeVar("Section")
 
 
-@dataclass(frozen=True)
+@pydantic.dataclasses.dataclass(frozen=True, config=CLOSED)
 class InputSettings:
+    """How the input files are read."""
+
+    #: Whether to go on without unreadable files, where the result stays right.
     skip_bad_files: bool = False
-    #: Such as "root://xcache/". It replaces the host of root:// URLs, and precedes /store/ paths.
+    #: A cache such as "root://xcache/". It replaces the host of root:// URLs, and precedes /store/
+    #: paths.
     xcache: str = ""
-    #: Events that a worker holds at a time.
-    chunk_size: int = 200_000
+    #: The number of events that a worker holds at a time.
+    chunk_size: PositiveCount = 200_000
 
     def __post_init__(self) -> None:
-        if self.chunk_size < 1:
-            raise ValueError("chunk_size must be at least 1")
         if self.xcache and "://" not in self.xcache:
             raise ValueError("xcache must be a URL such as root://xcache/")
 
@@ -63,6 +67,7 @@ class Config:
     ((95.0, 140.0), 3000.0)
     """
 
+    #: The ready analysis that the config changes.
     preset: str = "paper"
     selection: Cuts = field(default_factory=Cuts)
     variations: Variations = field(default_factory=Variations)
@@ -71,14 +76,16 @@ class Config:
     input: InputSettings = field(default_factory=InputSettings)
     #: In a config file, these stand at the top level.
     stats: StatsSettings = field(default_factory=StatsSettings)
+    #: What scores the events: the graph "network", or boosted "trees".
     classifier: Literal["network", "trees"] = "network"
-    #: By the name of a cut or of a variable.
+    #: Bounds by the name of a cut or of a built-in variable, as in `pt_ll = {above = 60}`.
     cuts: dict[str, Bounds] = field(default_factory=dict)
     delphes: DelphesObjects = field(default_factory=DelphesObjects)
-    #: By campaign: what differs from the built-in one, and its luminosity.
+    #: By CMS campaign, what differs from the built-in one.
     campaigns: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: The luminosity of each CMS campaign, in fb⁻¹.
     luminosities_fb: dict[str, float] = field(default_factory=dict)
-    #: Of samples from `simulate`, the quarter that chose the presets' settings only trains.
+    #: Whether the fit leaves out the quarter of the events from `simulate` that tuned the presets.
     leave_out_development: bool = False
     #: Where the relative paths in `campaigns` start. It is no key of a config file.
     folder: str = ""

@@ -142,7 +142,7 @@ def test_failed_points_are_listed_and_a_frozen_model_trains_nothing(
     points = json.loads((tmp_path / "results/points.json").read_text())["points"]
     assert status == 1
     assert [point["limit"] is None for point in points] == [False, True, True, False]
-    assert "selection.met=-1: selection: met must be" in printed
+    assert "selection.met=-1: selection.met: Input should be greater" in printed
     assert "selection.met=1000000.0: no signal passes" in printed
     assert "optimistic" in printed
     assert not list(tmp_path.glob("results/cache/fit-*"))
