@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .workflow.inputs.analysis_file import load_definition
     from .workflow.inputs.config import Config, load_config
     from .workflow.pipeline import Analysis
+    from .workflow.stages.patchsets import scan_patchset
 
 #: Each is imported when it is first used: workers lack pyhf, and `--help` must answer at once.
 _MODULES = {
@@ -35,6 +36,7 @@ _MODULES = {
     "processors.processor": ["HiggsPairProcessor"],
     "stats.engine.optimizer": ["NewtonOptimizer"],
     "stats.limits": ["workspace_limit"],
+    "workflow.stages.patchsets": ["scan_patchset"],
     "common.errors": ["AnalysisError"],
 }
 
@@ -58,6 +60,7 @@ __all__ = [
     "load_config",
     "load_definition",
     "noise",
+    "scan_patchset",
     "variables",
     "workspace_limit",
 ]

@@ -14,12 +14,15 @@ from ..processors.result import STANDARD_MODEL, CrossSection, FitRegion, Kind
 
 @dataclass(frozen=True)
 class ScoredEvents:
-    #: Between 0 and 1; higher is more like signal.
+    """Arrays with one entry for each event."""
+
+    #: The classifier's score, from 0 for background to 1 for signal.
     score: NDArray[np.float64]
     #: The cross section in fb that each event stands for, maybe negative; 1 for data.
     weight: NDArray[np.float64]
     #: Shared by the copies of one hard event, whose weights are summed before squaring.
     identity: NDArray[np.uint64]
+    #: Whether the leptons are ee or μμ.
     same_flavour: NDArray[np.bool_]
     #: (events, 3): weight × (c0 + c1 κλ + c2 κλ²) is the weight at κλ. None if not known.
     kappa_terms: NDArray[np.float64] | None = None
@@ -28,47 +31,71 @@ class ScoredEvents:
     #: Only in `condensed` scores: how many like hard events share each weight.
     multiplicity: NDArray[np.float64] | None = None
 
+    def __repr__(self) -> str:
+        return f"<ScoredEvents: {len(self.score):,} events>"
+
 
 @dataclass(frozen=True)
 class ScoredDataset:
+    """The scored events of one dataset, under each variation."""
+
+    #: Its name in the fileset.
     name: str
+    #: The process to which it is added.
     process: str
+    #: "signal", "background" or "data".
     kind: Kind
+    #: The self-coupling with which it was simulated.
     kappa_lambda: float
-    #: "nominal", and for simulation `<nuisance>_up`, `<nuisance>_down` or both, as in "jes_up".
+    #: `ScoredEvents` by name: "nominal", and for simulation the sides of each nuisance, such as
+    #: "jes_up".
     variations: Mapping[str, ScoredEvents]
     #: The same for the events of control regions, if there are any. Their scores are 0.
     controls: Mapping[str, ScoredEvents] = field(default_factory=dict)
     #: The nuisances that only change weights. The others move events.
     reweighted: tuple[str, ...] = ()
-    #: Of a signal: the hypothesis that it belongs to, and the numbers that describe it.
+    #: The hypothesis that a signal belongs to.
     hypothesis: str | None = None
+    #: The numbers that describe that hypothesis, such as a mass.
     parameters: Mapping[str, float] = field(default_factory=dict)
-    #: As its metadata state it.
+    #: The simulated cross section, as its metadata state it.
     xsec_fb: float | None = None
+    #: The same before any decay.
     full_xsec_fb: float | None = None
-    #: Of a signal, with the other datasets that are added to it.
+    #: What μ = 1 stands for, for a signal and the datasets that are added to it.
     cross_section: CrossSection | None = None
+
+    def __repr__(self) -> str:
+        events = len(self.variations["nominal"].score)
+        return f"<ScoredDataset {self.name}: {events:,} events, {len(self.variations)} variations>"
 
 
 @dataclass(frozen=True)
 class Scores:
+    """The score and the weight of every selected event. Data are not blinded here."""
+
+    #: One `ScoredDataset` for each dataset of the fileset.
     datasets: tuple[ScoredDataset, ...]
+    #: The regions of the fit that the definition adds.
     regions: tuple[FitRegion, ...] = ()
+
+    def __repr__(self) -> str:
+        events = sum(len(dataset.variations["nominal"].score) for dataset in self.datasets)
+        return f"<Scores: {events:,} events in {len(self.datasets)} datasets>"
 
     @property
     def is_condensed(self) -> bool:
-        """Its rows are sums and a sample, and not the events themselves."""
+        """Whether its rows are sums and a sample, and not the events themselves."""
         return any(d.variations["nominal"].multiplicity is not None for d in self.datasets)
 
     @property
     def hypotheses(self) -> list[str]:
-        """The headline comes first: the Standard Model's signal, or else the first one listed."""
+        """The names of the signal hypotheses, with the Standard Model's first if it is there."""
         names = (d.hypothesis or STANDARD_MODEL for d in self.datasets if d.kind == "signal")
         return sorted(dict.fromkeys(names), key=lambda name: name != STANDARD_MODEL)
 
     def of(self, hypothesis: str | None = None) -> Scores:
-        """With the signal of this hypothesis alone; by default, of the headline."""
+        """Return the scores with the signal of one hypothesis alone, by default the headline."""
         wanted = [hypothesis] if hypothesis else self.hypotheses[:1]
         datasets = (
             d

@@ -41,27 +41,36 @@ class Significance:
 
 @dataclass(frozen=True)
 class Limit:
-    """The CLs limit of one workspace; `asdict` gives limit.json."""
+    """The CLs limit of one workspace, as `limit.json` holds it."""
 
+    #: The confidence level.
     cl: float
-    #: From the asymptotic formulae, as is `observed`, whichever limit is quoted.
+    #: The expected limits at −2σ, −1σ, the median, +1σ and +2σ, from the asymptotic formulae.
     expected: Band
-    #: None without data or pseudo-data.
+    #: The observed limit from the same formulae. None without data or pseudo-data.
     observed: float | None
     #: The name of the workspace's measurement that was taken.
     measurement: str | None = None
-    #: None unless they were asked for or needed.
+    #: The limit from toys. None unless they were asked for or needed.
     toys: ToyLimit | None = None
-    #: "toys" where the bins that decide the limit hold too little background for the formulae.
+    #: Which limit to quote: "asymptotic", or "toys" where the background is too small for the
+    #: formulae.
     quoted: Literal["asymptotic", "toys"] = "asymptotic"
-    #: By a nuisance, in a fit that decides one of the asymptotic limits.
+    #: The nuisances that reached a bound in a fit for the asymptotic limits.
     bounds_reached: tuple[Bound, ...] = ()
     #: Sentences to show beside the limit: on bounds, on why toys are quoted, on missing data.
     notes: tuple[str, ...] = ()
-    #: These two are None in results of versions up to 0.7.0.
+    #: The `observed` and the `expected` significance. None in results up to 0.7.0, as is `engine`.
     significance: Significance | None = None
     #: The program that gave the asymptotic limits and the significance, with its version.
     engine: str | None = None
+
+    def __repr__(self) -> str:
+        expected, observed = self.expected[2], self.observed
+        if self.toys and self.quoted == "toys":
+            expected, observed = self.toys.expected, self.toys.observed
+        seen = "" if observed is None else f", {observed:.3g} from the observations"
+        return f"<Limit at {100 * self.cl:g}% CL ({self.quoted}): {expected:.3g} expected{seen}>"
 
     @property
     def highest(self) -> float:
@@ -169,32 +178,51 @@ class BestFit:
 
 @dataclass(frozen=True)
 class Inference:
+    """The fit of the headline signal. Limits are on μ, and yields are in events."""
+
+    #: The amount of data, in fb⁻¹.
     luminosity_fb: float
+    #: The relative uncertainty of the background.
     beta: float
     #: The name under which the SM signal appears: those of its processes, joined by " + ".
     signal_process: str
-    #: What the workspace holds. Only with "data" may a result be called observed.
+    #: What the workspace holds: "asimov", "injected" or "data". Only the last gives a result that
+    #: may be called observed.
     observations: Literal["asimov", "injected", "data"]
     #: A plain pyhf workspace, for workspace.json.
     workspace: dict[str, Any]
-    #: Of `workspace`. With data or pseudo-data, its expected limits use nuisances fitted at
-    #: μ = 0, as pyhf's do, and so differ from `expected_limit`.
+    #: The `Limit` of `workspace`. With data or pseudo-data its expected limits use nuisances fitted
+    #: at μ = 0, as pyhf's do, and so differ from `expected_limit`.
     limit: Limit
+    #: The expected significance, as four `Answers`.
     significance: Answers
+    #: The median expected limit, as four `Answers`.
     expected_limit: Answers
-    #: Bootstrap of the simulated events. None if they are too few even for that.
+    #: The MC errors of `significance`. None if the simulated events are too few to tell.
     significance_mc_error: Answers | None
+    #: The same for `expected_limit`.
     expected_limit_mc_error: Answers | None
+    #: The fitted `mu` with its errors. None without data or pseudo-data.
     best_fit: BestFit | None
+    #: The score that keeps the chosen share of the signal, and the yields above it.
     working_point: WorkingPoint
+    #: The bins of the fit in each category, with their yields before fitting.
     categories: tuple[Category, ...]
     #: False if even one bin of all selected events fails the binning rule.
     binning_rule_met: bool
+    #: The signal's efficiency against the background's, and the area `auc` under that curve.
     roc: Roc
+    #: The scores in fine, even bins.
     distribution: ScoreDistribution
     #: Sentences to show beside the limit: its own notes, and where the sample forced a departure
     #: from the settings.
     notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return (
+            f"<Inference of {self.signal_process} at {self.luminosity_fb:g} fb⁻¹: "
+            f"{self.limit!r}, {len(self.notes)} notes>"
+        )
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,22 @@ def test_every_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch)
 
 
 def test_the_reference_is_up_to_date_and_whole():
-    assert write_api.PAGE.read_text() == write_api.page(), "run `make api`"
+    for path, write in write_api.PAGES.items():
+        assert path.read_text() == write(), "run `make api`"
     assert sorted(re.findall(r"(?m)^## (\w+)", write_api.page())) == sorted(hh_analysis.__all__)
+
+
+def test_the_reference_has_every_key_that_a_config_takes():
+    listed = {
+        (table, key)
+        for table, rows in re.findall(
+            r"(?s)## (?:`\[(\w+)|At)(.*?)(?=\n##|$)", write_api.config_page()
+        )
+        for key in re.findall(r"(?m)^\| `(\w+)`", rows)
+    }
+    for key, value in hh_analysis.Config().as_document().items():
+        own = {(key, name) for name in value} if value and isinstance(value, dict) else {("", key)}
+        assert own <= listed or key == "format"
 
 
 def test_links_lead_somewhere():

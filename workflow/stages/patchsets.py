@@ -20,7 +20,7 @@ _POINT = TypeAdapter(Point)
 
 
 def _stored(path: Path) -> Point | None:
-    """None if it is missing or damaged."""
+    """Read a point's result, or return None if it is missing or damaged."""
     try:
         return _POINT.validate_python(unpack(path.read_bytes()))
     except (OSError, EOFError, ValueError, zlib.error):
@@ -30,7 +30,7 @@ def _stored(path: Path) -> Point | None:
 def fit_points(
     grid: Grid, options: FitOptions, *, cache: str | Path, executor: Executor
 ) -> PointScan:
-    """CLs at μ = 1 and the limits of each point. Those in `cache` are not fitted again."""
+    """Find CLs at μ = 1 and the limits of each point. Those in `cache` are not fitted again."""
     folder, code = Path(cache), (code_digest("stats"), code_digest("workflow"))
     # Most points share their workspaces, which are large.
     packed: dict[tuple[int, ...], bytes] = {}
@@ -63,7 +63,27 @@ def scan_patchset(
     ignore_digest: bool = False,
     **options: Any,
 ) -> PointScan:
-    """`fit_points` for workspaces and their patchsets. `options` are those of `FitOptions`."""
+    """Find the limit at every point of a pyhf patchset. Points in `cache` are not fitted again.
+
+    `options` are those of `workspace_limit`, such as `cl` and `measurement`.
+
+    >>> import json, pyhf
+    >>> from hh_analysis import Executor, scan_patchset
+    >>> model = pyhf.simplemodels.uncorrelated_background([1], [50], [7])
+    >>> workspace = pyhf.Workspace.build(model, [50])
+    >>> patch = [{"op": "replace", "path": "/channels/0/samples/0/data", "value": [40]}]
+    >>> about = {"references": {"hepdata": "ins1234567"}, "description": "", "labels": ["mass"]}
+    >>> patchset = {
+    ...     "metadata": {**about, "digests": {"sha256": pyhf.utils.digest(workspace)}},
+    ...     "patches": [{"metadata": {"name": "light", "values": [100]}, "patch": patch}],
+    ...     "version": "1.0.0",
+    ... }
+    >>> _ = Path("w.json").write_text(json.dumps(workspace))
+    >>> _ = Path("p.json").write_text(json.dumps(patchset))
+    >>> scan = scan_patchset("w.json", "p.json", cache="cache", executor=Executor("iterative"))
+    >>> [point.name for point in scan.points if point.limit.observed < 1]
+    ['light']
+    """
     chosen = FitOptions(**options)
     grid = read_grid(workspace, patchset, patch, chosen.measurement, ignore_digest=ignore_digest)
     return fit_points(grid, chosen, cache=cache, executor=executor)

@@ -1,0 +1,52 @@
+"""Every recipe of the manual runs, and does what the page says."""
+
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from hh_analysis import Executor
+from hh_analysis.workflow.outputs.writing import read_json
+from tests.event_files import write_fileset
+
+PAGE = Path(__file__).parents[2] / "docs/recipes.md"
+
+
+@pytest.mark.slow
+def test_the_recipes(main, samples, tmp_path, monkeypatch):
+    write_fileset(
+        tmp_path / "mine.json",
+        hh=([samples[0] / "s0.root"], {"xsec_fb": 0.05, "signal": True}),
+        tt=([samples[0] / "b0.root"], {"xsec_fb": 2.0}),
+    )
+    monkeypatch.setattr("hh_analysis.workflow.pipeline.Executor", partial(Executor, "iterative"))
+    names, results = {}, []
+    for kind, name, text in re.findall(
+        r'(?s)```(\w+)(?: title="(.*?)")?\n(.*?)```', PAGE.read_text()
+    ):
+        if name:
+            (tmp_path / name).write_text(text)
+        elif kind == "python":
+            exec(text, names)
+        for line in text.splitlines() if kind == "console" else ():
+            status, printed = main(*shlex.split(line)[2:], "--executor", "iterative")
+            assert status == 0, printed
+            if " limit --fileset" in line:
+                results.append(read_json(tmp_path / "results/inference.json"))
+
+    usual, less_data, injected, coarse = results
+    assert less_data["limit"]["expected"][2] > usual["limit"]["expected"][2]
+    assert injected["best_fit"]["mu"] == pytest.approx(2, rel=0.01)
+    assert len(coarse["categories"][0]["edges"]) <= 3
+    assert "xsec_tt" in str(coarse["workspace"])
+    assert 1.5 < read_json(tmp_path / "counting/limit.json")["observed"] < 2.5
+    selected = read_json(tmp_path / "counts/cutflow.json")["hh"][-1]
+    assert (names["events"].process == "hh").sum() == selected["events"]
+    assert names["scores"]["hh"].weight.sum() == pytest.approx(selected["xsec_fb"])
+
+    analysis = names["analysis"]
+    scores = analysis.score()
+    for result in scores, scores.datasets[0], analysis.limit():
+        assert len(repr(result)) < 200
