@@ -34,7 +34,7 @@ def is_too_deep(document: Any) -> bool:
 
 
 def read_document(path: Path, parse: Callable[[str], Any], max_megabytes: int) -> Any:
-    """Of a TOML or JSON file, within the limits on size and nesting."""
+    """Read a TOML or JSON file, within the limits on size and nesting."""
     try:
         with path.open("rb") as file:
             raw = file.read(max_megabytes * 2**20 + 1)

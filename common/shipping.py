@@ -83,7 +83,7 @@ class Shipped(Generic[Content]):
 
     @property
     def fingerprint(self) -> str:
-        """For cache keys: it changes with the code, and with every value and file that it uses."""
+        """A cache key that changes with the code, and with every value and file that it uses."""
         return _digest(self.pickled, self.files, self.variables, self.answers)
 
     def holds_here(self) -> bool:

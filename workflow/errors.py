@@ -1,3 +1,5 @@
+"""The faults that the workflow itself finds."""
+
 from ..common.errors import AnalysisError
 
 

@@ -1,4 +1,4 @@
-"""`scan --vary`."""
+"""Reads the key and the values of `scan --vary`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _OPTIONS = {
 
 
 def _value(text: str) -> Any:
-    """As in a config, except that a word needs no quotes."""
+    """Read a value as in a config, except that a word needs no quotes."""
     try:
         (value,) = tomllib.loads(f"value = {text}").values()
     except ValueError:
@@ -27,7 +27,7 @@ def _value(text: str) -> Any:
 
 
 def _split(text: str) -> list[str]:
-    """At the commas outside brackets."""
+    """Split at the commas outside brackets."""
     parts, depth = [""], 0
     for sign in text:
         depth += (sign in "[{") - (sign in "]}")

@@ -81,7 +81,7 @@ class Executor:
             vars(self).pop(started, None)
 
     def map(self, function: Callable[..., Result], *arguments: Iterable[Any]) -> Iterator[Result]:
-        """Like the built-in `map`, on this machine's workers: a cluster's lack torch and pyhf."""
+        """Map a function on this machine's workers, since a cluster's lack torch and pyhf."""
         if self.name == "iterative" or self.workers == 1:
             yield from map(function, *arguments)
         else:

@@ -45,7 +45,7 @@ def without_effect(datasets: Sequence[Dataset], config: Config) -> list[str]:
 
 
 def campaigns_of(datasets: Sequence[Dataset], config: Config) -> dict[str, Campaign]:
-    """By the name of each dataset that has one, with the files that this dataset needs."""
+    """Return the campaign of each dataset that has one, with the files that it needs."""
     changes, loaded, found = config.campaign_changes, dict[tuple[str, bool], Campaign](), {}
     for dataset in datasets:
         if (name := dataset.metadata.campaign) is None:
@@ -84,7 +84,7 @@ def _require_whole_backgrounds(datasets: Sequence[Dataset]) -> None:
 
 
 def luminosity_shares(datasets: Sequence[Dataset], config: Config) -> dict[str, float]:
-    """By dataset. Simulation without a campaign stands for all of the luminosity."""
+    """Return each dataset's share of the luminosity, which without a campaign is all of it."""
     used, given = campaigns_covered(datasets), config.luminosities_fb
     if (missing := [name for name in used if name not in given]) and (given or len(used) > 1):
         raise WorkflowError(
@@ -129,7 +129,7 @@ def require_whole_campaigns(datasets: Sequence[Dataset], config: Config) -> None
 
 
 def record_of(campaigns: Sequence[Campaign]) -> dict[str, Any]:
-    """For results.json: the settings in force, and digests of the files' contents."""
+    """Return the settings in force and digests of the files' contents, for results.json."""
     record: dict[str, Any] = {}
     for each in campaigns:
         objects = {"objects": each.objects, "objects_v15": each.objects_v15}

@@ -158,5 +158,5 @@ class Metadata(BaseModel, frozen=True, strict=True):
 
     @property
     def campaigns(self) -> list[str]:
-        """Those whose luminosity the dataset stands for; none without a campaign."""
+        """The campaigns whose luminosity the dataset stands for, if it has any."""
         return sorted({self.campaign, *(self.also_for or ())}) if self.campaign else []

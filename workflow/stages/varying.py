@@ -37,7 +37,7 @@ _NEVER_VARIED = {
 
 
 def changes_of(key: str, value: Any) -> dict[str, Any]:
-    """In the layout of a config file. Only a process can have a dot in its own name."""
+    """Nest a dotted key as in a config file. Only a process can have a dot in its own name."""
     for name in reversed(key.split(".", 2)):
         value = {name: value}
     return dict(value)

@@ -138,7 +138,7 @@ def write_events(
     executor: Executor,
     device: str,
 ) -> None:
-    """Of the selected data, only events with a score under `data_below` are written."""
+    """Write the table. It holds selected data only where their score is under `data_below`."""
     luminosity_fb, wanted, varied = survey.config.stats.luminosity_fb, [], dict[str, None]()
     for part in _parts(selection):
         wanted.append((part.dataset.name, part.file, part.entries))
