@@ -9,10 +9,19 @@ if TYPE_CHECKING:
     from .models.classifier import Classifier
     from .models.training_set import TrainingSet
     from .models.trees.classifier import BoostedTrees
-    from .processors.definition import variables
-    from .processors.definition.items import Cut, Feature, Histogram, Region, Shift, Weight
+    from .processors.definition.items import (
+        Cut,
+        Feature,
+        Histogram,
+        Objects,
+        Pick,
+        Region,
+        Shift,
+        Weight,
+    )
     from .processors.definition.tools import branch, noise
     from .processors.processor import HiggsPairProcessor
+    from .processors.states.bbll import variables
     from .stats.engine.optimizer import NewtonOptimizer
     from .stats.limits import workspace_limit
     from .workflow.execution.executors import Executor
@@ -27,9 +36,18 @@ _MODULES = {
     "workflow.inputs.config": ["Config", "load_config"],
     "workflow.inputs.analysis_file": ["load_definition"],
     "workflow.execution.executors": ["Executor"],
-    "processors.definition.items": ["Cut", "Histogram", "Feature", "Region", "Weight", "Shift"],
+    "processors.definition.items": [
+        "Objects",
+        "Pick",
+        "Cut",
+        "Histogram",
+        "Feature",
+        "Region",
+        "Weight",
+        "Shift",
+    ],
     "processors.definition.tools": ["branch", "noise"],
-    "processors.definition": ["variables"],
+    "processors.states.bbll": ["variables"],
     "models.classifier": ["Classifier"],
     "models.training_set": ["TrainingSet"],
     "models.trees.classifier": ["BoostedTrees"],
@@ -52,6 +70,8 @@ __all__ = [
     "HiggsPairProcessor",
     "Histogram",
     "NewtonOptimizer",
+    "Objects",
+    "Pick",
     "Region",
     "Shift",
     "TrainingSet",

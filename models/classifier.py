@@ -17,7 +17,7 @@ from ..common.importing import is_ours
 from ..common.independence import require_independent
 from ..common.reading import only_foreseen_files
 from ..common.shipping import Shipped
-from ..processors.result import FEATURE_COLUMNS, Events, FeatureMark, Graphs
+from ..processors.result import NODE_COLUMNS, Events, FeatureMark, Graphs
 from .errors import ModelError
 from .folds import fold_of
 from .result import TrainingRecord
@@ -65,9 +65,11 @@ class Classifier(ABC):
         """Needed unless `scorer` is overridden."""
         raise DefinitionError("it needs a method score(self, fitted, events)")
 
-    def inputs(self, settings: NetworkSettings, added: Sequence[str]) -> tuple[str, ...]:
-        """The names of its features. `added` are those of the definition's `Feature` items."""
-        wanted = (*FEATURE_COLUMNS, *added) if self.features is None else self.features
+    def inputs(
+        self, settings: NetworkSettings, built_in: Sequence[str], added: Sequence[str]
+    ) -> tuple[str, ...]:
+        """Return the names of its features, from the preset's variables and the `Feature` items."""
+        wanted = (*built_in, *added) if self.features is None else self.features
         return tuple(dict.fromkeys([wanted] if isinstance(wanted, str) else wanted))
 
     def runs_in_parallel(self, device: str) -> bool:
@@ -113,6 +115,8 @@ class TrainedModel:
     feature_marks: Mapping[str, FeatureMark] | None = field(default_factory=dict)
     #: It is of format 2 or 3, in which `former_identity` fixed the folds.
     has_former_folds: bool = False
+    #: Of the graphs that it was trained on.
+    node_columns: tuple[str, ...] = NODE_COLUMNS
 
     def folds_of(self, events: Events) -> NDArray[np.int64]:
         """Return the fold whose fits have never seen each event."""
@@ -134,6 +138,17 @@ def require_same_features(
                 f"{'' if then else ' with the built-in one'}. Define it as it was then, or train "
                 "a new model."
             )
+
+
+def require_same_nodes(trained: Sequence[str], given: Sequence[str]) -> None:
+    """Refuse graphs with other kinds of node than those that a model has learnt."""
+    if tuple(trained) != tuple(given):
+        then, now = (", ".join(own[len(NODE_COLUMNS) :]) or "none" for own in (trained, given))
+        raise ModelError(
+            f"The model was trained on graphs with other nodes. Its further collections were "
+            f"{then}, and now they are {now}. List the same Objects, give the new ones "
+            "nodes=False, or train a new model."
+        )
 
 
 def _checked(answer: Any, count: int) -> NDArray[np.float64]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..processors.result import Events, SelectedDataset, Selection, in_control
-from .classifier import TrainedModel, require_same_features
+from .classifier import TrainedModel, require_same_features, require_same_nodes
 from .errors import ModelError
 from .result import ScoredDataset, ScoredEvents, Scores
 
@@ -26,6 +26,7 @@ def held_out_scorer(model: TrainedModel, device: str) -> EventScorer:
         if events.score is not None or not len(events.weight):
             return np.empty(0) if events.score is None else events.score
         graphs = events.graphs.with_features(model.feature_names)
+        require_same_nodes(model.node_columns, graphs.node_columns)
         return scorer(graphs, model.folds_of(events))
 
     return held_out

@@ -18,7 +18,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from ..common.files import written_whole
-from ..processors.result import CrossSection, FeatureMark, FitRegion
+from ..processors.result import NODE_COLUMNS, CrossSection, FeatureMark, FitRegion
 from .builtin import CLASSIFIERS
 from .classifier import Classifier, TrainedModel
 from .errors import ModelError
@@ -46,6 +46,7 @@ class ModelHeader:
     record: TrainingRecord
     feature_marks: Mapping[str, FeatureMark] | None
     has_former_folds: bool
+    node_columns: tuple[str, ...]
 
 
 def save(model: TrainedModel, path: str | Path) -> None:
@@ -83,6 +84,7 @@ def read_header(path: str | Path) -> ModelHeader:
             TrainingRecord.from_dict(header["record"]),
             marks,
             bool(header["has_former_folds"]),
+            tuple(map(str, header.get("node_columns", NODE_COLUMNS))),
         )
 
 

@@ -66,6 +66,7 @@ def fit_folds(
     model = TrainedModel(
         classifier, settings, tuple(map(tuple, fits)), *names, UNCHECKED, events.feature_marks
     )
+    model = replace(model, node_columns=events.graphs.node_columns)
     return replace(model, record=training_record(events, classifier.scorer(model, device), curves))
 
 
@@ -88,5 +89,5 @@ def train(
     `progress`, which is called with the fits done and their total. The result depends on the events
     and the settings, but not on `map_jobs` or on how the events are ordered and chunked.
     """
-    features = classifier.inputs(settings, _added_features(selection))
+    features = classifier.inputs(settings, FEATURE_COLUMNS, _added_features(selection))
     return fit_folds(classifier, collect(selection, settings, features), **options)

@@ -26,7 +26,7 @@ from .thinning import thinned
 #: In each class, counting the copies of a hard event once.
 LEAST_EVENTS = 20
 
-_WITHOUT_TRAINING = "To use the network that comes with the preset, add --model bundled."
+_WITHOUT_TRAINING = "If the preset comes with a network, --model bundled uses that."
 
 _Chunks = list[tuple[SelectedDataset, Events]]
 
@@ -77,7 +77,7 @@ class TrainingSet:
         """Of all that a training depends on."""
         content = hashlib.sha256(repr((self.settings, self.background_classes)).encode())
         marks = [mark.sums or mark.code for mark in self.feature_marks.values()]
-        content.update(repr((self.feature_names, marks)).encode())
+        content.update(repr((self.feature_names, self.graphs.node_columns, marks)).encode())
         graphs = (self.graphs.offsets, self.graphs.nodes, self.features)
         for array in (*graphs, self.identity, self.label, self.weight):
             content.update(array.tobytes())

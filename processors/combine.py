@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from .definition.resolved import Definition, n_minus_1_name
+from .definition.resolved import Definition
 from .errors import InputError
 from .readers.coverage import is_skim, whole_ranges
 from .readers.shards import Shard
 from .result import CutflowRow, SelectedDataset, Selection
 from .selecting.histograms import as_histogram, axes_of, blank_outside
 from .selecting.kinematics import Array
-from .settings import CUTS, Cuts
+from .settings import Cuts
 
 #: By histogram: the values and the variances.
 Sums = dict[str, Array]
@@ -131,11 +131,14 @@ def _blank_incomplete(
 ) -> None:
     if is_skim(shards):
         for name in ("cutflow", "cutflow_unweighted"):
-            total[name][:, 1 : definition.rows.index(CUTS[-1])] = math.nan
+            total[name][
+                :, 1 : definition.rows.index(definition.blind_from or definition.rows[-1])
+            ] = math.nan
     plots = definition.plots
     for ranges in whole_ranges(shards, cuts):
         for cut, (low, high) in ranges.items():
-            blank_outside(total[n_minus_1_name(cut)], plots[n_minus_1_name(cut)], low, high)
+            if (name := definition.n_minus_1_name(cut)) in plots:
+                blank_outside(total[name], plots[name], low, high)
 
 
 def _cutflow(rows: Sequence[str], total: Sums, *, is_data: bool) -> Iterator[CutflowRow]:
@@ -194,4 +197,5 @@ def combine(
         pilot=any(shard.pilot for shard in shards),
         plots=definition.plots,
         regions=definition.fit_regions,
+        blind_from=definition.blind_from,
     )

@@ -9,6 +9,7 @@ import uproot
 from .jobs import Job
 from .processor import HiggsPairProcessor
 from .result import archive
+from .states.bbll.former_folds import rival_identities
 
 #: The entries that are read, and the selected events that are kept of them.
 _MOST_ENTRIES, _MOST_EVENTS = 200_000, 2000
@@ -22,5 +23,8 @@ class SampleFormerFolds(Job):
     def _work(self, file: uproot.ReadOnlyDirectory) -> bytes:
         tree = self._tree(file)
         events = tree.events(0, min(tree.entries, _MOST_ENTRIES), {"dataset": "file"})
-        selected, rivals = HiggsPairProcessor(self.settings).selector(events).sample(_MOST_EVENTS)
-        return archive(selected.arrays("nominal") | {RIVAL + n: each for n, each in rivals.items()})
+        selector = HiggsPairProcessor(self.settings).selector(events)
+        selected, cuts = selector.sample(_MOST_EVENTS), self.settings.cuts
+        assert selected.entry is not None
+        rivals = rival_identities(selector.objects, cuts, selected.entry, selector.branches)
+        return archive(selected.arrays("nominal") | {RIVAL + name: each for name, each in rivals})

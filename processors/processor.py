@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import awkward as ak
@@ -21,6 +22,7 @@ from .result import Events, archive
 from .selecting.chunk import ChunkSelector
 from .selecting.histograms import as_histogram, axes_of
 from .settings import SelectionSettings
+from .states.bbll.former_folds import former_identities
 from .tallies import tallies
 
 
@@ -82,18 +84,19 @@ class HiggsPairProcessor(ProcessorABC):
     def selector(self, events: ak.Array) -> ChunkSelector:
         metadata, branches = self._metadata(events), Branches(events)
         is_data, settings = bool(metadata.get("data")), self._settings(metadata)
-        objects = reader_for(branches).read(branches, settings, is_data=is_data)
+        definition, reader = Definition.of(settings), reader_for(branches)
+        objects = reader.read(branches, settings, definition.final_state, is_data=is_data)
         factor = metadata.get("outside_skim", {}).get(metadata.get("filename"), 1)
         if factor != 1 and not is_data:
             objects = replace(objects, weight=objects.weight * np.where(objects.in_skim, 1, factor))
         process = metadata.get("process_names", [metadata.get("process", metadata["dataset"])])
         return ChunkSelector(
-            Definition.of(settings),
-            settings.cuts,
+            definition,
             objects,
             branches,
             None if is_data else process,
             metadata.get("entrystart", 0),
+            partial(former_identities, objects, settings.cuts),
         )
 
     def process(self, events: ak.Array) -> dict[str, Any]:

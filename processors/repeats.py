@@ -118,7 +118,7 @@ def recorded_before(
 
 
 def without_candidates(chunk: Path, rows: NDArray[np.int64]) -> bytes:
-    """A chunk of data without these candidates, from the cut `two_leptons` on."""
+    """A chunk of data without these candidates, from the row of the last pick on."""
     with np.load(chunk) as stored:
         arrays, entries = {}, stored["candidates/entry"]
         each = np.arange(len(entries))

@@ -16,12 +16,13 @@ from ..common.errors import AnalysisError
 if TYPE_CHECKING:
     from hist import Hist
 
+#: The columns that all nodes start with; `FinalState.node_columns` may add to them.
 #: The first seven are the paper's x_i, with pt, energy and mass in TeV. A negative mass means
 #: m² < 0. `flavour` is +1 for an electron and −1 for a muon. MET has η = 0.
 NODE_COLUMNS = (
     "photon", "charge", "b_tag", "met", "pt", "energy", "mass", "eta", "phi", "flavour",
 )  # fmt: skip
-#: What `event_features` gives the network: the variables of `processors.definition.variables`.
+#: What `event_features` gives the network: the variables of `processors.states.bbll.variables`.
 FEATURE_COLUMNS = (
     "m_bb", "dr_bb", "pt_bb", "m_ll", "dr_ll", "pt_ll", "met", "dphi_ll_met", "dphi_bb_llmet",
     "mt_ll_met", "m_bbll", "pt_bbll", "dphi_bb_ll", "min_dr_bl", "min_m_bl", "minimax_m_bl",
@@ -55,10 +56,11 @@ class Graphs:
     """Complete graphs with self-loops. Event e owns nodes[offsets[e]:offsets[e + 1]]."""
 
     offsets: NDArray[np.int64]
-    nodes: NDArray[np.float32]  # (nodes, NODE_COLUMNS)
+    nodes: NDArray[np.float32]  # (nodes, node_columns)
     delta_r: NDArray[np.float32]  # each event's n × n matrix, flattened, one after another
     features: NDArray[np.float32]  # (events, feature_names)
     feature_names: tuple[str, ...] = ()
+    node_columns: tuple[str, ...] = NODE_COLUMNS
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -77,6 +79,7 @@ class Graphs:
             self.delta_r[ranges(edge_starts[events], sizes**2)],
             self.features[events],
             self.feature_names,
+            self.node_columns,
         )
 
     def with_features(self, names: Sequence[str]) -> Graphs:
@@ -101,6 +104,7 @@ class Graphs:
             self.delta_r[edges[start] : edges[stop]],
             self.features[start:stop],
             self.feature_names,
+            self.node_columns,
         )
 
     @staticmethod
@@ -116,6 +120,7 @@ class Graphs:
             np.concatenate([part.delta_r for part in parts]),
             np.concatenate([part.features for part in parts]),
             parts[0].feature_names,
+            parts[0].node_columns,
         )
 
 
@@ -166,6 +171,7 @@ class Events:
         arrays = {
             **vars(self.graphs),
             "feature_names": np.array(self.graphs.feature_names, dtype=str),
+            "node_columns": np.array(self.graphs.node_columns, dtype=str),
             "identity": self.identity,
             "weight": self.weight,
             "same_flavour": self.same_flavour,
@@ -187,11 +193,10 @@ class Events:
     def of(stored: Mapping[str, NDArray[Any]], prefix: str) -> Events:
         own = (name for name in stored if name.startswith(f"{prefix}/"))
         arrays = {name.removeprefix(f"{prefix}/"): stored[name] for name in own}
-        names = tuple(arrays["feature_names"].tolist())
+        features, columns = (tuple(arrays[n].tolist()) for n in ("feature_names", "node_columns"))
+        offsets, nodes = arrays["offsets"], arrays["nodes"]
         return Events(
-            Graphs(
-                arrays["offsets"], arrays["nodes"], arrays["delta_r"], arrays["features"], names
-            ),
+            Graphs(offsets, nodes, arrays["delta_r"], arrays["features"], features, columns),
             arrays["identity"],
             arrays["weight"],
             arrays["same_flavour"],
@@ -349,6 +354,8 @@ class Selection:
     notes: tuple[str, ...] = ()
     #: Of the features that are not built in, by name.
     feature_marks: Mapping[str, FeatureMark] = field(default_factory=dict)
+    #: Blinded data are shown only before this row of the cutflow. None stands for the last.
+    blind_from: str | None = None
 
     @property
     def has_controls(self) -> bool:

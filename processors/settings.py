@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .cms.campaigns import Campaign
     from .definition.items import Item
 
-#: The rows that every cutflow has. Those of campaigns come after `two_leptons`, and a user's last.
+#: The rows of the presets' cutflow. Those of campaigns come after `two_leptons`, and a user's last.
 CUTS = ("all", "two_b_jets", "two_leptons", "met", "dr_ll", "dr_bb", "m_ll", "m_bb")
 #: The radius of the usual jets.
 CLEANING_DR = 0.4
@@ -109,6 +109,11 @@ class Variations:
     def __post_init__(self) -> None:
         if self.b_tag_efficiency * (1 + self.b_tag) >= 1:
             raise ValueError("b_tag_efficiency × (1 + b_tag) must be below 1")
+
+    @property
+    def without_jets(self) -> Variations:
+        """Those that act on a final state that has no jets."""
+        return Variations(0.0, 0.0, met_resolution_gev=self.met_resolution_gev)
 
     @property
     def weights_only(self) -> Variations:
@@ -222,3 +227,5 @@ class SelectionSettings:
     weight_signs: bool = False
     #: The names of the `Weight` items that change this signal's model, and so its cross section.
     signal_weights: tuple[str, ...] = ()
+    #: The final state whose items come before the user's.
+    state: Literal["bbll", "blank"] = "bbll"

@@ -40,8 +40,11 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         yield "training_loss", training_figures.loss_curves(results.training)
     yield "overtraining", training_figures.trained_against_held_out(results.training)
     yield "score_fractions", score_figures.score_fractions(inference)
-    yield "roc", score_figures.roc_curve(inference)
-    yield "significance_vs_score", score_figures.significance_against_score(inference)
+    yield "roc", score_figures.roc_curve(inference, with_paper=results.with_paper)
+    yield (
+        "significance_vs_score",
+        score_figures.significance_against_score(inference, with_paper=results.with_paper),
+    )
     yield "score_distribution", yield_figures.score_distribution(inference)
     for category in inference.categories:
         yield f"yields_{category.name}", yield_figures.fitted_yields(category, inference)
@@ -57,8 +60,8 @@ def tables(results: Results) -> dict[str, Table]:
     made = [
         *result_tables(results),
         cutflow(results),
-        table_1(results),
-        *record_tables(results.record),
+        *([table_1(results)] if results.with_paper else []),
+        *record_tables(results),
     ]
     if results.selection.example_event is not None:
         made += event_tables(results.selection.example_event)
@@ -79,6 +82,7 @@ def tables(results: Results) -> dict[str, Table]:
 def render(results: Results, pictures: Mapping[str, bytes]) -> str:
     """`pictures` holds each figure's PNG, by name."""
     included = results.processes("background")
+    expected = paper.BACKGROUNDS_FB if results.with_paper else ()
     return fill_template(
         "page.html.j2",
         pictures,
@@ -86,7 +90,7 @@ def render(results: Results, pictures: Mapping[str, bytes]) -> str:
         tables=tables(results),
         included=included,
         empty=[process for process in included if not results.cutflow[process][-1].events],
-        missing=[process for process in paper.BACKGROUNDS_FB if process not in included],
+        missing=[process for process in expected if process not in included],
         significance_as_in_paper=significance_as_in_paper(results),
         most_inputs=MOST_SHOWN,
         paper=paper,

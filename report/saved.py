@@ -86,6 +86,11 @@ class Results:
         return Estimate(sum(row.xsec_fb or 0 for row in rows), math.hypot(*errors))
 
     @property
+    def with_paper(self) -> bool:
+        """Whether the final state is the paper's, so that its numbers can stand beside ours."""
+        return self.record.get("final_state", "bbll") == "bbll"
+
+    @property
     def as_in_paper(self) -> bool:
         """Whether the cuts and the detector are the paper's."""
         cuts = self.record.get("paper_cuts", self.record["preset"] == "paper")
@@ -140,7 +145,8 @@ def _read_distributions(
 def read_results(folder: Path) -> Results:
     selection = _read(folder / "selection.json", SelectionSummary)
     record = json.loads((folder / "results.json").read_bytes())
-    plots = selection.plots or plots_before_format_3(record["config"]["selection"])
+    is_old = not selection.plots and "final_state" not in record
+    plots = plots_before_format_3(record["config"]["selection"]) if is_old else selection.plots
     histograms = folder / "histograms.root"
     try:
         distributions = _read_distributions(histograms, plots, list(selection.kinds))

@@ -17,7 +17,7 @@ METHODS = {
     "counting": "Counting formula",
 }
 _CATEGORIES = {
-    "all": "All flavours",
+    "all": "All events",
     "different_flavour": "eμ",
     "same_flavour": "ee and μμ",
     "other": "Other events",

@@ -12,7 +12,7 @@ from ...processors.result import Graphs
 from ..classifier import Classifier, Fitted, Scorer, TrainedModel
 from ..settings import NetworkSettings
 from ..training_set import TrainingSet
-from .inputs import prepare, usual_features
+from .inputs import prepare
 
 if TYPE_CHECKING:
     from .prediction import Ensembles
@@ -24,8 +24,10 @@ PREPARED_EDGES = 2**21
 class GraphNetwork(Classifier):
     name = "network"
 
-    def inputs(self, settings: NetworkSettings, added: Sequence[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*usual_features(settings), *added]))
+    def inputs(
+        self, settings: NetworkSettings, built_in: Sequence[str], added: Sequence[str]
+    ) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*(built_in if settings.event_features else ()), *added]))
 
     def runs_in_parallel(self, device: str) -> bool:
         from .device import choose_device
@@ -64,5 +66,5 @@ def networks_of(model: TrainedModel) -> Ensembles:
 
     if not all(np.isfinite(a).all() for fold in model.fits for fit in fold for a in fit.values()):
         raise ValueError("its weights are not all finite")
-    sizes = len(model.background_classes), len(model.feature_names)
+    sizes = len(model.background_classes), len(model.feature_names), len(model.node_columns)
     return tuple(tuple(restore(model.settings, *sizes, fit) for fit in fold) for fold in model.fits)

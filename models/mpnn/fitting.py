@@ -27,7 +27,8 @@ def fit(sample: TrainingSet, device: torch.device) -> dict[str, NDArray[Any]]:
         torch.manual_seed(rng.integers(2**63))
         fitted, validation = np.flatnonzero(~sample.validation), np.flatnonzero(sample.validation)
         inputs = prepare(sample.graphs, settings, sample.feature_names)
-        network = Network(settings, len(sample.background_classes), len(sample.feature_names))
+        names = sample.background_classes, sample.feature_names, sample.graphs.node_columns
+        network = Network(settings, *map(len, names))
         if settings.standardise:
             network.standardise(inputs.take(fitted))
         elif sample.feature_names and not settings.event_features:

@@ -59,9 +59,12 @@ def usual_features(settings: NetworkSettings) -> tuple[str, ...]:
     return FEATURE_COLUMNS if settings.event_features else ()
 
 
-def input_widths(settings: NetworkSettings) -> tuple[int, int]:
-    """Return the number of columns in `nodes` and `pairs`."""
-    return 11 if settings.rich_nodes else _PAPER_COLUMNS, 3 if settings.rich_edges else 0
+def input_widths(settings: NetworkSettings, node_columns: int) -> tuple[int, int]:
+    """Return the number of columns in `nodes` and `pairs`, for graphs with so many columns."""
+    further = node_columns - len(NODE_COLUMNS)
+    return further + (
+        11 if settings.rich_nodes else _PAPER_COLUMNS
+    ), 3 if settings.rich_edges else 0
 
 
 def _pair_ends(sizes: Indices) -> tuple[Indices, Indices]:
@@ -84,9 +87,10 @@ def prepare(
     first, second = _pair_ends(sizes)
     row_starts = _starts(np.repeat(sizes, sizes))
     delta_r = graphs.delta_r[(row_starts - np.repeat(graphs.offsets[:-1], sizes))[first] + second]
+    usual = _rich_nodes(graphs) if settings.rich_nodes else graphs.nodes[:, :_PAPER_COLUMNS]
     return Inputs(
         sizes,
-        _rich_nodes(graphs) if settings.rich_nodes else graphs.nodes[:, :_PAPER_COLUMNS].copy(),
+        np.hstack([usual, graphs.nodes[:, len(NODE_COLUMNS) :]]),
         delta_r,
         _rich_pairs(graphs, first, second, delta_r)
         if settings.rich_edges

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ...processors.result import NODE_COLUMNS
 from ..settings import NetworkSettings
 from .batch import Batch, widened
 from .inputs import Inputs, input_widths, usual_features
@@ -94,12 +95,16 @@ class Network(nn.Module):
     centres: Tensor
 
     def __init__(
-        self, settings: NetworkSettings, background_classes: int = 1, features: int | None = None
+        self,
+        settings: NetworkSettings,
+        background_classes: int = 1,
+        features: int | None = None,
+        node_columns: int = len(NODE_COLUMNS),
     ) -> None:
         super().__init__()
         self.settings = settings
         width = settings.width
-        node_width, pair_width = input_widths(settings)
+        node_width, pair_width = input_widths(settings, node_columns)
         feature_width = len(usual_features(settings)) if features is None else features
         self.register_buffer("centres", torch.linspace(0, BASIS_RANGE, BASES), persistent=False)
         noise = settings.input_noise if settings.standardise else 0.0
@@ -164,10 +169,11 @@ def restore(
     settings: NetworkSettings,
     background_classes: int,
     features: int,
+    node_columns: int,
     weights: Mapping[str, NDArray[np.float32]],
 ) -> Network:
     """Return a network in evaluation mode with these weights."""
     with torch.random.fork_rng(devices=[]):
-        network = Network(settings, background_classes, features)
+        network = Network(settings, background_classes, features, node_columns)
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network.eval()

@@ -17,7 +17,6 @@ from ...common.errors import DefinitionError
 from ...common.shipping import Shipped
 from ..definition.items import Nuisance, Shift, Weight
 from ..definition.tools import branch
-from ..settings import SelectionSettings
 from . import type1
 from .campaigns import Campaign, Correction, Lookup, Payload
 
@@ -207,18 +206,15 @@ class Applied:
         return rows[np.abs(self._look_up(self.correction, jets[rows], NOMINAL)) > 0]
 
 
-def _unused_lepton_pt(settings: SelectionSettings) -> float:
-    for item in settings.added.open() if settings.added else ():
-        if "two_leptons" in (item.name, *getattr(item, "inverts", ())):
-            return 0.0
-    return settings.cuts.second_lepton_pt
-
-
-def nuisances(campaign: Campaign, settings: SelectionSettings) -> Iterator[Nuisance]:
-    cuts, unused_pt = settings.cuts, _unused_lepton_pt(settings)
-    jets = min(type1.MIN_PT, _SHIFTABLE * cuts.jet_pt), max(type1.MAX_ETA, cuts.jet_eta)
+def nuisances(
+    campaign: Campaign, acceptance: Mapping[str, tuple[float, float]], unused_pt: float
+) -> Iterator[Nuisance]:
+    """Yield an item for each correction of the events, or of a collection that `acceptance` has."""
+    min_pt, max_eta = acceptance.get("jets", (0.0, 0.0))
+    jets = min(type1.MIN_PT, _SHIFTABLE * min_pt), max(type1.MAX_ETA, max_eta)
     for name, correction in campaign.rules.corrections.items():
-        if name in campaign.vetoes:
+        collection = "leptons" if correction.of in _FLAVOURS else "jets"
+        if name in campaign.vetoes or (correction.of != "event" and collection not in acceptance):
             continue
         applied = Applied(correction, campaign.payloads, unused_pt, jets)
         moves = correction.of == "jet_energy"

@@ -1,4 +1,4 @@
-"""The rows that campaigns add to the cutflow, after `two_leptons`."""
+"""The rows that campaigns add to the cutflow, after its last pick."""
 
 from __future__ import annotations
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from ..readers.branches import Branches
 from ..readers.cleaning import accepted_leptons, near_any
-from ..readers.objects import Collection, Objects, flattened
-from ..settings import CLEANING_DR, Cuts
+from ..readers.objects import Acceptance, Collection, Contents, flattened
+from ..settings import CLEANING_DR
 
 MIN_PT, MAX_ETA, MAX_EM_FRACTION = 15.0, 5.2, 0.9
 #: A slimmed file may lack them.
@@ -30,13 +30,14 @@ def met_shares(branches: Branches, jets: Collection) -> NDArray[np.floating]:
 
 
 def with_rejected_jets(
-    objects: Objects, every: Collection, branches: Branches, cuts: Cuts
-) -> Objects:
+    objects: Contents, every: Collection, branches: Branches, acceptance: Acceptance
+) -> Contents:
     """Add the jets that the MET follows although the ID or the cleaning has dropped them."""
     is_rejected = every["met_share"] > 0
     is_rejected[every.offsets[objects.jets.owner] + objects.jets["index"]] = False
     rejected = every.where(is_rejected & np.isfinite(every["mass"]))
     # Without those branches, only its place tells that a jet is no more than a lepton.
     if not all(name in branches for name in BRANCHES):
-        rejected = rejected.where(~near_any(rejected, accepted_leptons(objects, cuts), CLEANING_DR))
+        leptons = accepted_leptons(objects, acceptance)
+        rejected = rejected.where(~near_any(rejected, leptons, CLEANING_DR))
     return replace(objects, rejected_jets=rejected)

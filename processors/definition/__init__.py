@@ -1,1 +1,1 @@
-"""The analysis as a list: the kinds of item, the built-in list, and its variables."""
+"""The analysis as a list: the kinds of item, and how a preset and a user's items are joined."""

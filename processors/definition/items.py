@@ -8,8 +8,9 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Real
-from typing import Any
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Self
 
 from ...common.errors import DefinitionError
 
@@ -18,7 +19,10 @@ Variable = Callable[[Any], Any]
 #: Takes events, and gives their moved objects by the name of the collection.
 Move = Callable[[Any], Mapping[str, Any]]
 
+#: Every reader knows these collections, and the config says where a file has them.
+STANDARD_OBJECTS = ("jets", "leptons", "photons")
 MAX_BINS = 10_000
+_BUILT_IN = Path(__file__).parent, Path(__file__).parent.with_name("states")
 #: Names become files, ROOT directories and nuisances.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
 _OWN_NUISANCE = re.compile(r"mu|luminosity|signal_theory|(beta|mc|xsec|norm|extrapolation)_.*")
@@ -46,13 +50,21 @@ class Item:
         while frame and (frame.f_code.co_filename in ours and frame.f_back):
             frame = frame.f_back
         self._set("origin", (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0))
-        self._require(
-            isinstance(self.name, str) and _NAME.fullmatch(self.name),
-            "a name is a letter, then up to 59 letters, digits and underscores",
-        )
+        self._require_name(self.name)
 
     def __str__(self) -> str:
         return f"{type(self).__name__} {self.name!r}"
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether a preset or a config has made it, and not a user's code."""
+        return any(map(Path(self.origin[0]).is_relative_to, _BUILT_IN))
+
+    def changed(self, **fields: Any) -> Self:
+        """Return a copy with these fields, which errors still trace to this item's line."""
+        copy = dataclasses.replace(self, **fields)
+        copy._set("origin", self.origin)
+        return copy
 
     def fault(self, cause: str, place: str | None = None) -> DefinitionError:
         file, line = self.origin
@@ -65,6 +77,27 @@ class Item:
     def _require(self, holds: object, rule: str) -> None:
         if not holds:
             raise self.fault(rule)
+
+    def _require_name(self, name: object) -> None:
+        self._require(
+            isinstance(name, str) and _NAME.fullmatch(name),
+            "a name is a letter, then up to 59 letters, digits and underscores",
+        )
+
+    def _number(self, name: str) -> None:
+        given = getattr(self, name)
+        is_number = isinstance(given, Real) and not isinstance(given, bool)
+        self._require(is_number and not math.isnan(given), f"{name} must be a number")
+        self._set(name, float(given))
+
+    def _count(self, name: str, least: int) -> None:
+        if (given := getattr(self, name)) is not None:
+            is_whole = isinstance(given, Integral) and not isinstance(given, bool)
+            self._require(is_whole and given >= least, f"{name} must be a whole number ≥ {least}")
+            self._set(name, int(given))
+
+    def _switch(self, name: str) -> None:
+        self._require(isinstance(getattr(self, name), bool), f"{name} must be True or False")
 
     def _functions(self, *required: str, optional: Sequence[str] = ()) -> None:
         for name in (*required, *(n for n in optional if getattr(self, n) is not None)):
@@ -95,6 +128,95 @@ class Item:
 
 
 @dataclass(frozen=True)
+class Objects(Item):
+    """Says which objects count: those above `pt` in GeV, and within `eta` on either side.
+
+    Events get them as a list of this name, in falling pT. The name is "jets", "leptons", "photons",
+    "taus" or "tracks". For any other collection, use its name in the file, or give that as
+    `source`. `where` is a further condition: it gets these lists, and gives True or False for each
+    object. The objects become nodes of the graph, unless `nodes` is False.
+
+    >>> from hh_analysis import Objects, branch
+    >>> isolated = Objects("leptons", pt=10, where=lambda ls: branch(ls, "IsolationVar") < 0.1)
+    >>> large = Objects("fat_jets", source="FatJet", pt=250, eta=2, nodes=False)
+    >>> large.pt, isolated.eta
+    (250.0, inf)
+    """
+
+    _: KW_ONLY
+    pt: float = 0.0
+    eta: float = math.inf
+    where: Variable | None = None
+    source: str | None = None
+    nodes: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("pt", "eta"):
+            self._number(name)
+            self._require(getattr(self, name) >= 0, f"{name} must be at least 0")
+        self._require(self.where is None or callable(self.where), "where must be a function")
+        self._switch("nodes")
+        if self.source is not None:
+            self._require_name(self.source)
+            self._require(
+                self.name not in STANDARD_OBJECTS,
+                "it takes no source; the config's [delphes] says where a file has them",
+            )
+
+
+@dataclass(frozen=True)
+class Pick(Item):
+    """Gives `names` to some of the `Objects` called `of`, and drops the events that lack them.
+
+    It takes the hardest objects that pass `where`, and needs as many as there are names, or
+    `exactly` that many. `where` gives True or False for each object; for jets it may be "tagged".
+    `among` looks only at so many of the hardest. `charge` is the size of their total charge.
+
+    `smallest` chooses by another rule. It gets the events once for each way to give the names, in
+    falling pT, and the way with the smallest value is taken. An infinite value rules a way out.
+
+    `sum` names the sum of their momenta. `marks` names a new field of the whole list, which is True
+    for them. The pick is a row of the cutflow, which a `Cut` of the same name shares.
+
+    >>> from hh_analysis import Pick
+    >>> b_pair = Pick("two_b_jets", ["b1", "b2"], of="jets", where=lambda jets: jets.tagged)
+    >>> same_sign = Pick("two_leptons", ["l1", "l2"], of="leptons", exactly=True, charge=2)
+    >>> w = Pick("w", ["j1", "j2"], of="jets", sum="jj", smallest=lambda e: abs(e.jj.mass - 80.4))
+    >>> w.names
+    ('j1', 'j2')
+    """
+
+    names: Sequence[str]
+    _: KW_ONLY
+    of: str
+    where: Variable | str | None = None
+    exactly: bool = False
+    among: int | None = None
+    charge: int | None = None
+    smallest: Variable | None = None
+    sum: str | None = None
+    marks: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = [self.names] if isinstance(self.names, str) else self.names
+        self._require(isinstance(names, list | tuple) and names, "names must be a list of names")
+        self._set("names", tuple(names))
+        for name in (*names, self.of, *(n for n in (self.sum, self.marks) if n is not None)):
+            self._require_name(name)
+        is_tag = isinstance(self.where, str) and (self.of, self.where) == ("jets", "tagged")
+        self._require(
+            self.where is None or callable(self.where) or is_tag,
+            'where must be a function of the objects, or "tagged" for jets',
+        )
+        self._functions(optional=["smallest"])
+        self._switch("exactly")
+        self._count("among", len(names))
+        self._count("charge", 0)
+
+
+@dataclass(frozen=True)
 class Cut(Item):
     """Keeps the events whose `variable` lies strictly `above` and `below` the bounds.
 
@@ -120,10 +242,8 @@ class Cut(Item):
         super().__post_init__()
         self._functions("variable", optional=["also"])
         for side in ("above", "below"):
-            if (bound := getattr(self, side)) is not None:
-                is_number = isinstance(bound, Real) and not isinstance(bound, bool)
-                self._require(is_number and not math.isnan(bound), f"{side} must be a number")
-                self._set(side, float(bound))
+            if getattr(self, side) is not None:
+                self._number(side)
         low, high = self.range
         self._require(low < high, f"no value is both above {low:g} and below {high:g}")
         if self.axis is not None:
@@ -257,7 +377,7 @@ class Weight(Nuisance):
 class Shift(Nuisance):
     """A nuisance that moves the objects of simulated events. Cuts and scores are made again.
 
-    `up` and `down` get events with all their `jets`, `leptons` and `photons`, accepted or not, and
+    `up` and `down` get events with the lists of all `Objects`, such as `jets`, accepted or not, and
     their `met`. They return the moved four-vectors of any of these, by name, in any order. They may
     also change `tagged`, `true_b`, `charge` and `flavour`. Unless `met` is returned, it makes up
     for the change of the accepted objects. A missing side mirrors the other.

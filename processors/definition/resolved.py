@@ -9,16 +9,33 @@ from typing import TypeVar
 
 from ...common.documents import nearest
 from ...common.errors import DefinitionError
-from ..cms import corrections, rows
+from ..cms import corrections
+from ..cms import rows as campaign_rows
 from ..result import FitRegion, Plot
-from ..settings import CUTS, Bounds, Cuts, SelectionSettings
-from . import builtin
-from .items import Axis, Cut, Feature, Histogram, Item, Nuisance, Region, Shift, Weight
-from .variables import VARIABLES
+from ..settings import Bounds, Cuts, SelectionSettings
+from ..states.bbll.selection import guaranteed, with_acceptance
+from ..states.built_in import STATES, BuiltIn
+from .final_state import FinalState
+from .items import (
+    Axis,
+    Cut,
+    Feature,
+    Histogram,
+    Item,
+    Nuisance,
+    Objects,
+    Pick,
+    Region,
+    Shift,
+    Weight,
+)
+from .uncertainties import uncertainties
 
 Kind = TypeVar("Kind", bound=Item)
 
 MAX_ITEMS = 1000
+#: The first row of every cutflow, and the second of a list that has no pick and no cut.
+_ALL, _SELECTED = "all", "selected"
 #: histograms.root has these beside the user's.
 _OWN_HISTOGRAMS = ("cutflow", "cutflow_unweighted", "n_minus_1", "score", "fit")
 
@@ -29,36 +46,62 @@ class BoundsError(DefinitionError):
 
 @dataclass(frozen=True)
 class Definition:
+    """The whole list of one run."""
+
+    final_state: FinalState
     cuts: tuple[Cut, ...]
     histograms: tuple[Histogram, ...]
     features: tuple[Feature, ...]
     regions: tuple[Region, ...]
     nuisances: tuple[Nuisance, ...]
+    #: Of the cutflow. Each but the first has a pick, a cut or both.
+    rows: tuple[str, ...]
+    #: The last row of the preset's, if it has any. Blinded data are shown only before it.
+    blind_from: str | None
+    built_in: BuiltIn
 
     @staticmethod
-    def of(settings: SelectionSettings) -> Definition:
-        added = settings.added.open() if settings.added else ()
+    def of(settings: SelectionSettings, added: Sequence[Item] | None = None) -> Definition:
+        """Join the preset's items and the user's, which by default are those of the settings."""
+        if added is None:
+            added = settings.added.open() if settings.added else ()
         _require_distinct(added)
-        features = _by_name(Feature, [Feature(*pair) for pair in VARIABLES.items()], added)
+        built_in, own = STATES[settings.state], FinalState(_of_kind(Objects, added), ())
+        preset = built_in.items(with_acceptance(settings.cuts, own.acceptance))
+        variables = [Feature(*pair) for pair in built_in.variables.items()]
+        features = _by_name(Feature, variables, added)
         if missing := [name for name in settings.features if name not in features]:
             raise DefinitionError(
                 f"The classifier needs the feature {missing[0]!r}, which is not built in. "
                 "Give the file that defines it with --analysis."
             )
+        picks, cuts = _picks(preset, added), _cuts(settings, preset, added, features)
+        rows = _rows(preset, added, picks, cuts, settings.campaign_rows) or [_SELECTED]
         definition = Definition(
-            tuple(_cuts(settings, added, features)),
-            tuple(_by_name(Histogram, added).values()),
+            FinalState(
+                _of_kind(Objects, preset, added), tuple(picks[row] for row in rows if row in picks)
+            ),
+            tuple(cuts[row] for row in rows if row in cuts),
+            _of_kind(Histogram, added),
             tuple(features[name] for name in settings.features),
-            tuple(_by_name(Region, added).values()),
-            tuple(_by_name(Nuisance, _preset_nuisances(settings), added).values()),
+            _of_kind(Region, added),
+            (),
+            (_ALL, *rows),
+            next(reversed(_row_names(preset)), None),
+            built_in,
         )
         definition._require_known_names()
-        return definition
+        nuisances = _of_kind(Nuisance, definition._preset_nuisances(settings), added)
+        return replace(definition, nuisances=nuisances)
 
     @property
-    def rows(self) -> tuple[str, ...]:
-        """Of the cutflow."""
-        return (CUTS[0], *(cut.name for cut in self.cuts))
+    def first_of_candidates(self) -> int:
+        """The place of the first row that holds only candidates: that of the last pick."""
+        return max((self.rows.index(pick.name) for pick in self.final_state.picks), default=1)
+
+    def n_minus_1_name(self, cut: str) -> str:
+        """Return the name of that cut's N−1 histogram."""
+        return f"n_minus_1/{self.built_in.plot_names.get(cut, cut)}"
 
     @property
     def fit_regions(self) -> tuple[FitRegion, ...]:
@@ -74,7 +117,8 @@ class Definition:
         for cut in self.cuts:
             axis = cut.axis or self._axis_for(cut)
             above, below = (bound if math.isfinite(bound) else None for bound in cut.range)
-            plots[n_minus_1_name(cut.name)] = Plot(axis.label, axis.edges, cut.name, above, below)
+            name = self.n_minus_1_name(cut.name)
+            plots[name] = Plot(axis.label, axis.edges, cut.name, above, below)
         for each in self.histograms:
             plots[each.name] = Plot(each.axis.label, each.axis.edges, region=each.region)
         return plots
@@ -105,26 +149,18 @@ class Definition:
     def loosest(self, cuts: Cuts) -> Cuts:
         """The thresholds that every event of the fit is sure to pass, in whichever region."""
         inverted = {name for region in self.regions for name in region.inverts}
-        original = {cut.name: cut.variable for cut in builtin.cuts(cuts)}
-        held = {
-            cut.name: cut
-            for cut in self.cuts
-            if cut.variable is original.get(cut.name) and cut.name not in inverted
-        }
-        low, high = (
-            {name: held[name].range[side] if name in held else end for name in original}
-            for side, end in enumerate((-math.inf, math.inf))
-        )
-        is_ours = "two_leptons" in held and held["two_leptons"].origin[0] == builtin.__file__
-        return replace(
-            cuts,
-            b_jet_pt=cuts.b_jet_pt if "two_b_jets" in held else 0.0,
-            leading_lepton_pt=cuts.leading_lepton_pt if is_ours else 0.0,
-            second_lepton_pt=cuts.second_lepton_pt if is_ours else 0.0,
-            **{name: max(high[name], 0.0) for name in ("dr_ll", "dr_bb", "m_ll")},  # type: ignore[arg-type]
-            met=max(low["met"], 0.0),
-            m_bb=(max(low["m_bb"], 0.0), max(high["m_bb"], 1.0)),
-        )
+        applied = [cut for cut in self.cuts if cut.name not in inverted]
+        state = self.final_state
+        return guaranteed(with_acceptance(cuts, state.acceptance), applied, state.picks)
+
+    def _preset_nuisances(self, settings: SelectionSettings) -> list[Item]:
+        sizes, acceptance = settings.variations, self.final_state.acceptance
+        assumed = uncertainties(sizes if "jets" in acceptance else sizes.without_jets)
+        if (campaign := settings.campaign) is None:
+            return assumed
+        kept = [item for item in assumed if item.name not in corrections.replaced(campaign)]
+        unused_pt = self.loosest(settings.cuts).second_lepton_pt
+        return [*kept, *corrections.nuisances(campaign, acceptance, unused_pt)]
 
     def _axis_for(self, cut: Cut) -> Axis:
         for histogram in self.histograms:
@@ -139,12 +175,15 @@ class Definition:
         return Axis.even(30, first - third, first + 2 * third, cut.name)
 
     def _require_known_names(self) -> None:
-        cuts = [cut.name for cut in self.cuts]
-        for cut in self.cuts:
-            if cut.name in (CUTS[0], *builtin.PLOT_NAMES.values()):
-                raise cut.fault("that name is taken; choose another")
+        self.final_state.require_known_names()
+        cuts, picks = [cut.name for cut in self.cuts], self.final_state.picks
+        for item in (*picks, *self.cuts):
+            if item.name in (_ALL, *self.built_in.plot_names.values()):
+                raise item.fault("that name is taken; choose another")
         for region in self.regions:
             for name in set(region.inverts) - set(cuts):
+                if any(pick.name == name for pick in picks):
+                    raise region.fault(f"{name!r} is a Pick, and only a Cut can be inverted")
                 raise region.fault(f"there is no cut {name!r}; the cuts are {', '.join(cuts)}")
         for histogram in self.histograms:
             if histogram.name in _OWN_HISTOGRAMS:
@@ -153,13 +192,13 @@ class Definition:
                 raise histogram.fault(f"there is no region {histogram.region!r}")
 
 
-def n_minus_1_name(cut: str) -> str:
-    return f"n_minus_1/{builtin.PLOT_NAMES.get(cut, cut)}"
-
-
 def _by_name(kind: type[Kind], *lists: Sequence[Item]) -> dict[str, Kind]:
     """A later item takes the place of an earlier one of its name."""
     return {item.name: item for items in lists for item in items if isinstance(item, kind)}
+
+
+def _of_kind(kind: type[Kind], *lists: Sequence[Item]) -> tuple[Kind, ...]:
+    return tuple(_by_name(kind, *lists).values())
 
 
 def _require_distinct(added: Sequence[Item]) -> None:
@@ -172,44 +211,72 @@ def _require_distinct(added: Sequence[Item]) -> None:
         if (earlier := seen.get((kind, item.name.lower()))) is not None:
             raise item.fault(f"the list has that name already, on line {earlier.origin[1]}")
         seen[kind, item.name.lower()] = item
-        if isinstance(item, Cut) and item.name == "two_b_jets":
-            raise item.fault(
-                "it chooses the b pair, so it cannot be replaced; set selection.b_jets and "
-                "selection.b_jet_pt, or add a cut of another name"
+
+
+def _picks(preset: Sequence[Item], added: Sequence[Item]) -> dict[str, Pick]:
+    """Return the picks. One that replaces the preset's must give what the preset's cuts read."""
+    picks = _by_name(Pick, preset, added)
+    for old in _of_kind(Pick, preset):
+        if (new := picks[old.name]) is old:
+            continue
+        given = new.of, new.names, new.sum or old.sum, new.marks or old.marks
+        if given != (old.of, old.names, old.sum, old.marks):
+            raise new.fault(
+                f"it replaces the preset's, so it must pick {' and '.join(old.names)} of the "
+                f"{old.of}, with no other sum or marks. For another final state, use --preset blank"
             )
-
-
-def _preset_nuisances(settings: SelectionSettings) -> list[Item]:
-    assumed = builtin.uncertainties(settings.variations)
-    if settings.campaign is None:
-        return assumed
-    kept = [item for item in assumed if item.name not in corrections.replaced(settings.campaign)]
-    return [*kept, *corrections.nuisances(settings.campaign, settings)]
+        picks[old.name] = new.changed(sum=old.sum, marks=old.marks)
+    return picks
 
 
 def _cuts(
-    settings: SelectionSettings, added: Sequence[Item], features: Mapping[str, Feature]
-) -> Iterator[Cut]:
-    """A config's new cuts come after the preset's, and before those of the user's list."""
-    preset = builtin.cuts(settings.cuts)
-    after_leptons = [cut.name for cut in preset].index("two_leptons") + 1
-    preset[after_leptons:after_leptons] = rows.cuts(settings.campaign_rows, settings.campaign)
-    defined = _by_name(Cut, preset, added)
-    known = sorted((defined.keys() | features.keys()) - builtin.PLOT_NAMES.keys())
-    for name in settings.bounds.keys() - set(known):
-        raise BoundsError(f"unknown variable cuts.{name}; did you mean {nearest(name, known)}?")
-    new = [Cut(name, features[name].variable) for name in settings.bounds if name not in defined]
-    for cut in new:
-        object.__setattr__(cut, "origin", features[cut.name].origin)
-    for cut in _by_name(Cut, preset, new, added).values():
-        yield _bounded(cut, settings.bounds[cut.name]) if cut.name in settings.bounds else cut
+    settings: SelectionSettings,
+    preset: Sequence[Item],
+    added: Sequence[Item],
+    features: Mapping[str, Feature],
+) -> dict[str, Cut]:
+    """Return the cuts of the preset, the campaigns, the config and the user."""
+    of_campaigns = campaign_rows.cuts(settings.campaign_rows, settings.campaign)
+    cuts = _by_name(Cut, preset, of_campaigns, added)
+    known = sorted((cuts.keys() | features.keys()) - _by_name(Pick, preset).keys())
+    for name, bounds in settings.bounds.items():
+        if name not in known:
+            guess = f"; did you mean {nearest(name, known)}?" if known else ""
+            raise BoundsError(f"unknown variable cuts.{name}{guess}")
+        if name not in cuts:
+            cuts[name] = Cut(name, features[name].variable)
+            object.__setattr__(cuts[name], "origin", features[name].origin)
+        cuts[name] = _bounded(cuts[name], bounds)
+    return cuts
 
 
 def _bounded(cut: Cut, bounds: Bounds) -> Cut:
     given = {side: bound for side, bound in vars(bounds).items() if bound is not None}
     try:
-        bounded = replace(cut, **given)
+        return cut.changed(**given)
     except DefinitionError as error:
         raise BoundsError(f"cuts.{cut.name}: {str(error).rpartition(': ')[2]}") from error
-    object.__setattr__(bounded, "origin", cut.origin)
-    return bounded
+
+
+def _row_names(items: Sequence[Item]) -> list[str]:
+    return list(dict.fromkeys(item.name for item in items if isinstance(item, Pick | Cut)))
+
+
+def _rows(
+    preset: Sequence[Item],
+    added: Sequence[Item],
+    picks: Collection[str],
+    cuts: Collection[str],
+    of_campaigns: Sequence[str],
+) -> list[str]:
+    """Return the rows in the list's order.
+
+    Those of campaigns follow the last pick. A config's new cuts follow that and the preset's cuts.
+    """
+    of_campaigns = [row for row in of_campaigns if row not in picks]
+    rows = [row for row in _row_names([*preset, *added]) if row not in of_campaigns]
+    after_picks = max((rows.index(name) + 1 for name in picks), default=0)
+    after_preset = max(after_picks, len(_row_names(preset)))
+    rows[after_preset:after_preset] = [n for n in cuts if n not in (*rows, *of_campaigns)]
+    rows[after_picks:after_picks] = of_campaigns
+    return rows

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..selecting.kernels import is_near
-from ..settings import Cuts
-from .objects import Collection, Objects
+from .objects import Acceptance, Collection, Contents
+
+#: The pT and |η| of the leptons that are no jets, in a list that has no leptons of its own.
+_USUAL_LEPTONS = (10.0, 2.5)
 
 
 def near_any(objects: Collection, others: Sequence[Collection], radius: float) -> NDArray[np.bool_]:
@@ -24,20 +26,23 @@ def near_any(objects: Collection, others: Sequence[Collection], radius: float) -
     return near
 
 
-def accepted_leptons(objects: Objects, cuts: Cuts) -> list[Collection]:
+def accepted_leptons(objects: Contents, acceptance: Acceptance) -> list[Collection]:
     """Return the electrons and the muons within the acceptance."""
+    min_pt, max_eta = acceptance.get("leptons", _USUAL_LEPTONS)
     return [
-        each.where((each["pt"] > cuts.lepton_pt) & (np.abs(each["eta"]) < cuts.lepton_eta))
+        each.where((each["pt"] > min_pt) & (np.abs(each["eta"]) < max_eta))
         for each in (objects.electrons, objects.muons)
     ]
 
 
-def cleaned(objects: Objects, cuts: Cuts, radius: float) -> Objects:
-    """Without the jets and photons within `radius` of an accepted lepton."""
+def cleaned(objects: Contents, acceptance: Acceptance, radius: float) -> Contents:
+    """Drop the jets, the photons and the taus within `radius` of an accepted lepton."""
     if not radius:
         return objects
-    leptons = accepted_leptons(objects, cuts)
-    jets, photons = (
-        each.where(~near_any(each, leptons, radius)) for each in (objects.jets, objects.photons)
-    )
-    return replace(objects, jets=jets, photons=photons)
+    leptons = accepted_leptons(objects, acceptance)
+
+    def apart(each: Collection) -> Collection:
+        return each.where(~near_any(each, leptons, radius))
+
+    others = {n: apart(each) if n == "taus" else each for n, each in objects.others.items()}
+    return replace(objects, jets=apart(objects.jets), photons=apart(objects.photons), others=others)

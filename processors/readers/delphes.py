@@ -6,12 +6,14 @@ from collections.abc import Collection as Names
 
 import numpy as np
 
+from ..definition.final_state import FinalState
 from ..errors import InputError
 from ..settings import DelphesObjects, SelectionSettings
 from .branches import Branches
 from .cleaning import cleaned
 from .not_numbers import with_numbers_only
-from .objects import Collection, Objects
+from .objects import Collection, Contents, flattened
+from .others import read_others
 
 TREE = "Delphes"
 
@@ -27,6 +29,10 @@ _PRESETS = {
     "standard": ("Jet", "Electron", "Muon", "Photon", "MissingET"),
     "cms-phase2": ("JetPUPPI", "Electron", "MuonTight", "PhotonTight Photon", "PuppiMissingET"),
 }
+#: Of any other collection. Calorimeter towers and neutral particles have ET.
+_OTHER_LEAVES = {
+    "pt": ["PT", "ET"], "eta": ["Eta"], "phi": ["Phi"], "mass": ["Mass"], "charge": ["Charge"],
+}  # fmt: skip
 _KAPPA = ("Event.Kappa0", "Event.Kappa1", "Event.Kappa2")
 HARD_ID = "Event.HardId"
 IN_SKIM = "Event.InSkim"
@@ -68,7 +74,21 @@ def optional(names: Names[str], settings: SelectionSettings) -> list[str]:
     return [flavour, "Event.Weight", HARD_ID, IN_SKIM, *_KAPPA]
 
 
-def read(branches: Branches, settings: SelectionSettings, *, is_data: bool) -> Objects:
+def _others(branches: Branches, state: FinalState, jets: str) -> dict[str, Collection]:
+    """Delphes has no collection of taus: they are the jets with a tau tag."""
+    usual = {"taus": [jets], "tracks": ["EFlowTrack", "Track"]}
+    found = read_others(state.others, branches, usual, _OTHER_LEAVES, ".")
+    for item in (each for each in state.others if each.name == "taus" and not each.source):
+        if f"{jets}.TauTag" not in branches.in_file:
+            raise item.fault(f"the file lacks the branch {jets}.TauTag")
+        bits = flattened(branches.any(f"{jets}.TauTag")).astype(np.uint32)
+        found["taus"] = found["taus"].where(bits & 1 == 1)
+    return found
+
+
+def read(
+    branches: Branches, settings: SelectionSettings, state: FinalState, *, is_data: bool
+) -> Contents:
     per_event, named = branches.per_event, collections(branches.in_file, settings)
 
     def collection(key: str) -> Collection:
@@ -81,7 +101,7 @@ def read(branches: Branches, settings: SelectionSettings, *, is_data: bool) -> O
     # Early Delphes 3 stored no flavour; its tags are then the best guess.
     true_b = jets["flavor"] == 5 if "flavor" in jets.columns else tagged
     weighted = "Event.Weight" in branches and not is_data
-    objects = Objects(
+    objects = Contents(
         jets.with_columns(tagged=tagged, true_b=true_b),
         collection("electrons"),
         collection("muons"),
@@ -92,6 +112,7 @@ def read(branches: Branches, settings: SelectionSettings, *, is_data: bool) -> O
         per_event(HARD_ID) if HARD_ID in branches else None,
         np.column_stack([per_event(name) for name in _KAPPA]) if _KAPPA[0] in branches else None,
         IN_SKIM in branches and per_event(IN_SKIM) != 0,
+        others=_others(branches, state, named["jets"]),
     )
-    objects = with_numbers_only(objects, settings.cuts, branches.losses)
-    return cleaned(objects, settings.cuts, _chosen(branches.in_file, settings).radius or 0)
+    objects = with_numbers_only(objects, state.acceptance, branches.losses)
+    return cleaned(objects, state.acceptance, _chosen(branches.in_file, settings).radius or 0)

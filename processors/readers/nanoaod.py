@@ -9,13 +9,15 @@ import numpy as np
 
 from ..cms import corrections, jet_id, type1
 from ..cms.campaigns import built_in
+from ..definition.final_state import FinalState
 from ..errors import InputError
 from ..settings import NanoAODObjects, SelectionSettings
 from .branches import Branches
 from .cleaning import cleaned
 from .generated import POINT
 from .not_numbers import with_numbers_only
-from .objects import Collection, Objects, flattened
+from .objects import Collection, Contents, flattened
+from .others import read_others
 
 TREE = "Events"
 #: Branches that no Delphes tree has.
@@ -24,6 +26,9 @@ MARKS = {"nJet", "luminosityBlock", "genWeight"}
 COUNTERS = {f"n{name}": f"{name}_pt" for name in ("Jet", "Electron", "Muon", "Photon")}
 _NUMBERS = ("run", "luminosityBlock", "event")
 _DIRECTION = ("pt", "eta", "phi")
+#: Where the further collections of a list are, and what is read of them.
+_OTHERS = {"taus": ["Tau"], "tracks": ["IsoTrack"]}
+_OTHER_LEAVES = {leaf: [leaf] for leaf in (*_DIRECTION, "mass", "charge")}
 #: Any of them tells a file from after v9, even a slimmed one.
 _AFTER_V9 = (
     "Jet_btagPNetB", "Jet_btagRobustParTAK4B", "Jet_btagUParTAK4B", "PFMET_pt",
@@ -184,7 +189,7 @@ def _jets(branches: Branches, settings: SelectionSettings, choice: NanoAODObject
     return jets.with_columns(tagged=tagged, true_b=jets["flavour"] == 5 if flavour else tagged)
 
 
-def _as_generated(objects: Objects, branches: Branches, settings: SelectionSettings) -> Objects:
+def _as_generated(objects: Contents, branches: Branches, settings: SelectionSettings) -> Contents:
     """Give the events their weights, and keep only those of the dataset's signal point."""
     weight = branches.per_event("genWeight").astype(np.float64)
     objects = replace(objects, weight=np.sign(weight) if settings.weight_signs else weight)
@@ -195,12 +200,14 @@ def _as_generated(objects: Objects, branches: Branches, settings: SelectionSetti
     return replace(objects.only(is_own), foreign=int(np.sum(~is_own)))
 
 
-def read(branches: Branches, settings: SelectionSettings, *, is_data: bool) -> Objects:
-    choice, cuts = chosen(branches.in_file, settings, is_data=is_data), settings.cuts
+def read(
+    branches: Branches, settings: SelectionSettings, state: FinalState, *, is_data: bool
+) -> Contents:
+    choice, acceptance = chosen(branches.in_file, settings, is_data=is_data), state.acceptance
     jets = _jets(branches, settings, choice)
     if not is_data:
         jets = jets.with_columns(met_share=type1.met_shares(branches, jets))
-    objects = Objects(
+    objects = Contents(
         _identified(jets, choice.jet_id_min),
         _electrons(branches, settings, choice),
         _muons(branches, choice),
@@ -211,8 +218,10 @@ def read(branches: Branches, settings: SelectionSettings, *, is_data: bool) -> O
         branches.per_event(f"{choice.met}_phi"),
         np.ones(len(branches)),
         numbers=tuple(map(branches.per_event, _NUMBERS)) if is_data else None,
+        others=read_others(state.others, branches, _OTHERS, _OTHER_LEAVES, "_"),
     )
     if not is_data:
         objects = _as_generated(objects, branches, settings)
-    objects = cleaned(with_numbers_only(objects, cuts, branches.losses), cuts, choice.cleaning_dr)
-    return objects if is_data else type1.with_rejected_jets(objects, jets, branches, cuts)
+    objects = with_numbers_only(objects, acceptance, branches.losses)
+    objects = cleaned(objects, acceptance, choice.cleaning_dr)
+    return objects if is_data else type1.with_rejected_jets(objects, jets, branches, acceptance)

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..settings import Cuts
-from .objects import Collection, Objects
+from .objects import Acceptance, Collection, Contents
 
 Indices = NDArray[np.int64]
 #: Any finite value keeps the variables of an event that has failed from raising errors.
@@ -68,14 +67,19 @@ def _sound(
     return objects.where(~np.any(list(bad.values()), axis=0)) if bad else objects
 
 
-def with_numbers_only(objects: Objects, cuts: Cuts, losses: Losses) -> Objects:
+def with_numbers_only(objects: Contents, acceptance: Acceptance, losses: Losses) -> Contents:
     """Drop the objects and the events that hold such a value, and tell `losses` of them."""
+
+    def sound(name: str, each: Collection, listed_as: str | None = None) -> Collection:
+        return _sound(name, each, *acceptance.get(listed_as or name, (np.inf, 0.0)), losses)
+
     objects = replace(
         objects,
-        jets=_sound("jets", objects.jets, cuts.jet_pt, cuts.jet_eta, losses),
-        electrons=_sound("electrons", objects.electrons, cuts.lepton_pt, cuts.lepton_eta, losses),
-        muons=_sound("muons", objects.muons, cuts.lepton_pt, cuts.lepton_eta, losses),
-        photons=_sound("photons", objects.photons, cuts.photon_pt, cuts.photon_eta, losses),
+        jets=sound("jets", objects.jets),
+        electrons=sound("electrons", objects.electrons, "leptons"),
+        muons=sound("muons", objects.muons, "leptons"),
+        photons=sound("photons", objects.photons),
+        others={name: sound(name, each) for name, each in objects.others.items()},
     )
     if (bad := ~(np.isfinite(objects.met) & np.isfinite(objects.met_phi))).any():
         losses.add("MET", np.flatnonzero(bad), fails="met")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import awkward as ak
@@ -12,6 +12,12 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..result import ranges
+
+MOMENTUM = ("pt", "eta", "phi", "mass")
+#: These have no mass, whatever a file or a shift says.
+MASSLESS = ("leptons", "photons")
+#: The least pT and the largest |η|, by the name of each collection that the list has.
+Acceptance = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -79,8 +85,32 @@ def flattened(lists: ak.Array) -> NDArray[Any]:
     return np.asarray(ak.to_numpy(ak.flatten(lists, axis=None)))
 
 
+def _gathered(whole: Collection, code: int, events: NDArray[np.int64], *labels: str) -> Collection:
+    """Return these events' objects in float64, with columns that say where the file has them."""
+    offsets, rows = whole.rows(events)
+    entry = np.repeat(events, np.diff(offsets))
+    columns = {
+        n: whole[n].take(rows).astype(np.float64) if n in whole.columns else np.zeros(len(rows))
+        for n in MOMENTUM
+    }
+    columns |= {name: whole[name].take(rows) for name in labels if name in whole.columns}
+    index = whole["index"][rows] if "index" in whole.columns else rows - whole.offsets[entry]
+    origin = {"entry": entry, "index": index, "collection": np.full(len(rows), code, np.int16)}
+    return Collection(offsets, columns | origin)
+
+
+def _merged(parts: Sequence[Collection], label: str, values: Sequence[Any]) -> Collection:
+    """Join two collections event by event. The column `label` tells which one an object is from."""
+    columns = {name: np.concatenate([p[name] for p in parts]) for name in parts[0].columns}
+    columns[label] = np.repeat(values, [len(part["pt"]) for part in parts])
+    offsets = parts[0].offsets + parts[1].offsets
+    return Collection(offsets, columns).regrouped(offsets, columns["entry"].argsort(kind="stable"))
+
+
 @dataclass(frozen=True)
-class Objects:
+class Contents:
+    """All that is read of a chunk's events."""
+
     #: pt, eta, phi, mass, tagged and true_b. In simulated NanoAOD also met_share: the part of a
     #: jet's momentum that the MET follows.
     jets: Collection
@@ -101,11 +131,42 @@ class Objects:
     numbers: tuple[NDArray[np.integer], ...] | None = None
     #: Those that fail the ID or the cleaning, and that the MET follows all the same.
     rejected_jets: Collection | None = None
-    #: How many of the events belong to other signal points. They have no jets and no weight.
+    #: How many of the events belong to other signal points. They are `excluded`.
     foreign: int = 0
+    #: The further collections of the list, by name: pt, eta and phi, and maybe mass and charge.
+    others: Mapping[str, Collection] = field(default_factory=dict)
+    #: The events that pass no row of the cutflow.
+    excluded: NDArray[np.bool_] | bool = False
 
-    def only(self, keep: NDArray[np.bool_]) -> Objects:
-        """Leave the other events in their places, but without a weight and without jets."""
+    def only(self, keep: NDArray[np.bool_]) -> Contents:
+        """Exclude the other events. They keep their places, but have no weight and no jets."""
         terms = None if self.kappa_terms is None else np.where(keep[:, None], self.kappa_terms, 0)
         jets, weight = self.jets.where(keep[self.jets.owner]), np.where(keep, self.weight, 0)
-        return replace(self, jets=jets, weight=weight, kappa_terms=terms)
+        excluded = ~keep | self.excluded
+        return replace(self, jets=jets, weight=weight, kappa_terms=terms, excluded=excluded)
+
+    @property
+    def stored(self) -> dict[int, tuple[str, Collection]]:
+        """The file's collections with their names in the list, by the column "collection"."""
+        leptons = ("leptons", self.electrons), ("leptons", self.muons)
+        every = ("jets", self.jets), *leptons, ("photons", self.photons), *self.others.items()
+        return dict(enumerate(every))
+
+    def parts(self, name: str) -> dict[int, Collection]:
+        """Return those of them that make up this collection of the list."""
+        return {code: each for code, (own, each) in self.stored.items() if own == name}
+
+    def gathered(
+        self, name: str, events: NDArray[np.int64], *, with_rejected: bool = False
+    ) -> Collection:
+        """Return these events' objects. The jets may end with those that only the MET has."""
+        if name == "jets" and with_rejected and self.rejected_jets is not None:
+            labels = "tagged", "true_b", "met_share"
+            both = [_gathered(each, 0, events, *labels) for each in (self.jets, self.rejected_jets)]
+            jets = _merged(both, "rejected", [False, True])
+            return jets.with_columns(tagged=jets["tagged"] & ~jets["rejected"])
+        parts = [
+            _gathered(each, code, events, "tagged", "true_b", "charge")
+            for code, each in self.parts(name).items()
+        ]
+        return _merged(parts, "flavour", [11, 13]) if name == "leptons" else parts[0]

@@ -2,36 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
+from ..definition.final_state import FinalState
+from ..definition.items import Pick
 from ..definition.resolved import Definition
 from ..errors import InputError
 from ..readers.branches import Branches, FileOfEvents
-from ..readers.objects import Objects
+from ..readers.objects import Contents
 from ..result import Events, Graphs, in_control
-from ..settings import Cuts
 from . import weights
-from .candidates import as_events, as_objects, candidates, fingerprints
-from .decisions import Decisions, decide
+from .candidates import candidates, fingerprints
+from .decisions import Decisions, apply_cut, decide
 from .evaluating import is_users
 from .graphs import build_graphs
 from .hashing import Hashes, hash_rows
 from .histograms import candidates_fills, candidates_sums, row_sums
-from .identity import former_identities, identities, rival_identities
-from .kernels import Indices
+from .identity import identities
+from .kernels import Indices, count_flags
 from .kinematics import Array
-from .scene import SOURCES, Scene, b_pairs, preselected, to_shift, with_two_tags
+from .scene import Scene, as_events
 from .shifting import shifted
 
 #: Variations go through the list together, which saves awkward's overhead, up to this many events.
 _MOST_TOGETHER = 100_000
+#: With fewer picked objects, two of many events could have the same fingerprint by chance.
+_ENOUGH_TO_TELL = 3
+
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -47,13 +52,14 @@ class _Batch:
 @dataclass(frozen=True)
 class ChunkSelector:
     definition: Definition
-    cuts: Cuts
-    objects: Objects
+    objects: Contents
     branches: Branches
     #: The names that the dataset's process goes by; None for data.
     process: Collection[str] | None
     #: The entry in the file at which the chunk starts.
     start: int
+    #: Gives the `former_identity` of the events at these entries.
+    former_identities: Callable[[Indices], Hashes]
 
     def run(self) -> tuple[dict[str, Array], dict[str, Events], dict[str, NDArray[Any]]]:
         """The histograms' sums, the events by variation, and what finds repeated candidates."""
@@ -79,70 +85,114 @@ class ChunkSelector:
             selected |= self._selected(batch)
         return sums, selected, record
 
-    def cuts_passed(self) -> NDArray[np.bool_]:
-        """Return whether each event passes each cut. It fails those that it has no objects for."""
-        nominal = next(self._batches())
-        passed = np.zeros((len(nominal.decisions.passed), len(self.branches)), bool)
-        passed[0, self._with_b_pair()] = True
-        own = nominal.found.columns["variation"] == 0
-        passed[:, nominal.found.columns["entry"][own]] = nominal.decisions.passed[:, own]
-        return passed
+    def cuts_passed(self) -> Mask:
+        """Return whether each event passes each row. It fails those that it has no objects for."""
+        return self._rows_passed(next(self._batches()))
 
-    def sample(self, most: int) -> tuple[Events, dict[str, Hashes]]:
-        """Return the first nominal events that are selected, and their `rival_identities`."""
+    def sample(self, most: int) -> Events:
+        """Return the first nominal events that are selected."""
         nominal = replace(self, process=None)
         batch = next(nominal._batches())
         chosen = batch.decisions.selected & (np.cumsum(batch.decisions.selected) <= most)
-        scene = preselected(self.objects, batch.found.columns["entry"][chosen])
-        events = nominal._events(batch, chosen, with_graphs=True)["nominal"]
-        return events, dict(rival_identities(scene, self.cuts, self.branches))
+        return nominal._events(batch, chosen, with_graphs=True)["nominal"]
+
+    @property
+    def _state(self) -> FinalState:
+        return self.definition.final_state
 
     @property
     def _file(self) -> FileOfEvents:
-        return FileOfEvents(self.branches, [getattr(self.objects, n).prefix for n in SOURCES])
+        prefixes = [each.prefix for _, each in self.objects.stored.values()]
+        return FileOfEvents(self.branches, prefixes)
 
     @cached_property
-    def _tagged(self) -> Indices:
-        return with_two_tags(self.objects)
+    def _included(self) -> Mask:
+        return ~(np.zeros(len(self.branches), bool) | self.objects.excluded)
 
-    def _with_b_pair(self) -> Indices:
-        min_pt, _ = self.definition.cuts[0].range
-        return self._tagged[b_pairs(self.objects.jets, self._tagged, min_pt, self.cuts)[0]]
+    def _could_pass(self, pick: Pick, flag: object = None) -> Mask:
+        """Return which events have enough objects for a pick, at any pT and η."""
+        counts = (
+            count_flags(each.offsets, each[flag]) if isinstance(flag, str) else each.counts
+            for each in self.objects.parts(pick.of).values()
+        )
+        return np.asarray(sum(counts) >= len(pick.names))
 
     @cached_property
-    def _with_tags(self) -> Scene:
-        return to_shift(self.objects, self._tagged)
+    def _promising(self) -> list[Mask]:
+        """For each pick, the events that could pass it with the flags that the file gives."""
+        return [self._could_pass(pick, pick.where) for pick in self._state.picks]
+
+    def _scene(self, masks: list[Mask], *, to_shift: bool = False) -> Scene:
+        events = np.flatnonzero(reduce(np.logical_and, masks, self._included))
+        return Scene.of(self.objects, self._state.acceptance, events, to_shift=to_shift)
 
     @cached_property
-    def _with_any_tags(self) -> Scene:
-        """A user's shift may tag further jets, so it gets the events that lack tags too."""
-        return to_shift(self.objects, np.flatnonzero(self.objects.jets.counts >= 2))
+    def _for_our_shifts(self) -> Scene:
+        return self._scene(self._promising, to_shift=True)
+
+    @cached_property
+    def _for_users_shifts(self) -> Scene:
+        """A user's shift may change flags, so it gets the events that lack them too."""
+        return self._scene(list(map(self._could_pass, self._state.picks)), to_shift=True)
 
     def _identities(self, entry: Indices) -> tuple[Hashes, Hashes | None]:
         """Return `identity` and `former_identity`, which no shift changes."""
         if self.objects.hard_id is not None:
             return hash_rows(self.objects.hard_id[entry]), None
         distinct, place = np.unique(entry, return_inverse=True)
-        former = former_identities(preselected(self.objects, distinct), self.cuts)
-        return identities(self.branches, distinct)[place], former[place]
+        return identities(self.branches, distinct)[place], self.former_identities(distinct)[place]
 
     def _variations(self) -> Iterator[tuple[str, Scene]]:
-        yield "nominal", preselected(self.objects, self._tagged)
+        yield "nominal", self._scene(self._promising)
         for shift in self.definition.shifts(self.process):
             for name, move in shift.sides.items():
-                scene = self._with_any_tags if is_users(move) else self._with_tags
-                yield name, shifted(scene, as_objects(scene, self._file), shift, move, self.cuts)
+                scene = self._for_users_shifts if is_users(move) else self._for_our_shifts
+                yield name, shifted(scene, self._state, self._file, shift, move)
+
+    def _early_rows(self, among: Mask) -> Iterator[Indices]:
+        """Yield those of these events that are left in each row before the last pick's."""
+        state, rows = self._state, self.definition.rows[1:]
+        early = rows[: self.definition.first_of_candidates - 1]
+        cuts = {cut.name: cut for cut in self.definition.cuts if cut.name in early}
+        picks = {pick.name: pick for pick in state.picks if pick.name in early}
+        if early[0] in picks:
+            among = among & self._promising[0]
+        # Most events end in these rows, so they get only the collections that can be asked for.
+        asks_for_more = [name not in picks or not cut.is_built_in for name, cut in cuts.items()]
+        if not any(asks_for_more) and not any(pick.smallest for pick in picks.values()):
+            used = {pick.of for pick in picks.values()}
+            state = replace(state, objects=tuple(o for o in state.objects if o.name in used))
+        scene = Scene.of(self.objects, state.acceptance, np.flatnonzero(among))
+        for place, row in enumerate(early):
+            so_far = state.first(len(picks.keys() & early[: place + 1]))
+            if row in picks or not place:
+                found = candidates(scene, so_far, self._file)
+            entry, passes = found.columns["entry"], np.ones(len(found), bool)
+            if row in cuts and len(found):
+                passes = apply_cut(cuts[row], as_events(found, so_far, self._file))[1]
+            yield entry[passes & self.branches.losses.allowed(rows, entry)[place]]
+
+    def _rows_passed(self, batch: _Batch) -> Mask:
+        """Return, for each row after the first, which of the chunk's events pass its items."""
+        passed = np.zeros((len(batch.decisions.passed), len(self.branches)), bool)
+        own = batch.found.columns["variation"] == 0
+        entry, others = batch.found.columns["entry"][own], self._included.copy()
+        passed[:, entry], others[entry] = batch.decisions.passed[:, own], False
+        if self.definition.first_of_candidates > 1:
+            for place, left in enumerate(self._early_rows(others)):
+                passed[place, left] = True
+        return passed
 
     def _batches(self) -> Iterator[_Batch]:
         def decided(parts: dict[str, Scene]) -> _Batch:
             found = Scene.concatenate(list(parts.values()))
-            events = as_events(found, self._file)
+            events = as_events(found, self._state, self._file)
             decisions = decide(self.definition, events, self.branches.losses)
             return _Batch(list(parts), found, events, decisions)
 
         waiting: dict[str, Scene] = {}
         for name, scene in self._variations():
-            found = candidates(scene, self.cuts)
+            found = candidates(scene, self._state, self._file)
             waiting[name] = found.with_columns(variation=np.full(len(found), len(waiting)))
             if sum(map(len, waiting.values())) > _MOST_TOGETHER:
                 yield decided(waiting)
@@ -161,13 +211,17 @@ class ChunkSelector:
         weight = weights.corrected(acting, batch.events[:count], objects.weight[entry])
         fills = candidates_fills(self.definition, batch.events, batch.decisions, count)
         sums = candidates_sums(fills, self.definition, weight, hard_id(entry))
-        # The first two rows also hold events that are no candidates.
-        held: tuple[Any, ...] = slice(None), self._with_b_pair()
+        # The rows before the last pick's also hold events that are no candidates.
+        early = self._rows_passed(batch)[: self.definition.first_of_candidates - 1]
+        held: tuple[Any, ...] = slice(None), *map(np.flatnonzero, np.logical_and.accumulate(early))
         for place, rows in enumerate(held):
             sums["cutflow"][:, place] = row_sums(objects.weight[rows], hard_id(rows))
             sums["cutflow_unweighted"][:, place] = len(objects.weight[rows])
 
-        record: dict[str, NDArray[Any]] = {"fingerprint": fingerprints(batch.found)[:count]}
+        marks = fingerprints(batch.found, self._state)[:count]
+        if sum(len(pick.names) for pick in self._state.picks) < _ENOUGH_TO_TELL:
+            marks = hash_rows(marks, identities(self.branches, entry))
+        record: dict[str, NDArray[Any]] = {"fingerprint": marks}
         if objects.numbers is not None:
             record["number"] = hash_rows(*(column[entry] for column in objects.numbers))
             record["entry"] = self.start + entry
@@ -188,16 +242,16 @@ class ChunkSelector:
     ) -> dict[str, Events]:
         objects, rows = self.objects, np.flatnonzero(chosen)
         scene = batch.found.take(rows)
-        events, entry = as_events(scene, self._file), scene.columns["entry"]
-        acting, flavour = self.definition.weights(self.process), scene.objects["leptons"]["flavour"]
+        events, entry = as_events(scene, self._state, self._file), scene.columns["entry"]
+        acting, split = self.definition.weights(self.process), self.definition.built_in.split
         identity, former_identity = self._identities(entry)
         together = Events(
-            build_graphs(scene, events, self.definition.features)
+            build_graphs(scene, self._state, events, self.definition.features)
             if with_graphs
             else Graphs.without_nodes(len(rows)),
             identity,
             weights.corrected(acting, events, objects.weight[entry]),
-            flavour[0::2] == flavour[1::2],
+            ak.to_numpy(split(events)) if split else np.zeros(len(rows), bool),
             {},
             None if objects.kappa_terms is None else objects.kappa_terms[entry],
             self.start + entry,

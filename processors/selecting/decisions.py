@@ -17,9 +17,9 @@ from .evaluating import condition_of, values_of
 
 @dataclass(frozen=True)
 class Decisions:
-    #: For each cut, its variable.
-    values: list[NDArray[Any]]
-    #: (cuts, candidates)
+    #: Each cut's variable, by the cut's name.
+    values: dict[str, NDArray[Any]]
+    #: (rows of the cutflow after the first, candidates)
     passed: NDArray[np.bool_]
     #: Passes every cut.
     selected: NDArray[np.bool_]
@@ -43,13 +43,16 @@ def apply_cut(cut: Cut, events: ak.Array) -> tuple[NDArray[Any], NDArray[np.bool
 
 
 def decide(definition: Definition, events: ak.Array, losses: Losses) -> Decisions:
-    values, answers = zip(*(apply_cut(cut, events) for cut in definition.cuts), strict=True)
-    allowed = losses.allowed([cut.name for cut in definition.cuts], ak.to_numpy(events.entry))
-    passed, lost = np.array(answers) & allowed, ~allowed[-1]
+    names, values = definition.rows[1:], {}
+    passed = np.ones((len(names), len(events)), bool)
+    for cut in definition.cuts:
+        values[cut.name], passed[names.index(cut.name)] = apply_cut(cut, events)
+    allowed = losses.allowed(names, ak.to_numpy(events.entry))
+    passed, lost = passed & allowed, ~allowed[-1]
     selected, region = np.logical_and.reduce(passed), np.zeros(len(events), np.int16)
     for number, each in enumerate(definition.regions, start=1):
-        held = [cut.name not in each.inverts for cut in definition.cuts]
+        held = [name not in each.inverts for name in names]
         inside = passed[held].all(axis=0) & ~selected & ~lost if each.inverts else selected
         rows = np.flatnonzero(inside)
         region[rows[condition_of(each, each.where, events[rows])] if each.where else rows] = number
-    return Decisions(list(values), passed, selected, region, lost)
+    return Decisions(values, passed, selected, region, lost)

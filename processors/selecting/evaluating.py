@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import awkward as ak
@@ -20,8 +19,7 @@ from ...common.errors import DefinitionError
 from ...common.importing import is_ours
 from ...common.independence import ONE_FOR_ALL, require_independent
 from ...common.reading import only_foreseen_files
-from ..definition import builtin
-from ..definition.items import Cut, Histogram, Item, Variable, Weight
+from ..definition.items import Cut, Histogram, Item, Pick, Variable, Weight
 from ..definition.tools import FILE
 from ..errors import InputError
 from ..readers.not_numbers import LAST_CUT
@@ -52,7 +50,7 @@ def blaming(item: Item, function: Callable[..., Any]) -> Iterator[None]:
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
-        if Path(item.origin[0]).parent == Path(builtin.__file__).parent and not is_users(function):
+        if item.is_built_in and not is_users(function):
             raise InputError(f"{item}: {cause_of(error)}") from error
         code = getattr(_innermost(function), "__code__", None) if is_users(function) else None
         files = {item.origin[0], getattr(code, "co_filename", "")}
@@ -100,7 +98,7 @@ def _from_nan(item: Item, values: NDArray[Any], events: ak.Array, owner: Any) ->
             None
             if isinstance(item, Histogram)
             else item.name
-            if isinstance(item, Cut)
+            if isinstance(item, Cut | Pick)
             else LAST_CUT
         )
         entries = ak.to_numpy(events.entry)[owner][bad]
@@ -136,6 +134,21 @@ def condition_of(item: Item, function: Variable, events: ak.Array) -> NDArray[np
     if values.dtype != bool:
         raise item.fault("it gives numbers, where True or False is needed; are bounds missing?")
     return values
+
+
+def flags_of(item: Item, function: Variable, lists: ak.Array) -> NDArray[np.bool_]:
+    """Return whether each of these objects passes a condition, as one flat array."""
+    counts = np.diff(lists.layout.offsets.data)
+    if not counts.any():
+        return np.empty(0, bool)
+    with blaming(item, function):
+        answer = answer_of(function, lists)
+        if isinstance(answer, ak.Array) and answer.ndim == 2 and not answer.fields:
+            flags = numbers(ak.flatten(answer, axis=None))
+            is_whole = np.array_equal(ak.to_numpy(ak.num(answer)), counts)
+            if flags.dtype == bool and is_whole and len(flags) == counts.sum():
+                return flags
+        raise DefinitionError("where must give True or False for each object")
 
 
 def entries_of(item: Item, function: Variable, events: ak.Array) -> tuple[Indices, NDArray[Any]]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import awkward as ak
 import numpy as np
 
+from ..definition.final_state import FinalState
 from ..definition.items import Feature
 from ..errors import InputError
-from ..result import NODE_COLUMNS, Graphs
+from ..readers.objects import Collection
+from ..result import Graphs
 from .evaluating import finite_values_of
 from .kernels import delta_r_matrices
 from .kinematics import Particles
@@ -20,7 +22,22 @@ MAX_NODES = 500
 _GEV_PER_TEV = 1000
 
 
-def _nodes(objects: Particles, **labels: np.ndarray | float) -> np.ndarray:
+def _labels(name: str, each: Collection, names: Sequence[str]) -> dict[str, np.ndarray | float]:
+    """Return the columns that say what kind of object each of these nodes is."""
+    flag = {"photons": "photon"}.get(name, name)
+    labels: dict[str, np.ndarray | float] = {flag: 1} if flag in names else {}
+    if "charge" in each.columns:
+        labels["charge"] = each["charge"]
+    if "flavour" in each.columns:
+        labels["flavour"] = np.where(each["flavour"] == 11, 1, -1)
+    if "tagged" in each.columns:
+        labels["b_tag"] = np.where(each["tagged"], 1, -1)
+    return labels
+
+
+def _nodes(
+    objects: Particles, names: Sequence[str], labels: Mapping[str, np.ndarray | float]
+) -> np.ndarray:
     momentum_squared = (objects.pt * np.cosh(objects.eta)) ** 2
     energy = np.sqrt(np.maximum(momentum_squared + objects.mass * np.abs(objects.mass), 0))
     columns = {
@@ -31,39 +48,41 @@ def _nodes(objects: Particles, **labels: np.ndarray | float) -> np.ndarray:
         "phi": objects.phi,
         **labels,
     }
-    nodes = np.zeros((len(objects.pt), len(NODE_COLUMNS)), dtype=np.float32)
+    nodes = np.zeros((len(objects.pt), len(names)), dtype=np.float32)
     for name, column in columns.items():
-        nodes[:, NODE_COLUMNS.index(name)] = column
+        nodes[:, names.index(name)] = column
     return nodes
 
 
-def build_graphs(selected: Scene, events: ak.Array, features: Sequence[Feature]) -> Graphs:
-    """Nodes are the accepted photons, leptons and jets, and MET, in falling pT."""
-    photons, leptons, jets = (selected.objects[name] for name in ("photons", "leptons", "jets"))
+def build_graphs(
+    selected: Scene, state: FinalState, events: ak.Array, features: Sequence[Feature]
+) -> Graphs:
+    """Return graphs whose nodes are the accepted objects and the MET, in falling pT."""
+    # By name, so that the list's order does not decide between two nodes of one pT.
+    kinds = sorted((each.name for each in state.objects if each.nodes), reverse=True)
+    parts, names = {name: selected.objects[name] for name in kinds}, state.node_columns
     size = len(selected)
-    sizes = 1 + photons.counts + leptons.counts + jets.counts
+    sizes = sum((each.counts for each in parts.values()), np.ones(size, np.int64))
     if sizes.max(initial=0) > MAX_NODES:
         raise InputError(f"an event has {sizes.max()} objects, and the limit is {MAX_NODES}")
 
     zero, met, met_phi = np.zeros(size), selected.columns["met"], selected.columns["met_phi"]
-    flavour = np.where(leptons["flavour"] == 11, 1, -1)
     nodes = np.concatenate(
         [
-            _nodes(Particles(met, zero, met_phi, zero), met=1),
-            _nodes(particles(photons), photon=1),
-            _nodes(particles(leptons), charge=leptons["charge"], flavour=flavour),
-            _nodes(particles(jets), b_tag=np.where(jets["tagged"], 1, -1)),
+            _nodes(Particles(met, zero, met_phi, zero), names, {"met": 1}),
+            *(_nodes(particles(each), names, _labels(n, each, names)) for n, each in parts.items()),
         ]
     )
-    owner = np.concatenate([np.arange(size), photons.owner, leptons.owner, jets.owner])
+    owner = np.concatenate([np.arange(size), *(each.owner for each in parts.values())])
     # Positive floats sort as their bit patterns do, which makes one key of event and pT.
-    pt_bits = np.ascontiguousarray(nodes[:, NODE_COLUMNS.index("pt")]).view(np.int32)
+    pt_bits = np.ascontiguousarray(nodes[:, names.index("pt")]).view(np.int32)
     nodes = nodes.take(np.argsort((owner << 32) - pt_bits, kind="stable"), axis=0)
     offsets = np.concatenate([[0], np.cumsum(sizes)])
-    eta, phi = (nodes[:, NODE_COLUMNS.index(name)].copy() for name in ("eta", "phi"))
+    eta, phi = (nodes[:, names.index(name)].copy() for name in ("eta", "phi"))
 
     values = np.empty((size, len(features)), dtype=np.float32)
     for column, feature in enumerate(features):
         values[:, column] = finite_values_of(feature, feature.variable, events)
-    names = tuple(feature.name for feature in features)
-    return Graphs(offsets, nodes, delta_r_matrices(offsets, eta, phi), values, names)
+    feature_names = tuple(feature.name for feature in features)
+    delta_r = delta_r_matrices(offsets, eta, phi)
+    return Graphs(offsets, nodes, delta_r, values, feature_names, names)

@@ -11,7 +11,7 @@ import hist
 import numpy as np
 from numpy.typing import NDArray
 
-from ..definition.resolved import Definition, n_minus_1_name
+from ..definition.resolved import Definition
 from ..result import Plot
 from .decisions import Decisions
 from .evaluating import entries_of
@@ -53,19 +53,21 @@ def blank_outside(sums: Array, plot: Plot, low: float, high: float) -> None:
 def candidates_fills(
     definition: Definition, events: ak.Array, decisions: Decisions, count: int
 ) -> dict[str, Fills]:
-    """Of the first `count` candidates. The cutflow has them from the row `two_leptons` on."""
+    """Of the first `count` candidates. The cutflow has them from the last pick's row on."""
     passed, plots = decisions.passed[:, :count], definition.plots
 
     def binned(name: str, rows: Indices, values: NDArray[Any]) -> Fills:
         # Rounded, so that 0.3 lies on the edge 3 × 0.1.
         return rows, np.searchsorted(np.round(plots[name].edges, 12), values, side="right")
 
-    row, candidate = np.nonzero(np.logical_and.accumulate(passed)[1:])
-    fills = dict.fromkeys(("cutflow", "cutflow_unweighted"), (candidate, row + 2))
+    first = definition.first_of_candidates
+    row, candidate = np.nonzero(np.logical_and.accumulate(passed)[first - 1 :])
+    fills = dict.fromkeys(("cutflow", "cutflow_unweighted"), (candidate, row + first))
     failures = np.count_nonzero(~passed, axis=0)
-    for cut, own, values in zip(definition.cuts, passed, decisions.values, strict=True):
+    for cut, values in decisions.values.items():
+        own = passed[definition.rows.index(cut) - 1]
         rows = np.flatnonzero((failures == ~own) & ~decisions.lost[:count])
-        name = n_minus_1_name(cut.name)
+        name = definition.n_minus_1_name(cut)
         fills[name] = binned(name, rows, values[rows])
     numbers = {region.name: number for number, region in enumerate(definition.regions, start=1)}
     for each in definition.histograms:

@@ -37,23 +37,19 @@ def delta_r_matrices(offsets: Indices, eta: Column, phi: Column) -> NDArray[np.f
 
 
 @compiled()
-def leading_two(
-    offsets: Indices, events: Indices, pt: Column, eta: Column, min_pt: float, max_eta: float
+def first_passing(
+    offsets: Indices, passing: NDArray[np.bool_], most: int, among: int
 ) -> tuple[Indices, Indices]:
-    """How many objects these events have in the acceptance, and the rows of the two hardest."""
-    counts = np.zeros(len(events), dtype=np.int64)
-    rows = np.full((len(events), 2), -1, dtype=np.int64)
-    for place, event in enumerate(events):
-        first = second = -1
-        for row in range(offsets[event], offsets[event + 1]):
-            if pt[row] > min_pt and abs(eta[row]) < max_eta:
-                counts[place] += 1
-                if first < 0 or pt[row] > pt[first]:
-                    first, second = row, first
-                elif second < 0 or pt[row] > pt[second]:
-                    second = row
-        rows[place, 0], rows[place, 1] = first, second
-    return counts, rows
+    """Return how many of each event's first `among` objects pass, and the places of `most`."""
+    counts = np.zeros(len(offsets) - 1, dtype=np.int64)
+    places = np.zeros((len(counts), most), dtype=np.int64)
+    for event in range(len(counts)):
+        for place in range(min(offsets[event + 1] - offsets[event], among)):
+            if passing[offsets[event] + place]:
+                if counts[event] < most:
+                    places[event, counts[event]] = place
+                counts[event] += 1
+    return counts, places
 
 
 @compiled()
@@ -73,14 +69,14 @@ def accepted_rows(
     rows, ends = np.empty(len(pt), dtype=np.int64), np.zeros(len(events) + 1, dtype=np.int64)
     end = 0
     for place, event in enumerate(events):
-        start, in_order = end, True
+        start = end
         for row in range(offsets[event], offsets[event + 1]):
             if pt[row] > min_pt and abs(eta[row]) < max_eta:
-                in_order &= end == start or pt[row] <= pt[rows[end - 1]]
-                rows[end], end = row, end + 1
-        if not in_order:
-            own = rows[start:end].copy()
-            rows[start:end] = own[np.argsort(-pt[own], kind="mergesort")]
+                # Sorted by insertion, since the lists are short and mostly in order.
+                at, end = end, end + 1
+                while at > start and pt[rows[at - 1]] < pt[row]:
+                    rows[at], at = rows[at - 1], at - 1
+                rows[at] = row
         ends[place + 1] = end
     return ends, rows[:end]
 

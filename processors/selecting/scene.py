@@ -1,37 +1,59 @@
-"""The few events that could become candidates, with their objects as flat columns."""
+"""Some events with their objects as flat columns, and the arrays that show them to items."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import awkward as ak
 import numpy as np
+from coffea.nanoevents.methods import vector
 from numpy.typing import NDArray
 
-from ..readers.objects import Collection, Objects
-from ..settings import Cuts
-from .kernels import Indices, count_flags, leading_two
+from ..definition.final_state import FinalState
+from ..definition.tools import FILE
+from ..readers.branches import FileOfEvents
+from ..readers.objects import MOMENTUM, Collection, Contents
+from .kernels import Indices
 from .kinematics import Particles
 
-MOMENTUM = ("pt", "eta", "phi", "mass")
-#: An object's column "collection" is its place here.
-SOURCES = ("jets", "electrons", "muons", "photons")
+_PLACE = "{}.place"
 
 
 @dataclass(frozen=True)
 class Scene:
-    #: "jets", "leptons" and "photons", in float64.
+    """The few events of a chunk that could become candidates, or those that have."""
+
+    #: By the names of the `Objects` items, in float64.
     objects: Mapping[str, Collection]
-    #: One value for each event: its "entry" in the chunk, "met" and "met_phi".
-    #: Candidates also have the components of their pairs, such as "bb_mass".
+    #: One value for each event: its "entry" in the chunk, "met" and "met_phi". Candidates also
+    #: have each picked object's place in its list, and the components of the picks' sums.
     columns: Mapping[str, NDArray[Any]]
+
+    @staticmethod
+    def of(
+        contents: Contents, names: Iterable[str], events: Indices, *, to_shift: bool = False
+    ) -> Scene:
+        """Gather these events' objects, however soft: a shift may move them."""
+        return Scene(
+            {name: contents.gathered(name, events, with_rejected=to_shift) for name in names},
+            {
+                "entry": events,
+                "met": contents.met[events].astype(np.float64),
+                "met_phi": contents.met_phi[events].astype(np.float64),
+            },
+        )
 
     def __len__(self) -> int:
         return len(self.columns["entry"])
 
     def with_columns(self, **columns: NDArray[Any]) -> Scene:
         return Scene(self.objects, {**self.columns, **columns})
+
+    def with_places(self, places: Mapping[str, Indices]) -> Scene:
+        """Give these names to the objects at these places in each event's list."""
+        return self.with_columns(**{_PLACE.format(name): own for name, own in places.items()})
 
     def take(self, events: Indices) -> Scene:
         return Scene(
@@ -52,85 +74,49 @@ class Scene:
         return Scene(objects, joined([part.columns for part in parts]))
 
 
-def acceptance(cuts: Cuts) -> dict[str, tuple[float, float]]:
-    """The least pT and the largest |η| of each collection."""
-    return {
-        "jets": (cuts.jet_pt, cuts.jet_eta),
-        "leptons": (cuts.lepton_pt, cuts.lepton_eta),
-        "photons": (cuts.photon_pt, cuts.photon_eta),
-    }
-
-
 def particles(collection: Collection, rows: Indices | slice = slice(None)) -> Particles:
     return Particles(*(collection[name][rows] for name in MOMENTUM))
 
 
-def b_pairs(
-    jets: Collection, events: Indices, min_pt: float, cuts: Cuts
-) -> tuple[NDArray[np.bool_], Indices]:
-    """Whether these events have a b pair above this pT, and the rows of their two jets."""
-    pt = jets["pt"] * jets["tagged"] if cuts.b_jets == "tagged" else jets["pt"]
-    counts, rows = leading_two(jets.offsets, events, pt, jets["eta"], min_pt, cuts.jet_eta)
-    return (counts >= 2) & jets["tagged"][rows[:, 0]] & jets["tagged"][rows[:, 1]], rows
-
-
-def with_two_tags(objects: Objects) -> Indices:
-    return np.flatnonzero(count_flags(objects.jets.offsets, objects.jets["tagged"]) >= 2)
-
-
-def _gathered(objects: Objects, source: str, events: Indices, *labels: str) -> Collection:
-    whole: Collection = getattr(objects, source)
-    offsets, rows = whole.rows(events)
-    entry = np.repeat(events, np.diff(offsets))
-    columns = {
-        name: whole[name][rows].astype(np.float64) if name in whole.columns else np.zeros(len(rows))
-        for name in MOMENTUM
+def picked(found: Scene, state: FinalState) -> dict[str, tuple[Collection, Indices]]:
+    """Return the collection and the rows of each object that the picks name."""
+    return {
+        name: (each, each.offsets[:-1] + found.columns[_PLACE.format(name)])
+        for pick in state.picks
+        for each in [found.objects[pick.of]]
+        for name in pick.names
     }
-    columns |= {name: whole[name][rows] for name in labels}
-    index = whole["index"][rows] if "index" in whole.columns else rows - whole.offsets[entry]
-    code = np.full(len(rows), SOURCES.index(source), np.int8)
-    return Collection(offsets, {**columns, "entry": entry, "index": index, "collection": code})
 
 
-def _merged(parts: Sequence[Collection], label: str, values: Sequence[Any]) -> Collection:
-    """Join collections event by event. The column `label` tells which one an object is from."""
-    columns = {name: np.concatenate([p[name] for p in parts]) for name in parts[0].columns}
-    columns[label] = np.repeat(values, [len(part["pt"]) for part in parts])
-    offsets = parts[0].offsets + parts[1].offsets
-    return Collection(offsets, columns).regrouped(offsets, columns["entry"].argsort(kind="stable"))
+def _vectors(columns: Mapping[str, NDArray[Any]]) -> ak.contents.Content:
+    contents = [ak.contents.NumpyArray(column) for column in columns.values()]
+    named = {"__record__": "PtEtaPhiMLorentzVector"}
+    return ak.contents.RecordArray(contents, list(columns), parameters=named)
 
 
-def _leptons(objects: Objects, events: Indices) -> Collection:
-    parts = [_gathered(objects, source, events, "charge") for source in ("electrons", "muons")]
-    return _merged(parts, "flavour", [11, 13])
+def _lists(each: Collection) -> ak.contents.Content:
+    return ak.contents.ListOffsetArray(ak.index.Index64(each.offsets), _vectors(each.columns))
 
 
-def preselected(objects: Objects, among: Indices) -> Scene:
-    """Return those of these events that have two leptons, however soft: a shift may move them."""
-    events = among[(objects.electrons.counts + objects.muons.counts)[among] >= 2]
-    return Scene(
-        {
-            "jets": _gathered(objects, "jets", events, "tagged", "true_b"),
-            "leptons": _leptons(objects, events),
-            "photons": _gathered(objects, "photons", events),
-        },
-        {
-            "entry": events,
-            "met": objects.met[events].astype(np.float64),
-            "met_phi": objects.met_phi[events].astype(np.float64),
-        },
-    )
+def _array(layout: ak.contents.Content, file: FileOfEvents) -> ak.Array:
+    return ak.Array(layout, behavior=vector.behavior, attrs={FILE: file})
 
 
-def to_shift(objects: Objects, among: Indices) -> Scene:
-    """Return `preselected`. In NanoAOD, each event's jets end with those that only its MET has."""
-    scene = preselected(objects, among)
-    if objects.rejected_jets is None:
-        return scene
-    parts = [
-        _gathered(each, "jets", scene.columns["entry"], "tagged", "true_b", "met_share")
-        for each in (objects, replace(objects, jets=objects.rejected_jets))
-    ]
-    jets = _merged(parts, "rejected", [False, True])
-    jets = jets.with_columns(tagged=jets["tagged"] & ~jets["rejected"])
-    return Scene({**scene.objects, "jets": jets}, scene.columns)
+def as_lists(collection: Collection, file: FileOfEvents) -> ak.Array:
+    """Return what a `where` gets: the list of these objects for each event."""
+    return _array(_lists(collection), file)
+
+
+def as_events(found: Scene, state: FinalState, file: FileOfEvents) -> ak.Array:
+    """Return what the items' functions get. The scene must have passed the picks of `state`."""
+    pt, phi = found.columns["met"], found.columns["met_phi"]
+    fields = {
+        name: _vectors({key: column.take(rows) for key, column in each.columns.items()})
+        for name, (each, rows) in picked(found, state).items()
+    }
+    for name in filter(None, (pick.sum for pick in state.picks)):
+        fields[name] = _vectors({key: found.columns[f"{name}.{key}"] for key in MOMENTUM})
+    fields["met"] = _vectors({"pt": pt, "eta": 0 * pt, "phi": phi, "mass": 0 * pt})
+    fields |= {name: _lists(each) for name, each in found.objects.items()}
+    fields["entry"] = ak.contents.NumpyArray(found.columns["entry"])
+    return _array(ak.contents.RecordArray(list(fields.values()), list(fields)), file)

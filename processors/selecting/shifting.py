@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...common.errors import DefinitionError, UnsoundError
+from ..definition.final_state import FinalState
 from ..definition.items import Move, Shift
-from ..readers.objects import Collection, flattened
-from ..settings import Cuts
+from ..readers.branches import FileOfEvents
+from ..readers.objects import MASSLESS, MOMENTUM, Collection, flattened
 from .evaluating import answer_of, blaming
 from .kernels import Indices, nearest_rows, transverse_change
 from .kinematics import Array
-from .scene import MOMENTUM, Scene, acceptance
+from .scene import Scene, as_events
 
 #: What a shift may change beside the momenta, with the values that each can take.
 _LABELS = {"tagged": (0, 1), "true_b": (0, 1), "charge": (-1, 1), "flavour": (11, 13)}
@@ -30,7 +31,7 @@ _KEEP_ORDER = "Keep their order, or change them with ak.with_field, which keeps 
 def _momenta(name: str, moved: Any, counts: NDArray[np.int64]) -> dict[str, Array]:
     """`counts` is how many objects each event must have."""
     columns = {}
-    for component in MOMENTUM[: 4 if name == "jets" else 3]:
+    for component in MOMENTUM[: 3 if name in MASSLESS else 4]:
         values = getattr(moved, component)
         columns[component] = np.asarray(flattened(values), np.float64)
         if not np.isfinite(columns[component]).all():
@@ -114,16 +115,15 @@ def _change(before: Collection, after: Collection, min_pt: float, max_eta: float
     return change
 
 
-def shifted(scene: Scene, objects: ak.Array, shift: Shift, move: Move, cuts: Cuts) -> Scene:
-    """`objects` is the scene as the shift's functions see it."""
+def shifted(scene: Scene, state: FinalState, file: FileOfEvents, shift: Shift, move: Move) -> Scene:
+    """Return the scene as one side of a shift moves it, before any pick."""
     if not len(scene):
         return scene
     with blaming(shift, move):
-        answer = answer_of(move, objects)
+        answer = answer_of(move, as_events(scene, state.first(0), file))
         if not isinstance(answer, Mapping) or not answer or set(answer) - {*scene.objects, "met"}:
-            raise DefinitionError(
-                'it must return a dict such as {"jets": …}, of jets, leptons, photons or met'
-            )
+            known = " or ".join(filter(None, (", ".join(scene.objects), "met")))
+            raise DefinitionError(f'it must return a dict such as {{"met": …}}, of {known}')
         moved = {
             name: _moved(name, each, answer[name])
             for name, each in scene.objects.items()
@@ -134,11 +134,12 @@ def shifted(scene: Scene, objects: ak.Array, shift: Shift, move: Move, cuts: Cut
     if "met" not in answer:
         pt, phi = scene.columns["met"], scene.columns["met_phi"]
         x, y = pt * np.array([np.cos(phi), np.sin(phi)]) - sum(
-            _change(scene.objects[name], each, *acceptance(cuts)[name])
+            _change(scene.objects[name], each, *state.acceptance[name])
             for name, each in moved.items()
         )
         pt, phi = np.hypot(x, y), np.arctan2(y, x)
-    after = {**scene.objects, **moved}
-    if "rejected" in (jets := after["jets"]).columns:
-        after["jets"] = jets.where(~jets["rejected"])
+    after = {
+        name: each.where(~each["rejected"]) if "rejected" in each.columns else each
+        for name, each in {**scene.objects, **moved}.items()
+    }
     return Scene(after, scene.columns).with_columns(met=pt, met_phi=phi)

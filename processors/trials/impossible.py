@@ -8,24 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
-from pathlib import Path
 
 import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
 from ...common.reading import recording
-from ..definition import builtin
+from ..definition.final_state import FinalState
 from ..definition.items import Cut, Region
 from ..definition.resolved import Definition
 from ..result import Selection, in_control
-from ..selecting.candidates import as_events, candidates
+from ..selecting.candidates import candidates
 from ..selecting.decisions import apply_cut
 from ..selecting.evaluating import condition_of
-from ..selecting.scene import Scene
-from ..settings import Cuts
+from ..selecting.scene import Scene, as_events
 from .sample import InventedFile, invented_scene
 from .trying import trying
 
@@ -37,13 +35,17 @@ _SOME, _MANY = 10, 100
 _FEW = 2
 
 
-def _events(found: Scene) -> ak.Array:
-    return as_events(found, InventedFile(list(found.objects.values())))
+def _view(state: FinalState, found: Scene) -> ak.Array:
+    return as_events(found, state, InventedFile(list(found.objects.values())))
 
 
-def _with_column(found: Scene, collection: str, **columns: Mask | NDArray[np.int64]) -> ak.Array:
-    changed = found.objects[collection].with_columns(**columns)
-    return _events(Scene({**found.objects, collection: changed}, found.columns))
+def _invented_candidates(state: FinalState) -> Scene:
+    """Return none if the functions of the final state fail on invented events."""
+    scene = invented_scene(state)
+    file = InventedFile(list(scene.objects.values()))
+    with recording(set()), trying():
+        return candidates(scene, state, file)
+    return candidates(scene.take(np.empty(0, np.int64)), state, file)
 
 
 def _holds(item: Cut | Region, events: ak.Array) -> Mask | None:
@@ -58,41 +60,26 @@ def _holds(item: Cut | Region, events: ak.Array) -> Mask | None:
 class Trial:
     """Tries conditions on invented candidates, and on events that break one rule of candidates."""
 
-    def __init__(self, definition: Definition, cuts: Cuts) -> None:
-        self._definition, self._cuts = definition, cuts
-        self._found = candidates(invented_scene(cuts), cuts)
-        self._events = _events(self._found)
+    def __init__(self, definition: Definition) -> None:
+        self._definition, self._state = definition, definition.final_state
+        self._found = _invented_candidates(self._state)
+        self._events = _view(self._state, self._found)
 
     def _other_final_states(self) -> Iterator[tuple[str, ak.Array]]:
-        found, events = self._found, self._events
-        jets, leptons = found.objects["jets"], found.objects["leptons"]
-        charge = np.repeat(leptons["charge"][::2], 2)
-        same_sign = _with_column(found, "leptons", charge=charge)
-        yield "the two leptons of every candidate have opposite charges", same_sign
-        # The first jet, the second, or both.
-        loses_tag = (jets["index"] < 2) & (jets["entry"] % 3 != jets["index"])
-        untagged = _with_column(found, "jets", tagged=jets["tagged"] & ~loses_tag)
-        yield "every candidate has two b-tagged jets, b1 and b2", untagged
-        more = ak.concatenate([events.leptons] * 2, axis=1)
-        more = more[ak.local_index(more) < np.array([0, 1, 3, 4])[np.arange(len(more)) % 4]]
-        yield "every candidate has exactly two leptons", ak.with_field(events, more, "leptons")
-        fewer = events.jets[ak.local_index(events.jets) < np.arange(len(events)) % 2]
-        yield "every candidate has at least two jets", ak.with_field(events, fewer, "jets")
-        other = np.array([-13, -11, 0, 1, 2, 15])[leptons["entry"] % 6]
-        yield "a lepton's flavour is 11 or 13", _with_column(found, "leptons", flavour=other)
-        for first, second in (("b1", "b2"), ("l1", "l2")):
-            exchanged = ak.with_field(events, events[first], second)
-            yield (
-                f"{first} is harder than {second}",
-                ak.with_field(exchanged, events[second], first),
-            )
+        if len(self._found) and all(pick.is_built_in for pick in self._state.picks):
+            rules = self._definition.built_in.broken_rules
+            yield from rules(self._found, partial(_view, self._state))
 
     def _other_acceptances(self) -> Iterator[tuple[str, ak.Array]]:
-        for kind in ("jet", "lepton", "photon"):
-            for key, wider in ((f"{kind}_pt", 1.0), (f"{kind}_eta", 6.0)):
-                cuts = replace(self._cuts, **{key: wider})  # type: ignore[arg-type]
-                reason = f"{kind}s count only within selection.{key} = {vars(self._cuts)[key]:g}"
-                yield reason, _events(candidates(invented_scene(cuts), cuts))
+        for item in self._state.objects:
+            for key, wider in (("pt", 1.0), ("eta", 6.0)):
+                objects = (
+                    o.changed(**{key: wider}) if o is item else o for o in self._state.objects
+                )
+                state = replace(self._state, objects=tuple(objects))
+                setting = f"selection.{item.name[:-1]}_{key}" if item.is_built_in else key
+                reason = f"{item.name} count only within {setting} = {getattr(item, key):g}"
+                yield reason, _view(state, _invented_candidates(state))
 
     def _broken_rules(self, item: Cut | Region, *, is_empty: bool) -> Iterator[str]:
         if (own := _holds(item, self._events)) is None or own.any():
@@ -130,8 +117,7 @@ class Trial:
         """Refuse it if there is a reason. `is_empty` says that no real event has passed it."""
         contradictions = self._contradictions(item) if is_empty else ()
         for reason in chain(self._broken_rules(item, is_empty=is_empty), contradictions):
-            is_built_in = Path(item.origin[0]).parent == Path(builtin.__file__).parent
-            place = "The config" if is_built_in else None
+            place = "The config" if item.is_built_in else None
             raise item.fault(f"it can never hold, since {reason}", place)
 
 

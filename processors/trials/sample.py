@@ -10,14 +10,16 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
+from ..definition.final_state import FinalState
 from ..readers.branches import FileOfEvents
 from ..readers.objects import Collection
 from ..selecting.hashing import hash_rows
 from ..selecting.kinematics import Array
-from ..selecting.scene import SOURCES, Scene, acceptance
-from ..settings import Cuts
+from ..selecting.scene import Scene
 
 EVENTS = 2000
+#: The column "collection", as `Contents.stored` numbers it. Muons have the number after electrons.
+_CODES = {"jets": 0, "leptons": 1, "photons": 3}
 #: The starts of NanoAOD's branches that hold a list for each event.
 _LISTS = tuple(
     f"{name}_"
@@ -34,7 +36,9 @@ def _uniform(name: str, numbers: NDArray[Any]) -> Array:
     return ((bits >> 11) + 0.5) / 2.0**53
 
 
-def _collection(name: str, counts: NDArray[Any], least_pt: float, max_eta: float) -> Collection:
+def _collection(
+    name: str, code: int, counts: NDArray[Any], least_pt: float, max_eta: float
+) -> Collection:
     """Return objects of every size and direction. The first two are often close together."""
     offsets = np.concatenate([[0], np.cumsum(counts)])
     entry = np.repeat(np.arange(EVENTS), counts)
@@ -58,26 +62,41 @@ def _collection(name: str, counts: NDArray[Any], least_pt: float, max_eta: float
         "phi": np.pi * (2 * phi - 1),
         "mass": pt * 0.25 * drawn("mass") * (name == "jets"),
     }
-    source = np.full(len(entry), SOURCES.index(name) if name in SOURCES else 1, np.int8)
+    source = np.full(len(entry), code, np.int16)
     if name == "jets":
         columns |= {"tagged": (index < 2) | (drawn("tag") < 0.3), "true_b": drawn("truth") < 0.7}
     if name == "leptons":
         source += drawn("flavour") < 0.5
-        columns["charge"] = np.where((_uniform("charge", entry) < 0.5) == (index == 0), 1, -1)
         columns["flavour"] = np.where(source == 1, 11, 13)
+    if name not in ("jets", "photons"):
+        columns["charge"] = np.where((_uniform("charge", entry) < 0.5) == (index == 0), 1, -1)
     return Collection(offsets, {**columns, "entry": entry, "index": index, "collection": source})
 
 
-def invented_scene(cuts: Cuts) -> Scene:
-    """Return events that are all candidates, and that spread over the whole acceptance."""
+def _counts(name: str, state: FinalState) -> NDArray[np.int64]:
+    """Return how many of these objects each event has: enough for every pick."""
+    picks, drawn = (
+        [pick for pick in state.picks if pick.of == name],
+        _uniform(name, np.arange(EVENTS)),
+    )
+    for pick in picks:
+        if pick.exactly and pick.where is None:
+            return np.full(EVENTS, len(pick.names))
+    least = max((len(pick.names) for pick in picks), default=0)
+    if name == "jets":
+        return max(least, 2) + (9 * drawn**2).astype(np.int64)
+    return least + (4 * drawn**3).astype(np.int64)
+
+
+def invented_scene(state: FinalState) -> Scene:
+    """Return events that have the objects for the picks, spread over the whole acceptance."""
     entry = np.arange(EVENTS)
-    counts = {
-        "jets": 2 + (9 * _uniform("jets", entry) ** 2).astype(np.int64),
-        "leptons": np.full(EVENTS, 2),
-        "photons": (4 * _uniform("photons", entry) ** 3).astype(np.int64),
-    }
+    codes = _CODES | {each.name: code for code, each in enumerate(state.others, start=4)}
     return Scene(
-        {name: _collection(name, own, *acceptance(cuts)[name]) for name, own in counts.items()},
+        {
+            name: _collection(name, codes[name], _counts(name, state), *limits)
+            for name, limits in state.acceptance.items()
+        },
         {
             "entry": entry,
             "met": 2 * np.exp(3.5 * (_uniform("met", entry) + _uniform("more met", entry))),

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,15 @@ from ...common.errors import AnalysisError, UnsoundError
 from ...common.independence import plain
 from ...common.reading import recording
 from ...common.shipping import code_digest
-from ..definition.items import Feature, Item, Shift
-from ..definition.variables import VARIABLES
+from ..definition.final_state import FinalState
+from ..definition.items import Feature, Item, Objects, Pick, Shift
+from ..definition.resolved import Definition
 from ..result import FeatureMark
-from ..selecting.candidates import as_events, as_objects, candidates
+from ..selecting.candidates import candidates
 from ..selecting.evaluating import answer_of, blaming, is_users
-from ..selecting.scene import Scene
+from ..selecting.scene import Scene, as_events
 from ..selecting.shifting import shifted
-from ..settings import Cuts
+from ..settings import SelectionSettings
 from .sample import EVENTS, InventedFile, invented_scene
 
 _MARK_SUMS = 16
@@ -44,36 +46,52 @@ def _files(scene: Scene) -> Iterator[InventedFile]:
         yield InventedFile(list(scene.objects.values()), whole_numbers=whole_numbers)
 
 
-def _answer(item: Item, function: Callable[..., Any], scene: Scene, cuts: Cuts) -> Any:
+def _plain(scene: Scene) -> Any:
+    return plain({"": scene.columns} | {name: each.columns for name, each in scene.objects.items()})
+
+
+def _answer(item: Item, function: Callable[..., Any], scene: Scene, state: FinalState) -> Any:
     """Return None if it fails on the invented events."""
     for file in _files(scene):
         with trying():
             if isinstance(item, Shift):
-                moved = shifted(scene, as_objects(scene, file), item, function, cuts)
-                return plain({"": moved.columns} | {n: c.columns for n, c in moved.objects.items()})
+                return _plain(shifted(scene, state, file, item, function))
+            found = candidates(scene, state, file)
+            if isinstance(item, Objects | Pick):
+                return _plain(found)
             with blaming(item, function):
-                return plain(answer_of(function, as_events(candidates(scene, cuts), file)))
+                return plain(answer_of(function, as_events(found, state, file)))
         if not file.has_invented:
             break
     return None
 
 
-def try_items(items: Sequence[Item], cuts: Cuts) -> str:
+def try_items(items: Sequence[Item], settings: SelectionSettings) -> str:
     """Refuse a function that is not of one event at a time. Return a digest of all the answers."""
-    scene, answers = invented_scene(cuts), hashlib.sha256()
+    state = Definition.of(settings, items).final_state
+    scene, answers = invented_scene(state), hashlib.sha256()
     for item in items:
         for function in (each for each in vars(item).values() if callable(each) and is_users(each)):
-            answers.update(repr(_answer(item, function, scene, cuts)).encode())
+            answers.update(repr(_answer(item, function, scene, state)).encode())
     return answers.hexdigest()
 
 
-def mark_of(feature: Feature) -> FeatureMark:
+def _reference_states(own: FinalState | None) -> Iterator[FinalState]:
+    """Yield the default final state, and then the user's with thresholds that never change."""
+    yield Definition.of(SelectionSettings()).final_state
+    if own:
+        yield replace(own, objects=tuple(each.changed(pt=20, eta=2.5) for each in own.objects))
+
+
+def mark_of(feature: Feature, state: FinalState | None = None) -> FeatureMark:
     """Return what tells this feature from another of its name, whatever the settings are."""
     sums: tuple[float, ...] = ()
     with recording(set()):
-        answer = _answer(feature, feature.variable, invented_scene(Cuts()), Cuts())
+        states = _reference_states(state)
+        answers = (_answer(feature, feature.variable, invented_scene(s), s) for s in states)
+        answer = next(filter(None, answers), None)
     with suppress(TypeError, ValueError):
-        values = np.array(answer, np.float64).reshape(EVENTS)
+        values = np.resize(np.array(answer, np.float64).reshape(len(answer or ())), EVENTS)
         # Compressed, so that the largest values do not hide a change of the others.
         values = np.nan_to_num(np.arcsinh(values), nan=-1.5, posinf=100, neginf=-100)
         parts = values.reshape(_MARK_SUMS, -1)
@@ -83,6 +101,8 @@ def mark_of(feature: Feature) -> FeatureMark:
     return FeatureMark(sums, code_digest(feature.variable))
 
 
-def marks_of(features: Iterable[Feature]) -> dict[str, FeatureMark]:
-    """Return the marks of those that are not built in, by name."""
-    return {f.name: mark_of(f) for f in features if f.variable is not VARIABLES.get(f.name)}
+def marks_of(definition: Definition) -> dict[str, FeatureMark]:
+    """Return the marks of the classifier's features that are not built in, by name."""
+    known, state = definition.built_in.variables, definition.final_state
+    own = (each for each in definition.features if each.variable is not known.get(each.name))
+    return {each.name: mark_of(each, state) for each in own}

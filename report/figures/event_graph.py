@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 from matplotlib.figure import Figure
 
+from ...processors.result import NODE_COLUMNS
 from ..saved import ExampleEvent
 from ..tables.table import Table
 from .canvas import Style
@@ -21,6 +22,9 @@ _MOMENTA = {"pt": "pT [TeV]", "energy": "E [TeV]", "mass": "m [TeV]"}
 
 
 def _particle(node: Mapping[str, float]) -> str:
+    for name in node.keys() - set(NODE_COLUMNS):
+        if node[name]:
+            return {"taus": "τ", "tracks": "track"}.get(name, name)
     if node["charge"]:
         return ("e" if node["flavour"] > 0 else "μ") + ("⁺" if node["charge"] > 0 else "⁻")
     if node["b_tag"]:
@@ -58,7 +62,7 @@ def event_tables(event: ExampleEvent) -> Iterator[Table]:
     names = [f"{number}: {_particle(node)}" for number, node in enumerate(event.nodes, 1)]
     yield Table(
         "event_nodes",
-        "The seven features of each node. A negative mass means m² < 0.",
+        "The features that all nodes have. A negative mass means m² < 0.",
         ("Node", *_FLAGS.values(), *_MOMENTA.values()),
         [
             [name, *(int(node[flag]) for flag in _FLAGS), *(node[each] for each in _MOMENTA)]

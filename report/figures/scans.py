@@ -100,7 +100,9 @@ def cls_against_mu(scan: ClsScan, inference: Inference, *, sparse: bool) -> Figu
     return figure
 
 
-def limit_against_luminosity(scan: LuminosityScan, inference: Inference) -> Figure:
+def limit_against_luminosity(
+    scan: LuminosityScan, inference: Inference, *, with_paper: bool = True
+) -> Figure:
     figure, axes = canvas.new_axes(_LUMINOSITY, f"Expected upper limit on {_RATIO}")
     entries: list[Entry] = []
     for curve, colour in zip(scan.curves, (BLUE, "#ffa90e", RED, PURPLE), strict=True):
@@ -108,13 +110,13 @@ def limit_against_luminosity(scan: LuminosityScan, inference: Inference) -> Figu
         axes.plot(scan.luminosity_fb, curve.counting, "--", color=colour, linewidth=1.3)
         _mark_sparse(axes, scan.luminosity_fb, curve.binned, scan.sparse, colour)
         for quoted in paper.LIMITS:
-            if quoted.beta == curve.beta:
+            if with_paper and quoted.beta == curve.beta:
                 axes.plot(quoted.luminosity_fb, quoted.limit, color=colour, **_PAPER)
         entries.append((line, f"β = {percent(curve.beta)}"))
     entries += [
         (key(), f"Full model, {percent(inference.limit.cl)} CL"),
         (key(linestyle="--", linewidth=1.3), f"{METHODS['counting']}, 2σ"),
-        (key(color="white", **_PAPER), "Paper, 2σ"),
+        *[(key(color="white", **_PAPER), "Paper, 2σ")] * with_paper,
         *_sparse_entry(scan.sparse),
     ]
     _luminosity_axis(axes, scan.luminosity_fb)
@@ -123,10 +125,14 @@ def limit_against_luminosity(scan: LuminosityScan, inference: Inference) -> Figu
     return figure
 
 
-def _draw_intervals(axes: Axes, allowed: Mapping[str, Sequence[Interval]]) -> None:
+def _draw_intervals(
+    axes: Axes, allowed: Mapping[str, Sequence[Interval]], *, with_paper: bool
+) -> None:
     """One row each, and the paper's last. An open end is an arrow."""
     quoted = paper.KAPPA_INTERVAL
-    rows = {**allowed, "Paper": [Interval(quoted.low, quoted.high, False, False)]}
+    rows = dict(allowed)
+    if with_paper:
+        rows["Paper"] = [Interval(quoted.low, quoted.high, False, False)]
     for row, (name, pieces) in enumerate(rows.items()):
         colour = GREY if name == "Paper" else "black"
         for piece in pieces:
@@ -135,8 +141,9 @@ def _draw_intervals(axes: Axes, allowed: Mapping[str, Sequence[Interval]]) -> No
             axes.plot(piece.high, row, ">" if piece.open_high else "|", color=colour, clip_on=False)
         if not pieces:
             axes.text(0.5, row, "none", transform=axes.get_yaxis_transform(), size=9, va="center")
-    stated = canvas.luminosity_label(quoted.luminosity_fb, quoted.beta)
-    axes.text(quoted.high + 0.3, len(allowed), stated, size=8.5, va="center", color=GREY)
+    if with_paper:
+        stated = canvas.luminosity_label(quoted.luminosity_fb, quoted.beta)
+        axes.text(quoted.high + 0.3, len(allowed), stated, size=8.5, va="center", color=GREY)
     axes.set_ylim(len(rows) - 0.2, -0.8)
     axes.set_yticks(range(len(rows)), list(rows), size=10)
     axes.set_yticks([], minor=True)
@@ -164,7 +171,9 @@ def _axis_in_fb(axes: Axes, standard_fb: float) -> None:
     axes.tick_params("y", which="both", right=False)
 
 
-def limit_against_kappa(scan: KappaScan, inference: Inference) -> Figure:
+def limit_against_kappa(
+    scan: KappaScan, inference: Inference, *, with_paper: bool = True
+) -> Figure:
     figure, axes, strip = canvas.two_panels(
         r"$\kappa_\lambda$ (bars: allowed values)",
         f"{percent(inference.limit.cl)} CL upper limit on {_RATIO}",
@@ -195,12 +204,16 @@ def limit_against_kappa(scan: KappaScan, inference: Inference) -> Figure:
     legend_above(axes, entries + _sparse_entry(scan.sparse), *limits, log=True)
     if scan.standard_fb:
         _axis_in_fb(axes, scan.standard_fb)
-    _draw_intervals(strip, allowed_by_method(scan.allowed, inference.observations))
+    _draw_intervals(
+        strip, allowed_by_method(scan.allowed, inference.observations), with_paper=with_paper
+    )
     _run_heading(axes, inference)
     return figure
 
 
-def discovery_significance(scan: DiscoveryScan, inference: Inference) -> Figure:
+def discovery_significance(
+    scan: DiscoveryScan, inference: Inference, *, with_paper: bool = True
+) -> Figure:
     figure, axes = canvas.new_axes(_LUMINOSITY, "Expected significance of the SM signal [σ]")
     entries: list[Entry] = []
     for method, colour, dashes in (
@@ -213,8 +226,10 @@ def discovery_significance(scan: DiscoveryScan, inference: Inference) -> Figure:
         if method != "counting":
             _mark_sparse(axes, scan.luminosity_fb, values, scan.sparse, colour)
         entries.append((line, METHODS[method]))
-    (star,) = axes.plot(paper.LUMINOSITY_FB, paper.SIGNIFICANCE, color=ORANGE, **_PAPER)
-    entries += [(star, "Paper, counting at β = 0"), *_sparse_entry(scan.sparse)]
+    if with_paper:
+        (star,) = axes.plot(paper.LUMINOSITY_FB, paper.SIGNIFICANCE, color=ORANGE, **_PAPER)
+        entries.append((star, "Paper, counting at β = 0"))
+    entries += _sparse_entry(scan.sparse)
     high = 1.08 * axes.dataLim.ymax
     for sigma in (needed.sigma for needed in scan.needed if needed.sigma < high):
         axes.axhline(sigma, color=GREY, linewidth=0.7)
@@ -226,13 +241,18 @@ def discovery_significance(scan: DiscoveryScan, inference: Inference) -> Figure:
     return figure
 
 
-def scan_figures(scans: Scans, inference: Inference) -> Iterator[tuple[str, Figure]]:
+def scan_figures(
+    scans: Scans, inference: Inference, *, with_paper: bool = True
+) -> Iterator[tuple[str, Figure]]:
     by_luminosity = scans.luminosity
     sparse = by_luminosity.sparse[by_luminosity.luminosity_fb.index(inference.luminosity_fb)]
     yield "cls", cls_against_mu(scans.cls, inference, sparse=sparse)
-    yield "limit_vs_luminosity", limit_against_luminosity(by_luminosity, inference)
+    yield (
+        "limit_vs_luminosity",
+        limit_against_luminosity(by_luminosity, inference, with_paper=with_paper),
+    )
     if kappa := scans.kappa:
-        yield "limit_vs_kappa", limit_against_kappa(kappa, inference)
+        yield "limit_vs_kappa", limit_against_kappa(kappa, inference, with_paper=with_paper)
         if kappa.likelihood and kappa.plane:
             for name, figure in (
                 (
@@ -245,13 +265,15 @@ def scan_figures(scans: Scans, inference: Inference) -> Iterator[tuple[str, Figu
             ):
                 _run_heading(figure.axes[0], inference)
                 yield name, figure
-    yield "discovery", discovery_significance(scans.discovery, inference)
+    yield "discovery", discovery_significance(scans.discovery, inference, with_paper=with_paper)
     conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
     yield "ranking", nuisance_ranking(scans.ranking, conditions)
 
 
-def write_scan_figures(scans: Scans, inference: Inference, figures_folder: Path) -> None:
+def write_scan_figures(
+    scans: Scans, inference: Inference, figures_folder: Path, *, with_paper: bool = True
+) -> None:
     """Write each scan's figure as PDF and PNG."""
     with canvas.hep_style():
-        for name, figure in scan_figures(scans, inference):
+        for name, figure in scan_figures(scans, inference, with_paper=with_paper):
             canvas.save(figure, figures_folder, name)

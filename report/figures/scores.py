@@ -45,27 +45,28 @@ def score_fractions(inference: Inference) -> Figure:
     return figure
 
 
-def roc_curve(inference: Inference) -> Figure:
+def roc_curve(inference: Inference, *, with_paper: bool = True) -> Figure:
     roc, point = inference.roc, inference.working_point
     figure, axes = new_axes("Background efficiency", "Signal efficiency")
     axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
     (curve,) = axes.plot(roc.background_efficiency, roc.signal_efficiency, color=BLUE)
     (ours,) = axes.plot(point.background_efficiency, point.signal_efficiency, "ko", zorder=3)
-    signal, background = paper.SIGNAL_FB, paper.TOTAL_BACKGROUND_FB
-    efficiencies = background.network / background.baseline, signal.network / signal.baseline
-    (theirs,) = axes.plot(*efficiencies, "*", color=ORANGE, markersize=16)
-    axes.margins(0.02)
-    entries = [
+    entries: list[Entry] = [
         (curve, f"Held-out events, AUC = {roc.auc:.3f}"),
         (ours, "Working point"),
-        (theirs, "Paper's working point"),
     ]
+    if with_paper:
+        signal, background = paper.SIGNAL_FB, paper.TOTAL_BACKGROUND_FB
+        efficiencies = background.network / background.baseline, signal.network / signal.baseline
+        (theirs,) = axes.plot(*efficiencies, "*", color=ORANGE, markersize=16)
+        entries.append((theirs, "Paper's working point"))
+    axes.margins(0.02)
     legend(axes, entries, loc="lower right")
     heading(axes, origin(inference))
     return figure
 
 
-def significance_against_score(inference: Inference) -> Figure:
+def significance_against_score(inference: Inference, *, with_paper: bool = True) -> Figure:
     fine = inference.distribution
     figure, axes = new_axes("Lowest score kept", "Counting significance [σ]")
     curves = np.array([fine.significance_stat_only, fine.significance_with_beta], float)
@@ -76,7 +77,7 @@ def significance_against_score(inference: Inference) -> Figure:
         entries.append((line, f"β = {percent(beta)}"))
     entries.append((key(**CUT_LINE), "Working point"))
     high = np.nanmax(curves, initial=0)
-    if inference.luminosity_fb == paper.LUMINOSITY_FB:
+    if with_paper and inference.luminosity_fb == paper.LUMINOSITY_FB:
         best = axes.axhline(paper.BEST_SIGNIFICANCE, color=GREY, linestyle=":")
         entries.append((best, "Paper's maximum"))
         high = max(high, paper.BEST_SIGNIFICANCE)

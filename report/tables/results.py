@@ -126,18 +126,19 @@ def yields(category: Category, inference: Inference) -> Table:
     )
 
 
-def kappa_intervals(kappa: KappaScan, inference: Inference) -> Table:
+def kappa_intervals(kappa: KappaScan, inference: Inference, *, with_paper: bool) -> Table:
     run = Exact(inference.luminosity_fb), Exact(inference.beta)
     rows: list[list[Cell]] = []
     for name, pieces in allowed_by_method(kappa.allowed, inference.observations).items():
         ends: list[tuple[Cell, Cell]] = [(piece.low, piece.high) for piece in pieces]
         rows += [[name, *run, *pair, interval_remark(pieces)] for pair in ends or [(None, None)]]
-    for quoted in (paper.KAPPA_INTERVAL, paper.RUN_2_KAPPA_INTERVAL):
+    for quoted in (paper.KAPPA_INTERVAL, paper.RUN_2_KAPPA_INTERVAL) if with_paper else ():
         rows.append(["Paper", *map(Exact, quoted), ""])
     return Table(
         "kappa_intervals",
         f"Values of κλ that are not excluded at {percent(inference.limit.cl)} CL, or at 2σ for "
-        "the counting formula and the paper. Expected intervals assume no Higgs pairs at all. An "
+        f"the counting formula{' and the paper' * with_paper}. "
+        "Expected intervals assume no Higgs pairs at all. An "
         "open end is only the end of the scan: the allowed values go on beyond it.",
         ("Method", *_CONDITIONS, "From", "To", "Remark"),
         rows,
@@ -202,12 +203,13 @@ def toy_check(toys: ToyLimit, observations: str) -> Table:
 def result_tables(results: Results) -> Iterator[Table]:
     inference, scans = results.inference, results.scans
     yield headline(inference)
-    yield paper_limits(scans.luminosity, inference.limit.cl)
+    if results.with_paper:
+        yield paper_limits(scans.luminosity, inference.limit.cl)
     yield limit_band(inference.limit, inference.observations)
     yield from (yields(category, inference) for category in inference.categories)
     yield luminosity_needed(scans.discovery, inference.beta)
     yield nuisance_ranking(scans.ranking)
     if scans.kappa is not None:
-        yield kappa_intervals(scans.kappa, inference)
+        yield kappa_intervals(scans.kappa, inference, with_paper=results.with_paper)
     if results.toys is not None:
         yield toy_check(results.toys, inference.observations)

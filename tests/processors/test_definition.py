@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from hh_analysis import Cut, Feature, Histogram, Region, Shift, Weight, branch, noise, variables
 from hh_analysis.common.errors import DefinitionError
-from hh_analysis.processors.definition import builtin
+from hh_analysis.processors.definition.uncertainties import uncertainties
 from hh_analysis.processors.result import FEATURE_COLUMNS, NODE_COLUMNS, in_control
 from hh_analysis.processors.settings import MEDIUM, Bounds, Variations
 from tests import event_loop
@@ -208,7 +208,7 @@ def test_branch_reads_the_file_for_events_and_for_objects():
         (Cut("a", lambda e: ak.firsts(e.photons).pt, above=1), "ak.fill_none"),
         (Cut("a", lambda e: branch(e, "Rho"), above=1), "no branch Rho"),
         (Cut("a", lambda e: branch(e.bb, "PT"), above=1), "not sums"),
-        (Cut("two_b_jets", pt_bb, above=1), "cannot be replaced"),
+        (Cut("two_b_jets", lambda e: e.l1.pt, above=1), "no field named 'l1'"),
         (Histogram("a", lambda e: e.b1, AXIS), "must give numbers"),
         (Histogram("a", pt_bb, AXIS, region="top"), "no region 'top'"),
         (Weight("a", up=lambda e: 1 / (0 * e.b1.pt)), "infinite"),
@@ -260,7 +260,7 @@ def test_the_jet_mass_variation_smears_masses_and_nothing_else():
 
 def test_the_resolution_variations_smear_jets_and_each_axis_of_the_met():
     sizes = Variations(jet_mass_resolution=0.2, jet_energy_resolution=0.05, met_resolution_gev=15)
-    moves = {item.name: item.up for item in builtin.uncertainties(sizes)}
+    moves = {item.name: item.up for item in uncertainties(sizes)}
     rng = np.random.default_rng(0)
     columns = dict(zip(("pt", "eta", "phi", "mass"), rng.uniform(1, 3, (4, 5000)), strict=True))
     columns["pt"] = 50 * columns["pt"]

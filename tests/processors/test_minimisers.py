@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import least_squares
 
-from hh_analysis.processors.features.minimisers import higgsness, mt2, topness
+from hh_analysis.processors.states.bbll.minimisers import higgsness, mt2, topness
 
 
 def four_vector(pt, eta, phi, mass=0.0):

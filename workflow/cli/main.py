@@ -31,7 +31,9 @@ _analysis_options = together(
     click.option("--analysis", **FILE, help="Python file with your own cuts, histograms and more."),
     click.option("--model", metavar="FILE|bundled", help="A trained model, in place of training."),
     click.option(
-        "--preset", type=click.Choice(["paper", "extended", "hl-lhc"]), help="[default: paper]"
+        "--preset",
+        type=click.Choice(["paper", "extended", "hl-lhc", "blank"]),
+        help="[default: paper]",
     ),
     click.option("--luminosity", type=float, metavar="FB", help="In fb⁻¹.  [default: 3000]"),
     click.option(

@@ -94,9 +94,25 @@ class Config:
         for name, luminosity in self.luminosities_fb.items():
             if not 0 < luminosity < math.inf:
                 raise ValueError(f"luminosities_fb.{name} must be positive and finite")
+        if self.state == "blank":
+            self._require_no_built_in_list()
         changes = self.campaign_changes
         for name in self.campaigns:
             campaign_of("2018UL" if name == ALL else name, changes)
+
+    @property
+    def state(self) -> Literal["bbll", "blank"]:
+        """The final state whose items the preset starts with."""
+        return "blank" if self.preset == "blank" else "bbll"
+
+    def _require_no_built_in_list(self) -> None:
+        for key, usual in vars(Cuts(b_tag_bit=self.selection.b_tag_bit)).items():
+            if getattr(self.selection, key) != usual:
+                raise ValueError(
+                    f"selection.{key} has no effect with the preset blank; use Objects or Cut"
+                )
+        if self.stats.categories:
+            raise ValueError("the preset blank has no categories of its own; use Region")
 
     @property
     def campaign_changes(self) -> dict[str, dict[str, Any]]:
@@ -108,17 +124,19 @@ class Config:
     @property
     def selection_settings(self) -> SelectionSettings:
         """Without a user's definition."""
-        features = (
-            FEATURE_COLUMNS if self.network.event_features or self.classifier == "trees" else ()
-        )
+        takes_them = self.network.event_features or self.classifier == "trees"
+        features = FEATURE_COLUMNS if takes_them and self.state == "bbll" else ()
+        tables = self.selection, self.variations, self.nanoaod
         return SelectionSettings(
-            self.selection, self.variations, self.nanoaod, features, self.cuts, delphes=self.delphes
+            *tables, features, self.cuts, delphes=self.delphes, state=self.state
         )
 
     def as_document(self) -> dict[str, Any]:
         """In the layout of a config file."""
         sections = asdict(self)
         del sections["folder"]
+        if self.state == "blank":
+            sections["selection"] = {"b_tag_bit": self.selection.b_tag_bit}
         if self.stats.signal_events is not None:
             sections["stats"]["signal_efficiency"] = None
         return {"format": FORMAT_VERSION, **sections.pop("stats"), **sections}
@@ -146,6 +164,7 @@ PRESETS = {
         ),
         leave_out_development=True,
     ),
+    "blank": Config("blank"),
 }
 
 
@@ -209,6 +228,7 @@ def _migrated(changes: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _build(base: Config, changes: Mapping[str, Any]) -> Config:
     document, changes = base.as_document(), _migrated(changes)
+    document["selection"] = asdict(base.selection)
     sizes = base.stats.uncertainties
     named = {process: sizes.cross_sections[process] for process in sizes.given or ()}
     document["uncertainties"] |= {"cross_sections": named, "given": None}

@@ -236,6 +236,8 @@ def load_fileset(path: str | Path = BUNDLE, *, xcache: str = "") -> tuple[Datase
 
 
 def _path_of(fileset: str | Path, preset: str) -> str | Path:
+    if preset == "blank" and fileset in (BUNDLED, RESONANCES):
+        raise WorkflowError("The preset blank has no samples; give yours with --fileset.")
     if fileset != RESONANCES:
         return bundle(preset) if fileset == BUNDLED else fileset
     path = bundle(preset).parent / "resonances/fileset.json"

@@ -63,7 +63,8 @@ def _of_dataset(survey: Survey, dataset: Dataset, detector: str | None) -> Itera
     facts, campaign = survey.of_files(dataset), survey.recipe.campaigns.get(dataset.name)
     if detector:
         yield from _of_detector(survey, dataset, detector)
-    if not all(each.probe.has_photons for each in facts):
+    lists_photons = "photons" in survey.recipe.definition.final_state.acceptance
+    if lists_photons and not all(each.probe.has_photons for each in facts):
         some = any(f.probe.has_photons for f in survey.facts.values())
         risk = ". Other files have them, so a classifier could tell the samples apart by that"
         yield f"The graphs lack photons, since files have none{risk if some else ''}"

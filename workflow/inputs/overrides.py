@@ -8,7 +8,7 @@ from typing import Any
 from ...models.builtin import CLASSIFIERS
 from ...processors.cms.campaigns import ALL
 from ...processors.cms.corrections import replaced
-from ...processors.definition.items import Cut, Item, Nuisance
+from ...processors.definition.items import Cut, Item, Nuisance, Objects, Pick
 from ..errors import WorkflowError
 from .fileset import Dataset
 from .recipe import Recipe
@@ -24,6 +24,7 @@ _CUTS = {
 }
 #: No object is softer than its collection's threshold.
 _FLOORS = {"b_jet_pt": "jet_pt", "leading_lepton_pt": "lepton_pt", "second_lepton_pt": "lepton_pt"}
+_OBJECTS = {f"{k}_{limit}": f"{k}s" for k in ("jet", "lepton", "photon") for limit in ("pt", "eta")}
 _NUISANCES = {
     "jet_energy_scale": "jes",
     "jet_energy_resolution": "jer",
@@ -55,6 +56,10 @@ def _overrides(key: Sequence[str], recipe: Recipe, datasets: Sequence[Dataset]) 
             thresholds = vars(config.selection)
             if name in _FLOORS and thresholds[name] < thresholds[_FLOORS[name]]:
                 yield f"the higher selection.{_FLOORS[name]}"
+        case ["selection", name] if name in _OBJECTS:
+            yield from _own_items(recipe, Objects, _OBJECTS[name])
+        case ["selection", "b_jets"]:
+            yield from _own_items(recipe, Pick, "two_b_jets")
         case ["variations", name] if name in _NUISANCES:
             yield from _own_items(recipe, Nuisance, _NUISANCES[name])
             campaigns = [recipe.campaigns.get(d.name) for d in datasets if d.kind != "data"]

@@ -12,13 +12,14 @@ from ...common.files import file_digest
 from ...common.shipping import Shipped
 from ...models import storage
 from ...models.builtin import CLASSIFIERS
-from ...models.classifier import Classifier, require_same_features
+from ...models.classifier import Classifier, require_same_features, require_same_nodes
 from ...processors.cms.campaigns import Campaign
 from ...processors.cms.rows import rows_of
-from ...processors.definition.items import Cut, Feature, Item, Region, Weight
+from ...processors.definition.items import Cut, Feature, Item, Objects, Pick, Region, Weight
 from ...processors.definition.resolved import Definition
 from ...processors.result import FeatureMark, Selection
 from ...processors.settings import SelectionSettings
+from ...processors.states.built_in import STATES
 from ..errors import WorkflowError
 from .analysis_file import require_items
 from .bundled_weights import is_bundled, preset_weights
@@ -57,7 +58,9 @@ class Recipe:
         if model is None:
             classifier = own or CLASSIFIERS[config.classifier]
             names = [item.name for item in added if isinstance(item, Feature)]
-            features = classifier.inputs(config.network, names)
+            features = classifier.inputs(config.network, [*STATES[config.state].variables], names)
+            if not features and classifier.name == "trees":
+                raise WorkflowError("The trees have no inputs; add Feature items to the list.")
         else:
             model_file = preset_weights(config) if model == BUNDLED else Path(model).expanduser()
             header = storage.read_header(model_file)
@@ -72,11 +75,12 @@ class Recipe:
             campaign_rows=rows_of(campaigns.values()),
         )
         definition = Definition.of(settings)
-        marks = _checked_and_marked(added, definition, config)
+        marks = _checked_and_marked(added, definition)
         if model_file and header:
             # Bundled models know only built-in features, even if their format cannot say so.
             trained = {} if is_bundled(model_file) else header.feature_marks
             require_same_features(features, trained, marks)
+            require_same_nodes(header.node_columns, definition.final_state.node_columns)
         parts = classifier, settings, definition, model_file, campaigns, marks
         recipe = Recipe(config, added, *parts, Shipped.of(classifier))
         _require_one_kind_each([recipe.definition_for(dataset) for dataset in datasets])
@@ -93,7 +97,8 @@ class Recipe:
 
     @property
     def changes_cuts(self) -> bool:
-        return bool(self.config.cuts) or any(isinstance(item, Cut) for item in self.added)
+        is_own = any(isinstance(item, Objects | Pick | Cut) for item in self.added)
+        return is_own or bool(self.config.cuts)
 
     @property
     def trains_as_preset(self) -> bool:
@@ -121,13 +126,14 @@ class Recipe:
             from ...processors.trials.impossible import Trial, empty_items
 
             if empty := empty_items(self.definition, selection):
-                trial = Trial(self.definition, self.config.selection)
+                trial = Trial(self.definition)
                 for item in empty:
                     trial.require_possible(item, is_empty=True)
 
     def record(self) -> dict[str, Any]:
         """For results.json, without the paths, which say who ran it and where."""
         return {
+            "final_state": self.config.state,
             "classifier": self.classifier.name,
             "frozen_model": self.model_file and file_digest(self.model_file),
             "definition": [{"kind": type(item).__name__, "name": item.name} for item in self.added],
@@ -140,24 +146,22 @@ def _shipped(added: tuple[Item, ...], config: Config) -> Shipped[Sequence[Item]]
         return None
     from ...processors.trials.trying import try_items
 
-    return Shipped.of(added, partial(try_items, cuts=config.selection))
+    return Shipped.of(added, partial(try_items, settings=config.selection_settings))
 
 
-def _checked_and_marked(
-    added: Sequence[Item], definition: Definition, config: Config
-) -> dict[str, FeatureMark]:
+def _checked_and_marked(added: Sequence[Item], definition: Definition) -> dict[str, FeatureMark]:
     """Refuse the user's cuts and regions that can never hold, and mark the user's features."""
     if not added:
         return {}
     from ...processors.trials.impossible import Trial
     from ...processors.trials.trying import marks_of
 
-    trial, names = Trial(definition, config.selection), {item.name for item in added}
+    trial, names = Trial(definition), {item.name for item in added}
     conditions: list[Cut | Region] = [*definition.cuts, *definition.regions]
     for item in conditions:
         if item.name in names:
             trial.require_possible(item, is_empty=False)
-    return marks_of(definition.features)
+    return marks_of(definition)
 
 
 def _require_one_kind_each(definitions: Sequence[Definition]) -> None:

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ...processors.result import NODE_COLUMNS, Selection
+from ...processors.result import Selection
 from ...stats.result import BinContents, Inference, Limit
 from ..execution.cache import LIBRARIES, code_digest
 from ..inputs.config import Config
@@ -51,7 +51,7 @@ def _example_event(selection: Selection) -> dict[str, Any] | None:
                 graph = events.graphs.take(abs(events.graphs.sizes - 6).argsort()[:1])
                 return {
                     "nodes": [
-                        dict(zip(NODE_COLUMNS, n, strict=True)) for n in graph.nodes.tolist()
+                        dict(zip(graph.node_columns, n, strict=True)) for n in graph.nodes.tolist()
                     ],
                     "delta_r": graph.delta_r.reshape(len(graph.nodes), -1).tolist(),
                 }
@@ -145,7 +145,9 @@ def write_inference(folder: Path, inference: Inference, recipe: Recipe, inputs: 
         "versions": {"python": platform.python_version(), **{n: version(n) for n in libraries}},
         "code": {package: code_digest(package) for package in LIBRARIES},
         "inputs": inputs,
-        "paper_cuts": config.selection == Config().selection and not recipe.changes_cuts,
+        "paper_cuts": config.state == "bbll"
+        and config.selection == Config().selection
+        and not recipe.changes_cuts,
         **recipe.record(),
     }
     write_json(folder / "results.json", results)

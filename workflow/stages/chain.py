@@ -286,7 +286,9 @@ class Stages:
             writing.write_json(folder / "outputs/scans.json", scans)
             diagnostics = check_fit(inference)
             writing.write_json(folder / "outputs/diagnostics.json", diagnostics)
-            write_scan_figures(scans, inference, folder / "outputs/figures")
+            write_scan_figures(
+                scans, inference, folder / "outputs/figures", with_paper=self.config.state == "bbll"
+            )
 
         return self._stage("scan", (limit.name, code_digest("report")), fill)
 

@@ -14,7 +14,6 @@ from pydantic import TypeAdapter
 
 from ...processors.definition.items import Feature
 from ...processors.definition.resolved import Definition
-from ...processors.result import FEATURE_COLUMNS
 from ...stats.result import Scans
 from ...stats.scans.result import PointScan
 from ..errors import WorkflowError
@@ -63,7 +62,9 @@ def _with_every_variable(stages: Stages) -> Stages:
     """A selection holds only the classifier's variables, so the events may be read once more."""
     recipe, settings = stages.recipe, stages.recipe.selection_settings
     added = (item.name for item in recipe.added if isinstance(item, Feature))
-    features = tuple(dict.fromkeys([*settings.features, *FEATURE_COLUMNS, *added]))
+    features = tuple(
+        dict.fromkeys([*settings.features, *recipe.definition.built_in.variables, *added])
+    )
     if features == settings.features and not stages.scores_on_workers:
         return stages
     settings = replace(settings, features=features, variations=settings.variations.weights_only)
@@ -185,6 +186,7 @@ class Exports:
                     "The same without its signal": patchset / "background.json",
                     "Its signal at each kappa_lambda, as a patchset": patchset / "patchset.json",
                 },
+                self.stages.recipe.definition.built_in.title,
             )
             return []
 

@@ -51,7 +51,8 @@ def redraw(stored: Path, output: Path) -> Path:
         copy.mkdir()
         for path in (*stored.glob("*.json"), stored / "histograms.root"):
             shutil.copyfile(path, copy / path.name)
-        write_scan_figures(results.scans, results.inference, copy / "figures")
+        scans, with_paper = results.scans, results.with_paper
+        write_scan_figures(scans, results.inference, copy / "figures", with_paper=with_paper)
         if results.hypotheses:
             write_hypotheses(copy, results.hypotheses, results.inference)
         write_report(copy, drawn)

@@ -230,11 +230,12 @@ def write_hepdata(
     cutflow: Mapping[str, Sequence[Mapping[str, Any]]],
     kinds: Mapping[str, str],
     likelihoods: Mapping[str, Path],
+    title: str,
 ) -> None:
     """`likelihoods` are pyhf's files to attach, by their descriptions."""
     submission = Submission()
     submission.comment = (
-        "A search for Higgs pairs with two b jets, two leptons and missing pT. "
+        f"{title}. "
         + {
             "asimov": "All limits are expected ones, from simulation.",
             "injected": "The fits are to pseudo-data with an injected signal.",

@@ -17,8 +17,8 @@ from typing import Any, TypeAlias
 import awkward as ak
 import numpy as np
 
-from ..selecting.kinematics import Particles
-from .items import Variable
+from ...definition.items import Variable
+from ...selecting.kinematics import Particles
 
 Events: TypeAlias = ak.Array
 Values: TypeAlias = ak.Array
@@ -213,7 +213,7 @@ def _momenta(events: Events) -> dict[str, Any]:
 
 
 def _minimisers() -> Any:
-    from ..features import minimisers  # only now, since it compiles for seconds
+    from . import minimisers  # only now, since it compiles for seconds
 
     return minimisers
 

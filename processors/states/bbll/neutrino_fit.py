@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.compiling import compiled
+from ....common.compiling import compiled
 
 Array = NDArray[np.float64]
 Four = tuple[float, float, float, float]

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ...common.compiling import compiled
+from ....common.compiling import compiled
 from .neutrino_fit import Array, least_chi2
 
 #: (mass, σ) in GeV, for the variables of Kim et al., arXiv:1807.11498.

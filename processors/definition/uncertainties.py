@@ -1,7 +1,4 @@
-"""The built-in analysis: Sec. II of arXiv:2005.11086, with the thresholds of a preset.
-
-Before the cuts, an event needs a b pair and exactly two leptons, of opposite charge.
-"""
+"""The detector uncertainties that a config's [variations] sizes, as items of the list."""
 
 from __future__ import annotations
 
@@ -10,45 +7,14 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from ..settings import Cuts, Variations
-from . import variables as v
-from .items import Axis, Cut, Item, Shift, Weight
+from ..settings import Variations
+from .items import Item, Shift, Weight
 from .tools import noise
-
-#: These two N−1 histograms are named after their variable, and not after their cut.
-PLOT_NAMES = {"two_b_jets": "b_jet_pt", "two_leptons": "second_lepton_pt"}
-
-
-def cuts(at: Cuts) -> list[Cut]:
-    return [
-        Cut(
-            "two_b_jets",
-            v.pt_b2,
-            above=max(at.b_jet_pt, at.jet_pt),
-            axis=Axis.even(50, 0, 250, "Second b jet pT [GeV]"),
-        ),
-        Cut(
-            "two_leptons",
-            v.pt_l2,
-            above=max(at.second_lepton_pt, at.lepton_pt),
-            also=lambda events: events.l1.pt > at.leading_lepton_pt,
-            axis=Axis.even(30, 0, 150, "Second lepton pT [GeV]"),
-        ),
-        Cut("met", v.met, above=at.met or -1, axis=Axis.even(25, 0, 500, "Missing pT [GeV]")),
-        Cut("dr_ll", v.dr_ll, below=at.dr_ll, axis=Axis.even(50, 0, 5, "ΔR(ℓ, ℓ)")),
-        Cut("dr_bb", v.dr_bb, below=at.dr_bb, axis=Axis.even(50, 0, 5, "ΔR(b, b)")),
-        Cut("m_ll", v.m_ll, below=at.m_ll, axis=Axis.even(60, 0, 300, "m(ℓℓ) [GeV]")),
-        Cut(
-            "m_bb",
-            v.m_bb,
-            above=at.m_bb[0],
-            below=at.m_bb[1],
-            axis=Axis.even(80, 0, 400, "m(bb) [GeV]"),
-        ),
-    ]
 
 
 def uncertainties(sizes: Variations) -> list[Item]:
+    """Return a nuisance for each size that is not zero."""
+
     def jets_scaled(factor: float) -> Any:
         return lambda events: {"jets": events.jets * factor}
 

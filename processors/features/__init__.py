@@ -1,1 +1,0 @@
-"""The compiled minimisers behind mT2, Higgsness and Topness."""

@@ -1,0 +1,1 @@
+"""Two b jets and two leptons: the list, its variables and their minimisers."""

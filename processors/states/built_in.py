@@ -1,0 +1,41 @@
+"""What each preset's final state brings to the list."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..definition.items import Item, Variable
+from ..settings import Cuts
+from .bbll import rules, selection, variables
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """The part of an analysis that is there before the user's items. By default it is nothing."""
+
+    #: What an export says that the analysis is.
+    title: str = "A search in a final state of its authors' own"
+    items: Callable[[Cuts], Sequence[Item]] = lambda cuts: ()
+    #: A config can cut on them, and the richer classifiers take them as inputs.
+    variables: Mapping[str, Variable] = field(default_factory=dict)
+    #: The N−1 histograms that are not named after their cut.
+    plot_names: Mapping[str, str] = field(default_factory=dict)
+    #: Tells apart the two categories that the config's `categories` asks for.
+    split: Variable | None = None
+    #: Gives each rule that its picks impose, with invented candidates that break it.
+    broken_rules: Callable[..., Iterable[tuple[str, Any]]] = lambda found, view: ()
+
+
+STATES = {
+    "blank": BuiltIn(),
+    "bbll": BuiltIn(
+        "A search for Higgs pairs with two b jets, two leptons and missing pT",
+        selection.items,
+        variables.VARIABLES,
+        selection.PLOT_NAMES,
+        variables.same_flavour,
+        rules.broken,
+    ),
+}
