@@ -19,8 +19,9 @@ from .errors import InputError
 from .readers.branches import Branches
 from .readers.formats import reader_for
 from .result import Events, archive
-from .selecting.chunk import ChunkSelector
+from .selecting.chunk import ChunkSelector, Outcome
 from .selecting.histograms import as_histogram, axes_of
+from .selecting.replacing import with_region
 from .settings import SelectionSettings
 from .states.bbll.former_folds import former_identities
 from .tallies import tallies
@@ -82,10 +83,17 @@ class HiggsPairProcessor(ProcessorABC):
         return replace(self.settings, campaign=campaign, campaign_rows=rows_of([campaign]))
 
     def selector(self, events: ak.Array) -> ChunkSelector:
-        metadata, branches = self._metadata(events), Branches(events)
+        """Return what applies the list to these events."""
+        metadata = self._metadata(events)
+        return self._selector(Definition.of(self._settings(metadata)), Branches(events), metadata)
+
+    def _selector(
+        self, definition: Definition, branches: Branches, metadata: Mapping[str, Any]
+    ) -> ChunkSelector:
         is_data, settings = bool(metadata.get("data")), self._settings(metadata)
-        definition, reader = Definition.of(settings), reader_for(branches)
-        objects = reader.read(branches, settings, definition.final_state, is_data=is_data)
+        objects = reader_for(branches).read(
+            branches, settings, definition.final_state, is_data=is_data
+        )
         factor = metadata.get("outside_skim", {}).get(metadata.get("filename"), 1)
         if factor != 1 and not is_data:
             objects = replace(objects, weight=objects.weight * np.where(objects.in_skim, 1, factor))
@@ -99,9 +107,18 @@ class HiggsPairProcessor(ProcessorABC):
             partial(former_identities, objects, settings.cuts),
         )
 
+    def _outcome(self, selector: ChunkSelector, metadata: Mapping[str, Any]) -> Outcome:
+        """Run the list, and then those of the regions that replace items: the last one first."""
+        outcome, definition = selector.run(), selector.definition
+        for number, region in reversed(list(enumerate(definition.regions, start=1))):
+            if region.replaces:
+                own = self._selector(definition.replaced[region.name], selector.branches, metadata)
+                outcome = with_region(outcome, own, number)
+        return outcome
+
     def process(self, events: ak.Array) -> dict[str, Any]:
         selector, metadata = self.selector(events), self._metadata(events)
-        sums, selected, record = selector.run()
+        sums, selected, record = self._outcome(selector, metadata)
         arrays = {
             **{f"histograms/{name}": each for name, each in sums.items()},
             **{f"candidates/{name}": column for name, column in record.items()},

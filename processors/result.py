@@ -154,6 +154,23 @@ class Events:
         """Unlike `take`, it copies nothing."""
         return self._with(self.graphs.part(start, stop), slice(start, stop))
 
+    def joined(self, other: Events) -> Events:
+        """Return these events followed by others of the same dataset and variation."""
+
+        def both(name: str) -> Any:
+            own = getattr(self, name)
+            return None if own is None else np.concatenate([own, getattr(other, name)])
+
+        columns = vars(self).keys() - {"graphs", "varied_weights"}
+        return Events(
+            graphs=Graphs.concatenate([self.graphs, other.graphs]),
+            varied_weights={
+                name: np.concatenate([own, other.varied_weights[name]])
+                for name, own in self.varied_weights.items()
+            },
+            **{name: both(name) for name in columns},
+        )
+
     def _with(self, graphs: Graphs, rows: NDArray[np.integer] | slice) -> Events:
         def of(column: NDArray[Any] | None) -> Any:
             return None if column is None else column[rows]
@@ -286,7 +303,7 @@ class FitRegion:
     is_control: bool
     #: The backgrounds that float in the fit because of it.
     normalises: tuple[str, ...]
-    #: The cuts of which its events fail at least one.
+    #: The cuts that its events may fail.
     inverts: tuple[str, ...] = ()
 
 

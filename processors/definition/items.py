@@ -303,6 +303,10 @@ class Region(Item):
     others. The backgrounds that it `normalises` float freely in the fit. An event that fits
     several regions goes to the last.
 
+    With `replaces` it is a control region too. Its events are selected with those `Objects`, `Pick`
+    and `Cut` items in place of the ones of the same names. It leaves out the events that are
+    selected, or that are in a region without `replaces`.
+
     >>> from hh_analysis import Region
     >>> category = Region("two_jets", lambda events: ak.num(events.jets) == 2)
     >>> sideband = Region("top", lambda e: e.bb.mass > 150, inverts=["m_bb"], normalises=["tt"])
@@ -314,17 +318,32 @@ class Region(Item):
     _: KW_ONLY
     inverts: Sequence[str] = ()
     normalises: Sequence[str] = ()
+    replaces: Sequence[Objects | Pick | Cut] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._functions(optional=["where"])
         self._names("inverts")
         self._names("normalises")
-        self._require(self.where or self.inverts, "it needs a condition, or cuts that it inverts")
+        given = [self.replaces] if isinstance(self.replaces, Item) else self.replaces
+        self._require(
+            isinstance(given, list | tuple)
+            and all(isinstance(i, Objects | Pick | Cut) for i in given),
+            "replaces must be a list of Objects, Pick and Cut items",
+        )
+        self._set("replaces", tuple(given))
+        self._require(
+            self.where or self.is_control, "it needs a condition, or items to invert or to replace"
+        )
         self._require(
             self.name not in ("all", "other", "same_flavour", "different_flavour"),
             "the fit has a category of that name already",
         )
+
+    @property
+    def is_control(self) -> bool:
+        """Whether its events lie outside the selection."""
+        return bool(self.inverts or self.replaces)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from ...common.documents import nearest
 from ...common.errors import DefinitionError
@@ -59,6 +59,8 @@ class Definition:
     #: The last row of the preset's, if it has any. Blinded data are shown only before it.
     blind_from: str | None
     built_in: BuiltIn
+    #: By the name of each region that replaces items: the list that selects it, as its one region.
+    replaced: Mapping[str, Definition] = field(default_factory=dict)
 
     @staticmethod
     def of(settings: SelectionSettings, added: Sequence[Item] | None = None) -> Definition:
@@ -92,7 +94,30 @@ class Definition:
         )
         definition._require_known_names()
         nuisances = _of_kind(Nuisance, definition._preset_nuisances(settings), added)
-        return replace(definition, nuisances=nuisances)
+        replaced = {
+            region.name: definition._of_region(region, settings, added)
+            for region in definition.regions
+            if region.replaces
+        }
+        return replace(definition, nuisances=nuisances, replaced=replaced)
+
+    def _of_region(
+        self, region: Region, settings: SelectionSettings, added: Sequence[Item]
+    ) -> Definition:
+        """Return the list with a region's own items in place of those of their names."""
+        _require_distinct(region.replaces)
+        state = self.final_state
+        known = {str(item) for item in (*state.objects, *state.picks, *self.cuts)}
+        for item in region.replaces:
+            if str(item) not in known:
+                raise region.fault(f"the list has no {item} to replace")
+        others = (item for item in added if not isinstance(item, Region | Histogram))
+        items = {str(item): item for item in (*others, *region.replaces)}
+        cuts = _by_name(Cut, region.replaces)
+        bounds = {name: each for name, each in settings.bounds.items() if name not in cuts}
+        alone = region.changed(replaces=(), where=region.where or _everywhere)
+        shown = (each for each in self.histograms if each.region == region.name)
+        return Definition.of(replace(settings, bounds=bounds), [*items.values(), alone, *shown])
 
     @property
     def first_of_candidates(self) -> int:
@@ -106,7 +131,9 @@ class Definition:
     @property
     def fit_regions(self) -> tuple[FitRegion, ...]:
         return tuple(
-            FitRegion(r.name, bool(r.inverts), tuple(r.normalises), tuple(r.inverts))
+            FitRegion(
+                r.name, r.is_control, tuple(r.normalises), (*r.inverts, *_by_name(Cut, r.replaces))
+            )
             for r in self.regions
         )
 
@@ -190,6 +217,10 @@ class Definition:
                 raise histogram.fault("that name is taken; choose another")
             if histogram.region not in (None, *(region.name for region in self.regions)):
                 raise histogram.fault(f"there is no region {histogram.region!r}")
+
+
+def _everywhere(events: Any) -> Any:
+    return events.entry >= 0
 
 
 def _by_name(kind: type[Kind], *lists: Sequence[Item]) -> dict[str, Kind]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -37,6 +37,8 @@ _MOST_TOGETHER = 100_000
 _ENOUGH_TO_TELL = 3
 
 Mask = NDArray[np.bool_]
+#: The histograms' sums, the events by variation, and what finds repeated candidates.
+Outcome = tuple[dict[str, Array], dict[str, Events], dict[str, NDArray[Any]]]
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ class ChunkSelector:
     #: Gives the `former_identity` of the events at these entries.
     former_identities: Callable[[Indices], Hashes]
 
-    def run(self) -> tuple[dict[str, Array], dict[str, Events], dict[str, NDArray[Any]]]:
-        """The histograms' sums, the events by variation, and what finds repeated candidates."""
+    def run(self) -> Outcome:
+        """Apply the list to every variation."""
         try:
             found = self._run()
             # A weight or a feature meets its NaN only after the cuts have been decided.
@@ -76,7 +78,7 @@ class ChunkSelector:
                 raise shift.fault(f"the moved events cannot be used: {error}") from error
             raise
 
-    def _run(self) -> tuple[dict[str, Array], dict[str, Events], dict[str, NDArray[Any]]]:
+    def _run(self) -> Outcome:
         batches = self._batches()
         first = next(batches)
         sums, record = self._histograms(first)
@@ -84,6 +86,20 @@ class ChunkSelector:
         for batch in batches:
             selected |= self._selected(batch)
         return sums, selected, record
+
+    def run_region(self, taken: Mapping[str, Indices]) -> Outcome:
+        """Return only the list's one region, without the entries that each variation has taken."""
+        inside: dict[str, Events] = {}
+        for batch in self._batches():
+            columns, is_in = batch.found.columns, batch.decisions.region > 0
+            for place, name in enumerate(batch.names):
+                is_taken = np.isin(self.start + columns["entry"], taken[name])
+                is_in &= ~(is_taken & (columns["variation"] == place))
+            if not inside:
+                decisions = replace(batch.decisions, region=is_in.astype(np.int16))
+                sums, record = self._histograms(replace(batch, decisions=decisions))
+            inside |= self._events(batch, is_in, with_graphs=False)
+        return sums, inside, record
 
     def cuts_passed(self) -> Mask:
         """Return whether each event passes each row. It fails those that it has no objects for."""
@@ -231,7 +247,7 @@ class ChunkSelector:
     def _selected(self, batch: _Batch) -> dict[str, Events]:
         decisions = batch.decisions
         selected = self._events(batch, decisions.selected, with_graphs=True)
-        if any(region.inverts for region in self.definition.regions):
+        if any(region.is_control for region in self.definition.regions):
             inside = (decisions.region > 0) & ~decisions.selected
             controls = self._events(batch, inside, with_graphs=False)
             selected |= {in_control(name): events for name, events in controls.items()}

@@ -51,6 +51,8 @@ def decide(definition: Definition, events: ak.Array, losses: Losses) -> Decision
     passed, lost = passed & allowed, ~allowed[-1]
     selected, region = np.logical_and.reduce(passed), np.zeros(len(events), np.int16)
     for number, each in enumerate(definition.regions, start=1):
+        if each.replaces:
+            continue  # another list selects it
         held = [name not in each.inverts for name in names]
         inside = passed[held].all(axis=0) & ~selected & ~lost if each.inverts else selected
         rows = np.flatnonzero(inside)

@@ -110,11 +110,14 @@ class Trial:
         regions = self._definition.regions
         for later in regions[regions.index(item) + 1 :] if isinstance(item, Region) else ():
             covers = set(later.inverts) >= set(inverts) and bool(later.inverts) == bool(inverts)
+            covers = covers and not later.replaces
             if covers and (taken := _holds(later, self._events)) is not None and taken[own].all():
                 yield f"the later {later} takes all its events"
 
     def require_possible(self, item: Cut | Region, *, is_empty: bool) -> None:
         """Refuse it if there is a reason. `is_empty` says that no real event has passed it."""
+        if isinstance(item, Region) and item.replaces:
+            return  # its events are not the list's candidates
         contradictions = self._contradictions(item) if is_empty else ()
         for reason in chain(self._broken_rules(item, is_empty=is_empty), contradictions):
             place = "The config" if item.is_built_in else None

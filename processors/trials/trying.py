@@ -68,11 +68,16 @@ def _answer(item: Item, function: Callable[..., Any], scene: Scene, state: Final
 
 def try_items(items: Sequence[Item], settings: SelectionSettings) -> str:
     """Refuse a function that is not of one event at a time. Return a digest of all the answers."""
-    state = Definition.of(settings, items).final_state
-    scene, answers = invented_scene(state), hashlib.sha256()
-    for item in items:
-        for function in (each for each in vars(item).values() if callable(each) and is_users(each)):
-            answers.update(repr(_answer(item, function, scene, state)).encode())
+    definition, answers = Definition.of(settings, items), hashlib.sha256()
+    tried = [(definition, items)]
+    for region in (each for each in definition.regions if each.replaces):
+        own = definition.replaced[region.name]
+        tried.append((own, [*region.replaces, *own.regions, *own.histograms]))
+    for each, listed in tried:
+        scene = invented_scene(state := each.final_state)
+        for item in listed:
+            for function in (f for f in vars(item).values() if callable(f) and is_users(f)):
+                answers.update(repr(_answer(item, function, scene, state)).encode())
     return answers.hexdigest()
 
 

@@ -159,7 +159,8 @@ def _require_sound_shards(survey: Survey) -> None:
     }
     require_one_production({k: v for files in by_dataset.values() for k, v in files.items()})
     recipe, shift = survey.recipe, survey.config.variations.jet_energy_scale
-    cuts = recipe.definition.loosest(survey.config.selection)
+    lists = recipe.definition, *recipe.definition.replaced.values()
+    loosest = [each.loosest(survey.config.selection) for each in lists]
     for dataset in survey.datasets:
         files = by_dataset[dataset.name]
         require_one_slice(dataset.name, files)
@@ -170,8 +171,15 @@ def _require_sound_shards(survey: Survey) -> None:
             for item in recipe.definition.shifts(dataset.process_names)
             if in_skim and item.origin in (each.origin for each in recipe.added)
         ]
+        moving += [
+            f"{item} may keep events that it does not hold"
+            for each in lists
+            for item in each.final_state.objects
+            if in_skim and item.where
+        ]
         for location, shard in shards.items():
-            if faults := [*gaps(shard, cuts, shift, in_skim=in_skim), *moving]:
+            found = (gap for cuts in loosest for gap in gaps(shard, cuts, shift, in_skim=in_skim))
+            if faults := list(dict.fromkeys([*found, *moving])):
                 raise WorkflowError(
                     f"{location} {'is skimmed' if in_skim else 'was made with cuts'}, and its "
                     "yields would be wrong with this selection (the jet energy variation included):"
