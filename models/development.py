@@ -33,7 +33,7 @@ def without_development(selection: Selection, names: Collection[str]) -> Selecti
     """In the datasets of these names, the other three quarters stand for the whole."""
     datasets = (
         replace(_WithoutDevelopment(**vars(d)), scale=d.scale * PARTS / (PARTS - 1))
-        if d.name in names
+        if d.source in names
         else d
         for d in selection.datasets
     )

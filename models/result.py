@@ -64,6 +64,8 @@ class ScoredDataset:
     full_xsec_fb: float | None = None
     #: What μ = 1 stands for, for a signal and the datasets that are added to it.
     cross_section: CrossSection | None = None
+    #: For a signal that a `Hypothesis` has made: the hypothesis that it reweights.
+    made_from: str | None = None
 
     def __repr__(self) -> str:
         events = len(self.variations["nominal"].score)
@@ -94,9 +96,13 @@ class Scores:
         names = (d.hypothesis or STANDARD_MODEL for d in self.datasets if d.kind == "signal")
         return sorted(dict.fromkeys(names), key=lambda name: name != STANDARD_MODEL)
 
-    def of(self, hypothesis: str | None = None) -> Scores:
-        """Return the scores with the signal of one hypothesis alone, by default the headline."""
-        wanted = [hypothesis] if hypothesis else self.hypotheses[:1]
+    @property
+    def signals(self) -> list[ScoredDataset]:
+        return [dataset for dataset in self.datasets if dataset.kind == "signal"]
+
+    def of(self, *hypotheses: str) -> Scores:
+        """Return the scores with only the signals of these hypotheses, by default the headline."""
+        wanted = hypotheses or self.hypotheses[:1]
         datasets = (
             d
             for d in self.datasets

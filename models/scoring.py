@@ -57,6 +57,7 @@ def described(
         dataset.xsec_fb,
         dataset.full_xsec_fb,
         dataset.cross_section,
+        made_from=dataset.made_from.hypothesis if dataset.made_from else None,
     )
 
 

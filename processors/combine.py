@@ -14,7 +14,7 @@ from .definition.resolved import Definition
 from .errors import InputError
 from .readers.coverage import is_skim, whole_ranges
 from .readers.shards import Shard
-from .result import CutflowRow, SelectedDataset, Selection
+from .result import CutflowRow, SelectedDataset, Selection, reweighted_name
 from .selecting.histograms import as_histogram, axes_of, blank_outside
 from .selecting.kinematics import Array
 from .settings import Cuts
@@ -37,7 +37,7 @@ class ProcessedFile:
 
 @dataclass(frozen=True)
 class ProcessedDataset:
-    #: Still without its scale and chunks.
+    #: Still without its chunks, and without its scale unless a `Hypothesis` has made it.
     described: SelectedDataset
     xsec_fb: float | None
     full_xsec_fb: float | None
@@ -45,6 +45,11 @@ class ProcessedDataset:
     files: tuple[ProcessedFile, ...]
     #: How many of the files' events belong to other signal points.
     foreign: int = 0
+    #: What a `Hypothesis` does to both cross sections. It is NaN if a skim does not tell.
+    factor: float = 1.0
+
+    def after_reweighting(self, xsec_fb: float | None) -> float | None:
+        return None if xsec_fb is None or math.isnan(self.factor) else xsec_fb * self.factor
 
     @property
     def shards(self) -> list[Shard]:
@@ -64,9 +69,11 @@ def _total(parts: Iterable[Sums], nothing: Sums) -> Sums:
     return total
 
 
-def _load(chunk: Path, names: Iterable[str]) -> Sums:
+def _load(chunk: Path, names: Iterable[str], column: int | None = None) -> Sums:
+    """Read a chunk's histograms, or those of the `Hypothesis` in that column."""
+    keys = {name: name if column is None else reweighted_name(name, column) for name in names}
     with np.load(chunk) as stored:
-        return {name: stored[f"histograms/{name}"] for name in names}
+        return {name: stored[f"histograms/{key}"] for name, key in keys.items()}
 
 
 def _negative_weights(file: ProcessedFile) -> float:
@@ -104,25 +111,32 @@ def _sum_weights(dataset: ProcessedDataset, own_sums: Sequence[float]) -> float:
     return dataset.sum_weights or total
 
 
+def _scale(dataset: ProcessedDataset, own_sums: Sequence[float], events: float) -> float:
+    if dataset.described.made_from:
+        return dataset.described.scale
+    sum_weights = _sum_weights(dataset, own_sums)
+    if events and not sum_weights > 0:
+        name = dataset.described.name
+        raise InputError(f"The weights of dataset {name} sum to {sum_weights:g}.")
+    return float((dataset.xsec_fb or 0) / sum_weights) if sum_weights else 0.0
+
+
 def _normalised(dataset: ProcessedDataset, nothing: Sums) -> tuple[float, Sums]:
-    total, own_sums = _total([], nothing), []
+    total, own_sums, made_from = _total([], nothing), [], dataset.described.made_from
+    column = made_from.column if made_from else None
     for file in dataset.files:
-        read = _total((_load(chunk, nothing) for chunk in file.chunks), nothing)
+        read = _total((_load(chunk, nothing, column) for chunk in file.chunks), nothing)
         total = _total([total, read], nothing)
         own_sums.append(read["cutflow"][0, 0])
     total["cutflow_unweighted"][:, 0] -= dataset.foreign
     if dataset.xsec_fb is None:
         return 1.0, total
-    sum_weights = _sum_weights(dataset, own_sums)
-    if total["cutflow_unweighted"][0, 0] and not sum_weights > 0:
-        name = dataset.described.name
-        raise InputError(f"The weights of dataset {name} sum to {sum_weights:g}.")
-    scale = float(dataset.xsec_fb / sum_weights) if sum_weights else 0.0
+    scale = _scale(dataset, own_sums, total["cutflow_unweighted"][0, 0])
     for name in total.keys() - {"cutflow_unweighted"}:
         total[name] *= [[scale], [scale**2]]
     # The weights that a shard stores only estimate its cross section.
     if dataset.full_xsec_fb or dataset.shards:
-        total["cutflow"][:, 0] = dataset.full_xsec_fb or dataset.xsec_fb, 0.0
+        total["cutflow"][:, 0] = (dataset.full_xsec_fb or dataset.xsec_fb) * dataset.factor, 0.0
     return scale, total
 
 
@@ -144,7 +158,7 @@ def _blank_incomplete(
 def _cutflow(rows: Sequence[str], total: Sums, *, is_data: bool) -> Iterator[CutflowRow]:
     counts, weighted = total["cutflow_unweighted"][0], total["cutflow"].T.tolist()
     for cut, count, (value, variance) in zip(rows, counts, weighted, strict=True):
-        if math.isnan(count):
+        if math.isnan(count + value):
             yield CutflowRow(cut, None, None, None, None, filtered=True)
         else:
             yield CutflowRow(
@@ -173,8 +187,8 @@ def combine(
             replace(
                 dataset.unscaled,
                 scale=scale,
-                xsec_fb=dataset.xsec_fb,
-                full_xsec_fb=dataset.full_xsec_fb,
+                xsec_fb=dataset.after_reweighting(dataset.xsec_fb),
+                full_xsec_fb=dataset.after_reweighting(dataset.full_xsec_fb),
             )
         )
         parts[dataset.described.label].append(scaled)

@@ -46,7 +46,8 @@ class Job(ABC):
 
     def can_run_here(self) -> bool:
         """Say whether this machine has the input file, and those that the user's code reads."""
-        if self.settings.added and not self.settings.added.holds_here():
+        shipped = self.settings.added, self.settings.hypotheses
+        if not all(each.holds_here() for each in shipped if each):
             return False
         if self.file.local_stamp is None:
             return True

@@ -105,6 +105,7 @@ class HiggsPairProcessor(ProcessorABC):
             None if is_data else process,
             metadata.get("entrystart", 0),
             partial(former_identities, objects, settings.cuts),
+            settings.hypotheses.open() if settings.hypotheses else (),
         )
 
     def _outcome(self, selector: ChunkSelector, metadata: Mapping[str, Any]) -> Outcome:

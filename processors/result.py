@@ -124,6 +124,10 @@ class Graphs:
         )
 
 
+#: The fields of `Events` that hold a row for each event, or None.
+_OPTIONAL_COLUMNS = ("kappa_terms", "entry", "region", "score", "former_identity", "factors")
+
+
 @dataclass(frozen=True)
 class Events:
     """The selected events of one chunk, under one variation of their kinematics."""
@@ -146,6 +150,13 @@ class Events:
     score: NDArray[np.float64] | None = None
     #: What fixes the fold in a model of format 2 or 3. None where that is `identity` too.
     former_identity: NDArray[np.uint64] | None = None
+    #: (events, hypotheses): the weights of the `Hypothesis` items that reweight these events.
+    factors: NDArray[np.float64] | None = None
+
+    def scaled(self, factor: float | NDArray[np.float64]) -> Events:
+        """Return them with every weight multiplied by a number, or by one for each event."""
+        varied = {name: weight * factor for name, weight in self.varied_weights.items()}
+        return replace(self, weight=self.weight * factor, varied_weights=varied)
 
     def take(self, rows: NDArray[np.integer]) -> Events:
         return self._with(self.graphs.take(rows), rows)
@@ -181,7 +192,7 @@ class Events:
             self.weight[rows],
             self.same_flavour[rows],
             {name: weight[rows] for name, weight in self.varied_weights.items()},
-            *map(of, (self.kappa_terms, self.entry, self.region, self.score, self.former_identity)),
+            **{name: of(getattr(self, name)) for name in _OPTIONAL_COLUMNS},
         )
 
     def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
@@ -193,11 +204,7 @@ class Events:
             "weight": self.weight,
             "same_flavour": self.same_flavour,
             **{f"varied/{name}": weight for name, weight in self.varied_weights.items()},
-            "kappa_terms": self.kappa_terms,
-            "entry": self.entry,
-            "region": self.region,
-            "score": self.score,
-            "former_identity": self.former_identity,
+            **{name: getattr(self, name) for name in _OPTIONAL_COLUMNS},
         }
         return {f"{prefix}/{name}": array for name, array in arrays.items() if array is not None}
 
@@ -218,11 +225,7 @@ class Events:
             arrays["weight"],
             arrays["same_flavour"],
             {n.removeprefix("varied/"): a for n, a in arrays.items() if n.startswith("varied/")},
-            arrays.get("kappa_terms"),
-            arrays.get("entry"),
-            arrays.get("region"),
-            arrays.get("score"),
-            arrays.get("former_identity"),
+            **{name: arrays.get(name) for name in _OPTIONAL_COLUMNS},
         )
 
 
@@ -240,6 +243,21 @@ class CrossSection(NamedTuple):
     campaigns: Sequence[str] = ()
     #: What a reader of the limit in fb must know.
     notes: Sequence[str] = ()
+
+
+class Reweighting(NamedTuple):
+    """Says where a `Hypothesis` takes the events of one of its datasets from."""
+
+    #: The names of the dataset in the fileset, and of its hypothesis.
+    dataset: str
+    hypothesis: str
+    #: Its place in `Events.factors`.
+    column: int
+
+
+def reweighted_name(histogram: str, column: int) -> str:
+    """Return the name under which a chunk holds a histogram with the weights of a `Hypothesis`."""
+    return f"{column}/{histogram}"
 
 
 @dataclass(frozen=True)
@@ -265,6 +283,13 @@ class SelectedDataset:
     full_xsec_fb: float | None = None
     #: Of a signal, with the other datasets that are added to it.
     cross_section: CrossSection | None = None
+    #: For a signal that a `Hypothesis` has made: the dataset whose events it shares.
+    made_from: Reweighting | None = None
+
+    @property
+    def source(self) -> str:
+        """The name of the dataset in the fileset that holds its events."""
+        return self.made_from.dataset if self.made_from else self.name
 
     @property
     def label(self) -> str:
@@ -275,20 +300,27 @@ class SelectedDataset:
     def events(self, variation: str = "nominal") -> Iterator[Events]:
         """Yield one chunk at a time. A chunk may be empty, and a dataset may have none."""
         for path in self.chunks:
-            events = Events.load(path, variation)
-            varied = {name: weight * self.scale for name, weight in events.varied_weights.items()}
-            yield replace(events, weight=events.weight * self.scale, varied_weights=varied)
+            events = Events.load(path, variation).scaled(self.scale)
+            if self.made_from:
+                assert events.factors is not None
+                # The κλ terms hold for the original weights only.
+                events = events.scaled(events.factors[:, self.made_from.column])
+                events = replace(events, kappa_terms=None)
+            yield events
 
     def column(self, name: str, variation: str = "nominal") -> NDArray[Any]:
         """A field of `Events` as it is stored, for all events, without reading their graphs."""
-        parts = [np.empty(0, np.uint64)]  # any other type prevails over it
+        parts = []
         for path in self.chunks:
             with np.load(path) as stored:
                 parts.append(stored[f"{variation}/{name}"])
-        return np.concatenate(parts)
+        return np.concatenate(parts or [np.empty(0, np.uint64)])
 
     def weights(self, variation: str = "nominal") -> NDArray[np.float64]:
-        return self.column("weight", variation) * self.scale
+        weights = self.column("weight", variation) * self.scale
+        if self.made_from and self.chunks:
+            weights *= self.column("factors", variation)[:, self.made_from.column]
+        return weights
 
 
 def in_control(variation: str) -> str:
@@ -379,8 +411,8 @@ class Selection:
         return any(region.is_control for region in self.regions)
 
     def for_training(self) -> Selection:
-        """Without data, and without other signals if the Standard Model's is there."""
-        signals = {d.hypothesis or STANDARD_MODEL for d in self.datasets if d.kind == "signal"}
+        """Return the simulated datasets of the fileset, with only the SM signal if it is there."""
+        listed = [d for d in self.datasets if d.kind != "data" and not d.made_from]
+        signals = {d.hypothesis or STANDARD_MODEL for d in listed if d.kind == "signal"}
         kept = (None, *({STANDARD_MODEL} & signals or signals))
-        datasets = tuple(d for d in self.datasets if d.kind != "data" and d.hypothesis in kept)
-        return replace(self, datasets=datasets)
+        return replace(self, datasets=tuple(d for d in listed if d.hypothesis in kept))

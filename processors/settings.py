@@ -20,7 +20,7 @@ from ..common.ranges import (
 if TYPE_CHECKING:
     from ..common.shipping import Shipped
     from .cms.campaigns import Campaign
-    from .definition.items import Item
+    from .definition.items import Hypothesis, Item
 
 #: The rows of the presets' cutflow. Those of campaigns come after `two_leptons`, and a user's last.
 CUTS = ("all", "two_b_jets", "two_leptons", "met", "dr_ll", "dr_bb", "m_ll", "m_bb")
@@ -227,5 +227,7 @@ class SelectionSettings:
     weight_signs: bool = False
     #: The names of the `Weight` items that change this signal's model, and so its cross section.
     signal_weights: tuple[str, ...] = ()
+    #: The other signals that this dataset's events are reweighted to.
+    hypotheses: Shipped[Sequence[Hypothesis]] | None = None
     #: The final state whose items come before the user's.
     state: Literal["bbll", "blank"] = "bbll"

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
-from copy import copy
 from dataclasses import dataclass, field
 from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
 from ..common.errors import AnalysisError
-from .definition.tools import FILE
 from .readers.branches import FileOfEvents
-from .readers.not_numbers import Losses
+from .selecting.reweighting import apart, without_objects
 from .selecting.weights import corrected
 from .settings import SelectionSettings
 
@@ -29,11 +26,11 @@ _PREFIX, _NAN = "tallies/", "nan/"
 _FEW, _FEW_SHARE = 5, 0.05
 
 
-def _factors(selector: ChunkSelector, names: Container[str], entries: NDArray[Any]) -> NDArray[Any]:
+def _signal_weights(
+    selector: ChunkSelector, names: Container[str], entries: NDArray[Any]
+) -> NDArray[Any]:
     """Return the product of these weights. It is NaN if one needs more than `branch` gives it."""
-    branches = copy(selector.branches)
-    branches.losses = Losses()
-    events = ak.Array({"entry": entries}, attrs={FILE: FileOfEvents(branches, [])})
+    events = without_objects(FileOfEvents(apart(selector.branches), []), entries)
     own = [each for each in selector.definition.weights(selector.process) if each.name in names]
     try:
         return corrected(own, events, np.ones(len(entries)))
@@ -48,9 +45,16 @@ def _moments(selector: ChunkSelector, settings: SelectionSettings) -> NDArray[np
         np.zeros((len(entries), 3)) if objects.kappa_terms is None else objects.kappa_terms[entries]
     )
     plain = np.column_stack([np.ones(len(entries)), terms])
-    factors = _factors(selector, settings.signal_weights, entries)
-    columns = np.hstack([plain, plain * factors[:, None]])
-    return np.asarray(columns.T * objects.weight[entries] @ columns)
+    own = _signal_weights(selector, settings.signal_weights, entries)
+    hard_id = entries if objects.hard_id is None else objects.hard_id[entries]
+    distinct, hard_event = np.unique(hard_id, return_inverse=True)
+    moments = []
+    for factors in (own, *(own * selector.factors[entries].T)):
+        columns = np.hstack([plain, plain * factors[:, None]])
+        weighted = columns.T * objects.weight[entries]
+        summed = np.array([np.bincount(hard_event, each, len(distinct)) for each in weighted])
+        moments.append([weighted @ columns, summed @ summed.T])
+    return np.array(moments)
 
 
 def tallies(
@@ -63,7 +67,7 @@ def tallies(
         "candidates": candidates,
         "foreign": selector.objects.foreign,
     }
-    if selector.objects.kappa_terms is not None or settings.signal_weights:
+    if selector.objects.kappa_terms is not None or settings.signal_weights or selector.hypotheses:
         found["moments"] = _moments(selector, settings)
     lost = {_NAN + what: len(entries) for what, entries in touched.items()}
     return {_PREFIX + name: value for name, value in found.items()} | lost
@@ -79,9 +83,11 @@ class Tallies:
     foreign: int = 0
     #: By what held NaN or infinity: in how many events.
     nan: Counter[str] = field(default_factory=Counter)
-    #: Σ w z zᵀ for z = (1, c0, c1, c2, f, f c0, f c1, f c2), with the κλ terms c and the product f
-    #: of the signal's own weights. All are zero for events with neither.
-    moments: NDArray[np.float64] = field(default_factory=lambda: np.zeros((8, 8)))
+    #: Two matrices for the signal as it is, and two for each `Hypothesis` made from it. With the κλ
+    #: terms c and the product f of the signal's own weights, z is (1, c0, c1, c2, f, f c0, f c1,
+    #: f c2). The first is Σ w z zᵀ. The second is Σ s sᵀ, where s is Σ w z of one hard event, and
+    #: gives MC errors. All are zero for events with neither terms nor such weights.
+    moments: NDArray[np.float64] = field(default_factory=lambda: np.zeros((1, 2, 8, 8)))
 
     @staticmethod
     def sum(parts: Iterable[Tallies]) -> Tallies:

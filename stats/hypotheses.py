@@ -21,17 +21,28 @@ from .settings import StatsSettings
 from .toys import MapJobs
 
 
-def _point(scores: Scores, settings: StatsSettings, labels: tuple[str, ...], name: str) -> Point:
-    own, headline = scores.of(name), settings
-    signals = [dataset for dataset in own.datasets if dataset.kind == "signal"]
-    parameters = {key: value for dataset in signals for key, value in dataset.parameters.items()}
-    values = tuple(map(parameters.get, labels))
-    if name != scores.hypotheses[0]:
-        # A number of events would make the bins depend on the cross section that is being tested.
-        settings = replace(settings, signal_events=None)
+def parameters_of(scores: Scores, name: str) -> dict[str, float]:
+    """Return the numbers that place one hypothesis in a scan."""
+    return {key: value for d in scores.of(name).signals for key, value in d.parameters.items()}
+
+
+def source_of(scores: Scores, name: str) -> str:
+    """Return the hypothesis of the fileset whose events, and so whose bins, this one has."""
+    return scores.of(name).signals[0].made_from or name
+
+
+def _point(settings: StatsSettings, labels: tuple[str, ...], job: tuple[str, Scores]) -> Point:
+    name, scores = job
+    source, signals = source_of(scores, name), scores.of(name).signals
+    values = tuple(map(parameters_of(scores, name).get, labels))
+    # A number of events would make the bins depend on the cross section that is being tested.
+    headline, settings = settings, replace(settings, signal_events=None)
     try:
-        samples = samples_for(own, settings)
-        choice = choose_binning(samples, settings)
+        rule = headline if source == scores.hypotheses[0] else settings
+        samples = samples_for(scores.of(source), rule)
+        choice = choose_binning(samples, rule)
+        if source != name:
+            samples = samples_for(scores.of(name), settings)
         likelihood = build_likelihood(binned_and_single(samples, choice.binning)[0], settings)
         data = None
         if settings.unblind and samples.data is not None:
@@ -53,8 +64,9 @@ def _point(scores: Scores, settings: StatsSettings, labels: tuple[str, ...], nam
 def hypothesis_limits(
     scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map
 ) -> PointScan:
-    """Each gets its own working point and bins, from the one score."""
+    """Fit each hypothesis of the fileset in bins of its own, which those made from it share."""
     labels = tuple(dict.fromkeys(key for dataset in scores.datasets for key in dataset.parameters))
     names = scores.hypotheses
-    points = (map_jobs if len(names) > 1 else map)(partial(_point, scores, settings, labels), names)
+    jobs = [(name, scores.of(names[0], name, source_of(scores, name))) for name in names]
+    points = (map_jobs if len(names) > 1 else map)(partial(_point, settings, labels), jobs)
     return PointScan(labels, tuple(points), settings.cl, injected=settings.inject is not None)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...common.errors import DefinitionError
+from ..result import STANDARD_MODEL
 
 #: Takes an awkward array of events, and gives a value for each.
 Variable = Callable[[Any], Any]
@@ -410,3 +411,48 @@ class Shift(Nuisance):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(self.sides, "it needs up or down")
+
+
+@dataclass(frozen=True)
+class Hypothesis(Item):
+    """Another signal with a limit of its own, made by reweighting the fileset's hypothesis `of`.
+
+    `weight` is the new cross section over the old one, for each event: a number, or a function of
+    what `branch` reads of the events. It is worked out for every event before any cut, so the
+    total cross section follows. `parameters` place the signal in a scan, as in `{"mass": 300}`.
+
+    >>> from hh_analysis import Hypothesis, branch
+    >>> heavy = Hypothesis("heavy", weight=lambda e: ak.ravel(branch(e, "Event.MHH")) / 400)
+    >>> double = Hypothesis("double", weight=2, parameters={"strength": 2})
+    >>> heavy.of, double.parameters
+    ('SM', {'strength': 2.0})
+    """
+
+    _: KW_ONLY
+    of: str = STANDARD_MODEL
+    weight: Variable | float
+    parameters: Mapping[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(isinstance(self.of, str), "of must be the name of a hypothesis")
+        self._require(
+            callable(self.weight) or (_is_finite(self.weight) and self.weight > 0),
+            "weight must be a positive number, or a function of the events",
+        )
+        given = {} if self.parameters is None else self.parameters
+        self._require(
+            isinstance(given, Mapping)
+            and all(isinstance(key, str) and _is_finite(value) for key, value in given.items()),
+            'parameters must be finite numbers by name, as in {"mass": 300}',
+        )
+        self._set("parameters", {key: float(value) for key, value in given.items()})
+
+    def _require_name(self, name: object) -> None:
+        """Allow names such as "kl=-2.5", as a fileset does."""
+        is_text = isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= 60
+        self._require(is_text, "its name must be a text of up to 60 characters")
+
+
+def _is_finite(given: object) -> bool:
+    return isinstance(given, Real) and not isinstance(given, bool) and math.isfinite(given)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..definition.final_state import FinalState
-from ..definition.items import Pick
+from ..definition.items import Hypothesis, Pick
 from ..definition.resolved import Definition
 from ..errors import InputError
 from ..readers.branches import Branches, FileOfEvents
 from ..readers.objects import Contents
-from ..result import Events, Graphs, in_control
+from ..result import Events, Graphs, in_control, reweighted_name
 from . import weights
 from .candidates import candidates, fingerprints
 from .decisions import Decisions, apply_cut, decide
@@ -28,6 +28,7 @@ from .histograms import candidates_fills, candidates_sums, row_sums
 from .identity import identities
 from .kernels import Indices, count_flags
 from .kinematics import Array
+from .reweighting import hypothesis_factors
 from .scene import Scene, as_events
 from .shifting import shifted
 
@@ -62,6 +63,13 @@ class ChunkSelector:
     start: int
     #: Gives the `former_identity` of the events at these entries.
     former_identities: Callable[[Indices], Hashes]
+    #: The other signals that these events are reweighted to.
+    hypotheses: Sequence[Hypothesis] = ()
+
+    @cached_property
+    def factors(self) -> Array:
+        """The weights of the hypotheses, with a row for each of the chunk's events."""
+        return hypothesis_factors(self.hypotheses, self.branches, self.objects.weight)
 
     def run(self) -> Outcome:
         """Apply the list to every variation."""
@@ -226,13 +234,21 @@ class ChunkSelector:
         acting = self.definition.weights(self.process)
         weight = weights.corrected(acting, batch.events[:count], objects.weight[entry])
         fills = candidates_fills(self.definition, batch.events, batch.decisions, count)
-        sums = candidates_sums(fills, self.definition, weight, hard_id(entry))
         # The rows before the last pick's also hold events that are no candidates.
         early = self._rows_passed(batch)[: self.definition.first_of_candidates - 1]
         held: tuple[Any, ...] = slice(None), *map(np.flatnonzero, np.logical_and.accumulate(early))
-        for place, rows in enumerate(held):
-            sums["cutflow"][:, place] = row_sums(objects.weight[rows], hard_id(rows))
-            sums["cutflow_unweighted"][:, place] = len(objects.weight[rows])
+
+        def summed(of_candidates: Array, of_all: Array) -> dict[str, Array]:
+            sums = candidates_sums(fills, self.definition, of_candidates, hard_id(entry))
+            for place, rows in enumerate(held):
+                sums["cutflow"][:, place] = row_sums(of_all[rows], hard_id(rows))
+                sums["cutflow_unweighted"][:, place] = len(of_all[rows])
+            return sums
+
+        sums = summed(weight, objects.weight)
+        for column, factor in enumerate(self.factors.T):
+            own = summed(weight * factor[entry], objects.weight * factor)
+            sums |= {reweighted_name(name, column): each for name, each in own.items()}
 
         marks = fingerprints(batch.found, self._state)[:count]
         if sum(len(pick.names) for pick in self._state.picks) < _ENOUGH_TO_TELL:
@@ -273,6 +289,7 @@ class ChunkSelector:
             self.start + entry,
             batch.decisions.region[rows] if self.definition.regions else None,
             former_identity=former_identity,
+            factors=self.factors[entry] if self.hypotheses else None,
         )
         ends = np.searchsorted(scene.columns["variation"], np.arange(len(batch.names) + 1))
         apart = {n: together.part(ends[i], ends[i + 1]) for i, n in enumerate(batch.names)}

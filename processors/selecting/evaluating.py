@@ -19,7 +19,7 @@ from ...common.errors import DefinitionError
 from ...common.importing import is_ours
 from ...common.independence import ONE_FOR_ALL, require_independent
 from ...common.reading import only_foreseen_files
-from ..definition.items import Cut, Histogram, Item, Pick, Variable, Weight
+from ..definition.items import Cut, Histogram, Hypothesis, Item, Pick, Variable, Weight
 from ..definition.tools import FILE
 from ..errors import InputError
 from ..readers.not_numbers import LAST_CUT
@@ -114,7 +114,7 @@ def values_of(item: Item, function: Variable, events: ak.Array) -> NDArray[Any]:
         return np.empty(0, bool)
     with blaming(item, function):
         answer = answer_of(function, events)
-        if isinstance(item, Weight) and isinstance(answer, Real):
+        if isinstance(item, Weight | Hypothesis) and isinstance(answer, Real):
             answer = np.full(len(events), answer)
         values = _one_each(answer, len(events))
         lost = _from_nan(item, values, events, slice(None))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..result import in_control
+from ..result import in_control, reweighted_name
 from .chunk import ChunkSelector, Outcome
 
 
@@ -50,4 +50,6 @@ def with_region(outcome: Outcome, selector: ChunkSelector, number: int) -> Outco
     }
     histograms = [each.name for each in selector.definition.histograms]
     record = _with_candidates(record, own_record, histograms)
-    return sums | {name: own_sums[name] for name in histograms}, events | controls, record
+    columns = range(len(selector.hypotheses))
+    names = [*histograms, *(reweighted_name(name, c) for name in histograms for c in columns)]
+    return sums | {name: own_sums[name] for name in names}, events | controls, record

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from ...common.independence import plain
 from ...common.reading import recording
 from ...common.shipping import code_digest
 from ..definition.final_state import FinalState
-from ..definition.items import Feature, Item, Objects, Pick, Shift
+from ..definition.items import Feature, Hypothesis, Item, Objects, Pick, Shift
 from ..definition.resolved import Definition
 from ..result import FeatureMark
 from ..selecting.candidates import candidates
 from ..selecting.evaluating import answer_of, blaming, is_users
+from ..selecting.reweighting import factors_of, without_objects
 from ..selecting.scene import Scene, as_events
 from ..selecting.shifting import shifted
 from ..settings import SelectionSettings
@@ -78,6 +80,16 @@ def try_items(items: Sequence[Item], settings: SelectionSettings) -> str:
         for item in listed:
             for function in (f for f in vars(item).values() if callable(f) and is_users(f)):
                 answers.update(repr(_answer(item, function, scene, state)).encode())
+    return answers.hexdigest()
+
+
+def try_hypotheses(hypotheses: Sequence[Hypothesis]) -> str:
+    """Do for their weights what `try_items` does for other functions."""
+    answers = hashlib.sha256()
+    for each, whole_numbers in product(hypotheses, (False, True)):
+        file = InventedFile([], whole_numbers=whole_numbers)
+        with trying():
+            answers.update(factors_of(each, without_objects(file, np.arange(EVENTS))).tobytes())
     return answers.hexdigest()
 
 

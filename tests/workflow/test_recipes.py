@@ -42,6 +42,10 @@ def test_the_recipes(main, samples, tmp_path, monkeypatch):
     assert len(coarse["categories"][0]["edges"]) <= 3
     assert "xsec_tt" in str(coarse["workspace"])
     assert 1.5 < read_json(tmp_path / "counting/limit.json")["observed"] < 2.5
+    points = read_json(tmp_path / "signals/points.json")["points"]
+    standard, double, harder = (point["limit_fb"]["expected"][2] for point in points)
+    assert standard == pytest.approx(double, rel=1e-4)
+    assert standard != pytest.approx(harder, rel=1e-3)
     selected = read_json(tmp_path / "counts/cutflow.json")["hh"][-1]
     assert (names["events"].process == "hh").sum() == selected["events"]
     assert names["scores"]["hh"].weight.sum() == pytest.approx(selected["xsec_fb"])

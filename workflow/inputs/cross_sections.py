@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,17 +18,55 @@ from .fileset import Dataset
 from .survey import Survey
 
 Floats = NDArray[np.float64]
-#: By signal dataset: its `Tallies.moments`, over its sum of weights before any skim.
-Moments = Mapping[str, Floats]
 
 #: The places in `Tallies.moments` of 1, the κλ terms, the signal's own weight, and their products.
 _ONE, _TERMS, _FACTOR, _WEIGHTED_TERMS = 0, slice(1, 4), 4, slice(5, 8)
-#: Two samples of one production agree this well on what a weight does to it.
-_SAME_FACTOR = 0.05
+#: Two samples of one production agree on what a weight does to it: to this share, and so many of
+#: their MC errors.
+_SAME_FACTOR, _MC_ERRORS = 0.05, 4
 #: No change of the beam energy between CMS's campaigns does that to a cross section.
 _DIFFERENT_TOTALS = 2
 #: A note that starts so leaves the signal without a cross section.
 _UNKNOWN = "There is no limit in fb"
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The sums over all events of one dataset, for its own signal or for one made from it."""
+
+    #: As `Tallies.moments`.
+    stored: Floats
+    #: One over the dataset's sum of weights before any skim.
+    scale: float
+    #: That of a `Hypothesis` in `Events.factors`, or None for the dataset's own signal.
+    column: int | None = None
+
+    @property
+    def _own(self) -> Floats:
+        # A dataset without events has stored nothing for its hypotheses.
+        is_plain = self.column is None or len(self.stored) == 1
+        return np.asarray(self.stored[0 if is_plain else 1 + (self.column or 0)])
+
+    @property
+    def sums(self) -> Floats:
+        return np.asarray(self._own[0] * self.scale)
+
+    @property
+    def means(self) -> Floats:
+        """The sums for each unit of weight. Without any, they say that no weight acts."""
+        sums, plain = self.sums, np.isin(np.arange(len(self.sums)), (_ONE, _FACTOR))
+        total = sums[_ONE, _ONE]
+        return np.asarray(sums / total if total else np.outer(plain, plain), np.float64)
+
+    @property
+    def covariance(self) -> Floats:
+        """That of the first row of `means`, for combinations of it whose mean is zero."""
+        sums, squares = self._own
+        return np.asarray(squares / (sums[_ONE, _ONE] or 1) ** 2)
+
+
+#: By the name of a dataset.
+Stored = Mapping[str, Moments]
 
 
 @dataclass(frozen=True)
@@ -42,6 +80,8 @@ class _Process:
     simulated_fb: float
     #: What the signal's own weights do to both. It is NaN if the files cannot tell.
     factor: float
+    #: The MC error of that.
+    error: float
     #: As `CrossSection.kappa_ratio`, but NaN if the files cannot tell.
     ratio: Floats
 
@@ -61,50 +101,67 @@ def _recorded_ratio(survey: Survey, datasets: Sequence[Dataset], shares: Floats)
     return np.array(LEADING_ORDER_RATIO) if is_whole else None
 
 
-def _means(moments: Floats) -> Floats:
-    """Return the moments for each unit of weight. Without any, they say that no weight acts."""
-    plain = np.isin(np.arange(len(moments)), (_ONE, _FACTOR)).astype(np.float64)
-    return moments / moments[_ONE, _ONE] if moments[_ONE, _ONE] else np.outer(plain, plain)
-
-
 def _holds_all_events(survey: Survey, dataset: Dataset, moments: Floats) -> bool:
     if shards := [shard for source in survey.good(dataset) if (shard := survey.shard(source))]:
         return not is_skim(shards)
     return math.isclose(moments[_ONE, _ONE], 1, rel_tol=1e-3) or not moments.any()
 
 
-def _mean_factor(means: Floats, ratio: Floats | None, *, is_whole: bool) -> float:
-    """Fit the weight as a line in the κλ terms, if their true means are known, and use those."""
+def _mean_factor(
+    parts: Sequence[Moments], shares: Floats, ratio: Floats | None, *, is_whole: bool
+) -> tuple[float, float]:
+    """Return the mean of the signal's own weights over all generated events, and its MC error.
+
+    The weight is fitted as a line in the κλ terms, if their true means are known. Only what that
+    line misses is then left to the sampled events.
+    """
+    means = np.tensordot(shares, [each.means for each in parts], 1)
     if not np.isfinite(means).all():
-        return math.nan
+        return math.nan, 0.0
     # The three terms add up to 1, so the first says nothing new.
     basis, true = ([_ONE], [1.0]) if ratio is None else ([_ONE, 2, 3], [1.0, *ratio[1:]])
     slopes = np.linalg.lstsq(means[np.ix_(basis, basis)], means[basis, _FACTOR], rcond=None)[0]
     is_exact = math.isclose(slopes @ means[basis, _FACTOR], means[_FACTOR, _FACTOR], rel_tol=1e-6)
     factor = float(slopes @ true)
-    return factor if factor > 0 and (is_whole or is_exact) else math.nan
+    variance = 0.0
+    for share, each in () if is_exact else zip(shares, parts, strict=True):
+        missed = np.eye(len(means))[_FACTOR]
+        missed[basis] -= slopes
+        missed[_ONE] -= missed @ each.means[_ONE]
+        variance += share**2 * missed @ each.covariance @ missed
+    is_known = factor > 0 and (is_whole or is_exact)
+    return factor if is_known else math.nan, math.sqrt(max(variance, 0))
 
 
 def _process(
-    survey: Survey, datasets: Sequence[Dataset], stored: Moments, *, is_full: bool
+    survey: Survey, datasets: Sequence[Dataset], stored: Stored, *, is_full: bool
 ) -> _Process:
     stated = [dataset.metadata for dataset in datasets]
     simulated = np.array([each.xsec_fb for each in stated])
     sizes = np.array([each.full_xsec_fb for each in stated]) if is_full else simulated
     shares = sizes / sizes.sum()
-    means = np.tensordot(shares, [_means(stored[dataset.name]) for dataset in datasets], 1)
-    is_whole = all(_holds_all_events(survey, d, stored[d.name]) for d in datasets)
+    parts = [stored[dataset.name] for dataset in datasets]
+    is_whole = all(_holds_all_events(survey, d, stored[d.name].sums) for d in datasets)
     ratio = _recorded_ratio(survey, datasets, shares)
-    factor = 1.0
-    if any(survey.settings(dataset).signal_weights for dataset in datasets):
-        factor = _mean_factor(means, ratio, is_whole=is_whole)
-    own = means[_ONE]
+    factor, error = 1.0, 0.0
+    if parts[0].column is not None or any(survey.settings(d).signal_weights for d in datasets):
+        factor, error = _mean_factor(parts, shares, ratio, is_whole=is_whole)
+    own = shares @ [each.means[_ONE] for each in parts]
     if ratio is None:
         ratio = own[_TERMS] * (1 if is_whole and own[_TERMS].any() else math.nan)
     if math.isfinite(factor):
         ratio = ratio + (own[_WEIGHTED_TERMS] / own[_FACTOR] - own[_TERMS])
     mode = next(filter(None, (each.production_mode for each in stated)), None)
-    return _Process(datasets[0].process, mode, sizes.sum(), simulated.sum(), factor, ratio)
+    return _Process(datasets[0].process, mode, sizes.sum(), simulated.sum(), factor, error, ratio)
+
+
+def _processes(
+    survey: Survey, datasets: Sequence[Dataset], stored: Stored, *, is_full: bool
+) -> list[_Process]:
+    return [
+        _process(survey, [d for d in datasets if d.process == name], stored, is_full=is_full)
+        for name in dict.fromkeys(dataset.process for dataset in datasets)
+    ]
 
 
 def _productions(processes: Sequence[_Process]) -> list[list[_Process]]:
@@ -124,18 +181,28 @@ def _productions(processes: Sequence[_Process]) -> list[list[_Process]]:
     return groups
 
 
+def _common_factor(decays: Sequence[_Process]) -> tuple[float, float]:
+    """Return what the weights do to one production, and the MC error, from all its decays."""
+    if exact := [each for each in decays if not each.error]:
+        return exact[0].factor, 0.0
+    precision = np.array([each.error for each in decays]) ** -2
+    factor = np.average([each.factor for each in decays], weights=precision)
+    return float(factor), float(precision.sum() ** -0.5)
+
+
 def _doubts(decays: Sequence[_Process]) -> Iterator[str]:
     """Yield what a reader must know of the total of one production."""
-    first, names = decays[0], " and ".join(each.name for each in decays)
+    (factor, error), names = _common_factor(decays), " and ".join(each.name for each in decays)
     if any(math.isnan(each.factor) for each in decays):
         yield (
-            f"{_UNKNOWN}: what a Weight does to the cross section of {names} is not known. It "
-            "must read nothing but branch(events, …), and the files must be no skims."
+            f"{_UNKNOWN}: what reweighting does to the cross section of {names} is not known. "
+            "The weight must read nothing but branch(events, …), and the files must be no skims."
         )
-    elif not all(math.isclose(each.factor, first.factor, rel_tol=_SAME_FACTOR) for each in decays):
-        yield f"{_UNKNOWN}: a Weight changes {names} differently."
-    elif not math.isclose(first.factor, 1, rel_tol=1e-6):
-        yield f"A Weight multiplies the cross section of {names} by {first.factor:.4g}."
+    elif any(abs(d.factor - factor) > _SAME_FACTOR * factor + _MC_ERRORS * d.error for d in decays):
+        yield f"{_UNKNOWN}: reweighting changes {names} differently."
+    elif not math.isclose(factor, 1, rel_tol=1e-6):
+        mc_error = f", with an MC error of {error / factor:.1%}" * (error > 1e-3 * factor)
+        yield f"Reweighting multiplies the cross section of {names} by {factor:.4g}{mc_error}."
     if len(decays) > 1 and not all(each.production_mode for each in decays):
         say = 'Give each a "production_mode": the same for decays, and another for each production.'
         # Different decays have different branching ratios, which add up to at most 1.
@@ -147,22 +214,19 @@ def _doubts(decays: Sequence[_Process]) -> Iterator[str]:
 
 
 def _in_campaign(
-    survey: Survey, datasets: Sequence[Dataset], stored: Moments, *, is_full: bool
+    survey: Survey, datasets: Sequence[Dataset], stored: Stored, *, is_full: bool
 ) -> tuple[Floats, list[str]]:
     """Return the total, the simulated total and the three terms of the ratio, and the `_doubts`."""
-    processes = [
-        _process(survey, [d for d in datasets if d.process == name], stored, is_full=is_full)
-        for name in dict.fromkeys(dataset.process for dataset in datasets)
-    ]
+    processes = _processes(survey, datasets, stored, is_full=is_full)
     groups = _productions(processes) if is_full else [[each] for each in processes]
-    totals = [first.fb * np.nan_to_num(first.factor, nan=1) for first, *_ in groups]
+    totals = [own[0].fb * np.nan_to_num(_common_factor(own)[0], nan=1) for own in groups]
     simulated = sum(each.simulated_fb * np.nan_to_num(each.factor, nan=1) for each in processes)
     ratio = np.average([first.ratio for first, *_ in groups], axis=0, weights=totals)
     doubts = [doubt for group in groups for doubt in _doubts(group)]
     return np.array([sum(totals), simulated, *ratio]), doubts
 
 
-def _of_signal(survey: Survey, datasets: Sequence[Dataset], stored: Moments) -> CrossSection:
+def _of_signal(survey: Survey, datasets: Sequence[Dataset], stored: Stored) -> CrossSection:
     is_full = all(dataset.metadata.full_xsec_fb for dataset in datasets)
     every = campaigns_covered(survey.datasets)
     present = {
@@ -193,7 +257,7 @@ def _of_signal(survey: Survey, datasets: Sequence[Dataset], stored: Moments) -> 
     )
 
 
-def cross_sections(survey: Survey, stored: Moments) -> dict[str, CrossSection]:
+def cross_sections(survey: Survey, stored: Stored) -> dict[str, CrossSection]:
     """Return, by signal dataset, that of all datasets of its hypothesis and its coupling."""
     signals: dict[tuple[str | None, float], list[Dataset]] = defaultdict(list)
     for dataset in survey.datasets:
@@ -201,3 +265,13 @@ def cross_sections(survey: Survey, stored: Moments) -> dict[str, CrossSection]:
             signals[dataset.hypothesis, dataset.metadata.kappa_lambda].append(dataset)
     found = ((own, _of_signal(survey, own, stored)) for own in signals.values())
     return {dataset.name: cross_section for own, cross_section in found for dataset in own}
+
+
+def reweighted_cross_section(
+    survey: Survey, datasets: Sequence[Dataset], stored: Stored, column: int
+) -> tuple[CrossSection, dict[str, float]]:
+    """Return that of one `Hypothesis`, and its factor on each process, or NaN where not known."""
+    stored = {d.name: replace(stored[d.name], column=column) for d in datasets}
+    cross_section = _of_signal(survey, datasets, stored)._replace(kappa_ratio=None)
+    processes = _processes(survey, datasets, stored, is_full=cross_section.is_full)
+    return cross_section, {each.name: each.factor for each in processes}

@@ -1,13 +1,17 @@
-"""Chooses the headline among the signals of a fileset."""
+"""Chooses the headline among the signals of a fileset, and finds those to be reweighted."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ...processors.definition.items import Hypothesis
 from ...processors.result import STANDARD_MODEL
 from ..errors import WorkflowError
 from .fileset import Dataset
+
+#: Each holds a copy of its signal's scores in memory.
+MAX_REWEIGHTED = 200
 
 
 def _require_stated_hypotheses(signals: Sequence[Dataset]) -> None:
@@ -38,8 +42,33 @@ def with_headline_only(datasets: Sequence[Dataset]) -> tuple[Dataset, ...]:
     return tuple(dataset for dataset in datasets if dataset.hypothesis in kept)
 
 
-def headline_note(datasets: Sequence[Dataset]) -> str | None:
-    name, names = headline(datasets), {dataset.hypothesis for dataset in datasets} - {None}
+def by_source(
+    items: Sequence[Hypothesis], datasets: Sequence[Dataset]
+) -> dict[str, Sequence[Hypothesis]]:
+    """Group the items by the fileset's hypothesis that they reweight, and refuse unclear ones."""
+    if len(items) > MAX_REWEIGHTED:
+        raise WorkflowError(
+            f"The definition has {len(items)} Hypothesis items, of at most {MAX_REWEIGHTED}."
+        )
+    known = {d.hypothesis for d in datasets if d.hypothesis and d.metadata.kappa_lambda == 1}
+    taken = {STANDARD_MODEL, *(dataset.hypothesis for dataset in datasets)}
+    labels = {name for dataset in datasets for name in (dataset.name, dataset.process)}
+    groups: dict[str, Sequence[Hypothesis]] = {}
+    for item in items:
+        if item.of not in known:
+            listing = ", ".join(sorted(known)) or "none"
+            raise item.fault(f"the fileset has no hypothesis {item.of!r}; it has {listing}")
+        if item.name in taken or any(name.endswith(f" ({item.name})") for name in labels):
+            raise item.fault("that name is taken; choose another")
+        taken.add(item.name)
+        groups[item.of] = (*groups.get(item.of, ()), item)
+    return groups
+
+
+def headline_note(datasets: Sequence[Dataset], reweighted: Sequence[str] = ()) -> str | None:
+    """Say which signal a result is about, unless the Standard Model's is the only one."""
+    name = headline(datasets)
+    names = {*(dataset.hypothesis for dataset in datasets), *reweighted} - {None}
     sentences = [f"The signal here is the hypothesis {name}."]
     if name != STANDARD_MODEL:
         sentences.append("σ_SM stands for the cross section that its datasets state.")

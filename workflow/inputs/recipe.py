@@ -15,7 +15,16 @@ from ...models.builtin import CLASSIFIERS
 from ...models.classifier import Classifier, require_same_features, require_same_nodes
 from ...processors.cms.campaigns import Campaign
 from ...processors.cms.rows import rows_of
-from ...processors.definition.items import Cut, Feature, Item, Objects, Pick, Region, Weight
+from ...processors.definition.items import (
+    Cut,
+    Feature,
+    Hypothesis,
+    Item,
+    Objects,
+    Pick,
+    Region,
+    Weight,
+)
 from ...processors.definition.resolved import Definition
 from ...processors.result import FeatureMark, Selection
 from ...processors.settings import SelectionSettings
@@ -26,6 +35,7 @@ from .bundled_weights import is_bundled, preset_weights
 from .campaigns import campaigns_of, record_of
 from .config import PRESETS, Config
 from .fileset import BUNDLED, Dataset
+from .hypotheses import by_source
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,9 @@ class Recipe:
     #: Of the classifier's features that are not built in.
     feature_marks: Mapping[str, FeatureMark]
     shipped_classifier: Shipped[Classifier]
+    #: By the name of the hypothesis that they reweight. Only its datasets get them, so that a new
+    #: one reads no background again.
+    reweightings: Mapping[str | None, Shipped[Sequence[Hypothesis]]]
 
     @staticmethod
     def of(
@@ -53,6 +66,7 @@ class Recipe:
     ) -> Recipe:
         require_items(listed)
         added = tuple(item for item in listed if isinstance(item, Item))
+        selecting = tuple(item for item in added if not isinstance(item, Hypothesis))
         own = next((item for item in listed if isinstance(item, Classifier)), None)
         model_file = header = None
         if model is None:
@@ -71,23 +85,37 @@ class Recipe:
         settings = replace(
             config.selection_settings,
             features=features,
-            added=_shipped(added, config),
+            added=_shipped(selecting, config),
             campaign_rows=rows_of(campaigns.values()),
         )
         definition = Definition.of(settings)
-        marks = _checked_and_marked(added, definition)
+        marks = _checked_and_marked(selecting, definition)
         if model_file and header:
             # Bundled models know only built-in features, even if their format cannot say so.
             trained = {} if is_bundled(model_file) else header.feature_marks
             require_same_features(features, trained, marks)
             require_same_nodes(header.node_columns, definition.final_state.node_columns)
         parts = classifier, settings, definition, model_file, campaigns, marks
-        recipe = Recipe(config, added, *parts, Shipped.of(classifier))
+        recipe = Recipe(
+            config, added, *parts, Shipped.of(classifier), _reweightings(added, datasets)
+        )
         _require_one_kind_each([recipe.definition_for(dataset) for dataset in datasets])
         return recipe
 
     def settings_for(self, dataset: Dataset) -> SelectionSettings:
-        return replace(self.selection_settings, campaign=self.campaigns.get(dataset.name))
+        return replace(
+            self.selection_settings,
+            campaign=self.campaigns.get(dataset.name),
+            hypotheses=self.reweightings.get(dataset.hypothesis)
+            if self.hypotheses(dataset)
+            else None,
+        )
+
+    def hypotheses(self, dataset: Dataset) -> list[Hypothesis]:
+        """Return the items that reweight this dataset, in the order of their columns."""
+        own = (item for item in self.added if isinstance(item, Hypothesis))
+        is_standard = dataset.metadata.kappa_lambda == 1
+        return [item for item in own if is_standard and item.of == dataset.hypothesis]
 
     def definition_for(self, dataset: Dataset) -> Definition:
         """With its campaign's corrections."""
@@ -117,7 +145,11 @@ class Recipe:
     @property
     def is_current(self) -> bool:
         """Whether the files that the user's code reads are still as they were."""
-        shipped = self.selection_settings.added, self.shipped_classifier
+        shipped = (
+            self.selection_settings.added,
+            self.shipped_classifier,
+            *self.reweightings.values(),
+        )
         return all(each.holds_here() for each in shipped if each)
 
     def require_filled(self, selection: Selection) -> None:
@@ -147,6 +179,18 @@ def _shipped(added: tuple[Item, ...], config: Config) -> Shipped[Sequence[Item]]
     from ...processors.trials.trying import try_items
 
     return Shipped.of(added, partial(try_items, settings=config.selection_settings))
+
+
+def _reweightings(
+    added: Sequence[Item], datasets: Sequence[Dataset]
+) -> dict[str | None, Shipped[Sequence[Hypothesis]]]:
+    if not (
+        groups := by_source([item for item in added if isinstance(item, Hypothesis)], datasets)
+    ):
+        return {}
+    from ...processors.trials.trying import try_hypotheses
+
+    return {name: Shipped.of(own, try_hypotheses) for name, own in groups.items()}
 
 
 def _checked_and_marked(added: Sequence[Item], definition: Definition) -> dict[str, FeatureMark]:

@@ -246,7 +246,7 @@ class Stages:
             inference = infer(scores, settings, map_jobs=self.executor.map)
             ours = (
                 *writing.selection_notes(self.selection),
-                headline_note(self.datasets),
+                headline_note(self.datasets, scores.hypotheses),
                 _DEVELOPMENT_NOTE if self._left_out else None,
             )
             inference = replace(inference, notes=tuple(filter(None, (*ours, *inference.notes))))

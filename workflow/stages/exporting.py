@@ -38,6 +38,8 @@ MAIN_OUTPUTS = {
     "hepdata": ("hepdata/submission.tar.gz",),
 }
 _NOTES = "notes.json"
+#: Beside patchset.json, if the definition has `Hypothesis` items.
+_REWEIGHTED = "hypotheses.json"
 
 
 @dataclass(frozen=True)
@@ -130,13 +132,15 @@ class Exports:
 
         def write(folder: Path) -> list[str]:
             from ...models.storage import load_scores
-            from ...stats.kappa_patchset import kappa_patchset
+            from ...stats.signal_patchsets import kappa_patchset, reweighted_patchset
 
             inference = read_inference(stages.limit / "outputs/inference.json")
             scores = load_scores(stages.score / "scores.npz")
             made = kappa_patchset(scores, inference, stages.config.stats)
             write_json(folder / "background.json", made.background)
             write_json(folder / "patchset.json", made.patchset)
+            if reweighted := reweighted_patchset(scores, inference, stages.config.stats):
+                write_json(folder / _REWEIGHTED, reweighted)
             return [f"patchset.json holds only κλ = 1. {made.why_no_kappa}"] * bool(
                 made.why_no_kappa
             )
@@ -174,6 +178,12 @@ class Exports:
         def write(folder: Path) -> list[str]:
             from ..outputs.formats.hepdata import write_hepdata
 
+            attached = {
+                "The pyhf workspace of the limit": limit / "workspace.json",
+                "The same without its signal": patchset / "background.json",
+                "Its signal at each kappa_lambda, as a patchset": patchset / "patchset.json",
+                "Its reweighted signals, as a patchset": patchset / _REWEIGHTED,
+            }
             write_hepdata(
                 folder,
                 read_inference(limit / "inference.json"),
@@ -181,11 +191,7 @@ class Exports:
                 TypeAdapter(Scans).validate_json((scan / "scans.json").read_bytes()),
                 read_json(selected / "cutflow.json"),
                 read_json(selected / "selection.json")["kinds"],
-                {
-                    "The pyhf workspace of the limit": limit / "workspace.json",
-                    "The same without its signal": patchset / "background.json",
-                    "Its signal at each kappa_lambda, as a patchset": patchset / "patchset.json",
-                },
+                {title: path for title, path in attached.items() if path.exists()},
                 self.stages.recipe.definition.built_in.title,
             )
             return []

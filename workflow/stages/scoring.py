@@ -50,7 +50,7 @@ class ScoreStage:
         jobs, datasets = dict[Path, Score](), []
         with self.cache.chunks("scores") as folder:
             for dataset in self.selection.datasets:
-                is_cut = dataset.name in self.left_out
+                is_cut = dataset.source in self.left_out
                 own = {
                     folder / f"{digest(c.name, self.key, is_cut)}.npz": Score(scoring, c, is_cut)
                     for c in dataset.chunks

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ...common.files import write_whole
 from ...processors.files import FilePart
-from ...processors.result import SelectedDataset, Selection
+from ...processors.result import Reweighting, SelectedDataset, Selection
 from ..errors import WorkflowError
 from ..execution.cache import digest
 from ..execution.executors import Executor
@@ -21,6 +22,7 @@ from ..inputs.survey import Survey, input_file, without_files
 
 if TYPE_CHECKING:
     from ...processors.combine import ProcessedDataset
+    from ..inputs.cross_sections import Moments
 
 
 #: By `Source.label`: the chunks that someone else has made, by their first and last entry.
@@ -145,10 +147,37 @@ def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset
     ]
 
 
+def _reweighted(
+    survey: Survey, signals: Mapping[str, ProcessedDataset], moments: Mapping[str, Moments]
+) -> Iterator[ProcessedDataset]:
+    """Yield the datasets of each `Hypothesis`, which share the chunks of the original ones."""
+    from ..inputs.cross_sections import reweighted_cross_section
+
+    groups = defaultdict(list)
+    for dataset in survey.datasets:
+        for column, item in enumerate(survey.recipe.hypotheses(dataset)):
+            groups[item.name].append((dataset, column, item))
+    for group in groups.values():
+        datasets, (_, column, item) = [dataset for dataset, *_ in group], group[0]
+        cross_section, factors = reweighted_cross_section(survey, datasets, moments, column)
+        for dataset in datasets:
+            own = signals[dataset.name]
+            described = replace(
+                own.described,
+                name=f"{dataset.name} ({item.name})",
+                process=f"{dataset.process_names[-1]} ({item.name})",
+                hypothesis=item.name,
+                parameters={**own.described.parameters, **(item.parameters or {})},
+                cross_section=cross_section,
+                made_from=Reweighting(dataset.name, item.of, column),
+            )
+            yield replace(own, described=described, factor=factors[dataset.process])
+
+
 def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | None) -> Selection:
     from ...processors.combine import ProcessedDataset, ProcessedFile, combine
     from ...processors.tallies import Tallies
-    from ..inputs.cross_sections import cross_sections
+    from ..inputs.cross_sections import Moments, cross_sections
 
     chunks = _chunks(survey, handed, frozen.key if frozen else None)
     together = {path: part for own in chunks.values() for path, part in own.items()}
@@ -172,15 +201,21 @@ def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | 
         return ProcessedDataset(described, xsec, full, stated.sum_weights, files, foreign)
 
     datasets = _counted_once(list(map(processed, survey.datasets)))
-    selection = combine(datasets, survey.recipe.definition, survey.config.selection, survey.skipped)
-    lost = nan_notes({name: own.nan for name, own in tallies.items()})
-    stated = cross_sections(
-        survey,
-        {
-            d.name: tallies[d.name].moments * d.scale / d.xsec_fb
-            for d in selection.datasets
-            if d.xsec_fb
-        },
-    )
+    rules = survey.recipe.definition, survey.config.selection, survey.skipped
+    selection = combine(datasets, *rules)
+    moments = {
+        d.name: Moments(tallies[d.name].moments, d.scale / d.xsec_fb)
+        for d in selection.datasets
+        if d.xsec_fb
+    }
+    stated = cross_sections(survey, moments)
     described = tuple(replace(d, cross_section=stated.get(d.name)) for d in selection.datasets)
-    return replace(selection, datasets=described, notes=(*notes(survey), *lost))
+    scaled = {d.name: replace(own, described=d) for own, d in zip(datasets, described, strict=True)}
+    others = combine(list(_reweighted(survey, scaled, moments)), *rules)
+    return replace(
+        selection,
+        datasets=(*described, *others.datasets),
+        cutflow={**selection.cutflow, **others.cutflow},
+        histograms={**selection.histograms, **others.histograms},
+        notes=(*notes(survey), *nan_notes({name: own.nan for name, own in tallies.items()})),
+    )

@@ -13,7 +13,6 @@ import pytest
 from hh_analysis.models.result import Scores
 from hh_analysis.simulation.generators import Generators
 from hh_analysis.stats.inference import infer
-from hh_analysis.stats.kappa_patchset import kappa_patchset
 from hh_analysis.stats.limits import upper_limit
 from hh_analysis.stats.model.channels import binning_of
 from hh_analysis.stats.model.morphing import kappa_signal
@@ -21,6 +20,7 @@ from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.model.templates import binned_and_single
 from hh_analysis.stats.scans.kappa import KappaModel
 from hh_analysis.stats.settings import ScanGrids, StatsSettings
+from hh_analysis.stats.signal_patchsets import kappa_patchset
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.outputs.formats.histfactory import differences_in_root, write_histfactory
 from hh_analysis.workflow.stages.patchsets import scan_patchset

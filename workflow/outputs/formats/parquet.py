@@ -141,7 +141,7 @@ def write_events(
     """Write the table. It holds selected data only where their score is under `data_below`."""
     luminosity_fb, wanted, varied = survey.config.stats.luminosity_fb, [], dict[str, None]()
     for part in _parts(selection):
-        wanted.append((part.dataset.name, part.file, part.entries))
+        wanted.append((part.dataset.source, part.file, part.entries))
         varied |= dict.fromkeys(f"weight_{name}" for name in part.events.varied_weights)
     numbers, scorer = (
         _read_numbers(survey, wanted, executor),
@@ -157,7 +157,7 @@ def write_events(
     def table_of(part: _Part) -> pa.Table:
         events, is_shown = part.events, np.ones(len(part.entries), bool)
         columns = _described(part, selection, luminosity_fb)
-        columns |= _numbers_at(numbers[part.dataset.name, part.file], part.entries)
+        columns |= _numbers_at(numbers[part.dataset.source, part.file], part.entries)
         if part.are_selected:
             graphs, folds = events.graphs, model.folds_of(events)
             scores = scorer(graphs.with_features(model.feature_names), folds)
