@@ -8,14 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hh_analysis.processors.result import (
-    FEATURE_COLUMNS,
-    NODE_COLUMNS,
-    Events,
-    Graphs,
-    Kind,
-    SelectedDataset,
-)
+from hh_analysis.processors.result import NODE_COLUMNS, Events, Graphs, Kind, SelectedDataset
+from hh_analysis.processors.states.bbll.defaults import FEATURE_COLUMNS
 
 
 def graphs_of(sizes: NDArray[np.int64], nodes: NDArray, features: NDArray) -> Graphs:

@@ -15,9 +15,10 @@ from benchmarks import flavour_cone
 from benchmarks.markdown import table
 from benchmarks.yields import Yield
 from hh_analysis.models.result import Scores
-from hh_analysis.processors.result import FEATURE_COLUMNS, CutflowRow, Selection
+from hh_analysis.processors.result import CutflowRow, Selection
 from hh_analysis.processors.settings import Variations
-from hh_analysis.report import paper
+from hh_analysis.processors.states.bbll.defaults import FEATURE_COLUMNS
+from hh_analysis.report.bbll import paper
 from hh_analysis.report.wording import with_error
 from hh_analysis.simulation.shards import records_in
 from hh_analysis.stats.model.binning import requested_cut

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..common.errors import DefinitionError
 from ..common.shipping import Shipped
-from ..processors.result import FEATURE_COLUMNS, Selection
+from ..processors.result import Selection
+from ..processors.states.bbll.defaults import FEATURE_COLUMNS
 from .builtin import CLASSIFIERS
 from .classifier import LOSSES, Classifier, Fitted, TrainedModel, blaming
 from .overtraining import UNCHECKED, training_record

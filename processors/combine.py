@@ -12,12 +12,12 @@ import numpy as np
 
 from .definition.resolved import Definition
 from .errors import InputError
-from .readers.coverage import is_skim, whole_ranges
-from .readers.shards import Shard
+from .readers.shards import Shard, is_skim
 from .result import CutflowRow, SelectedDataset, Selection, reweighted_name
 from .selecting.histograms import as_histogram, axes_of, blank_outside
 from .selecting.kinematics import Array
-from .settings import Cuts
+from .states.bbll.coverage import whole_ranges
+from .states.bbll.defaults import Cuts
 
 #: By histogram: the values and the variances.
 Sums = dict[str, Array]

@@ -17,21 +17,10 @@ if TYPE_CHECKING:
     from hist import Hist
 
 #: The columns that all nodes start with; `FinalState.node_columns` may add to them.
-#: The first seven are the paper's x_i, with pt, energy and mass in TeV. A negative mass means
+#: The plain network takes the first seven, with pt, energy and mass in TeV. A negative mass means
 #: m² < 0. `flavour` is +1 for an electron and −1 for a muon. MET has η = 0.
 NODE_COLUMNS = (
     "photon", "charge", "b_tag", "met", "pt", "energy", "mass", "eta", "phi", "flavour",
-)  # fmt: skip
-#: What `event_features` gives the network: the variables of `processors.states.bbll.variables`.
-FEATURE_COLUMNS = (
-    "m_bb", "dr_bb", "pt_bb", "m_ll", "dr_ll", "pt_ll", "met", "dphi_ll_met", "dphi_bb_llmet",
-    "mt_ll_met", "m_bbll", "pt_bbll", "dphi_bb_ll", "min_dr_bl", "min_m_bl", "minimax_m_bl",
-    "pt_b2", "pt_l2", "n_jets", "same_flavour",
-    "mt2_bl", "mt2_b", "mt2_l", "log_higgsness", "log_topness",
-    "b1_mass_share", "b2_mass_share", "m_bb_massless", "z_bb", "z_ll", "dphi_bb", "dphi_ll",
-    "max_eta_b", "dy_bb_ll", "y_bbll", "pt_ll_over_bb", "m_ll_share",
-    "clean_met_along", "clean_met_across", "clean_mt_ll_met", "m_ll_collinear",
-    "n_other_tags", "pt_j3", "ht_other", "min_dr_bb_j", "min_m_lj", "m_bb_radiated",
 )  # fmt: skip
 
 Kind = Literal["signal", "background", "data"]

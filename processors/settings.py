@@ -1,4 +1,4 @@
-"""Every threshold of the selection. Momenta and masses are in GeV; all inequalities are strict."""
+"""All that a selection is told: thresholds, variations, and where a file has its objects."""
 
 from __future__ import annotations
 
@@ -11,80 +11,16 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from ..common.ranges import (
-    CLOSED,
-    Fraction,
-    Threshold,
-)
+from ..common.ranges import CLOSED, Fraction, Threshold
+from .states.bbll.defaults import Cuts
 
 if TYPE_CHECKING:
     from ..common.shipping import Shipped
     from .cms.campaigns import Campaign
     from .definition.items import Hypothesis, Item
 
-#: The rows of the presets' cutflow. Those of campaigns come after `two_leptons`, and a user's last.
-CUTS = ("all", "two_b_jets", "two_leptons", "met", "dr_ll", "dr_bb", "m_ll", "m_bb")
 #: The radius of the usual jets.
 CLEANING_DR = 0.4
-
-
-@dataclass(frozen=True, config=CLOSED)
-class Cuts:
-    """The defaults are those of arXiv:2005.11086, Sec. II."""
-
-    #: A jet counts only above this pT.
-    jet_pt: Threshold = 20.0
-    #: A jet counts only below this |η|.
-    jet_eta: Threshold = 2.5
-    #: A lepton counts only above this pT.
-    lepton_pt: Threshold = 10.0
-    #: A lepton counts only below this |η|.
-    lepton_eta: Threshold = 2.5
-    #: A photon counts only above this pT.
-    photon_pt: Threshold = 25.0
-    #: A photon counts only below this |η|.
-    photon_eta: Threshold = 2.5
-    #: The bit of Delphes' `Jet.BTag` that marks a b-tagged jet.
-    b_tag_bit: Annotated[int, Field(ge=0, le=31)] = 0
-
-    #: The least pT of both b jets.
-    b_jet_pt: Threshold = 30.0
-    #: The least pT of the harder lepton.
-    leading_lepton_pt: Threshold = 25.0
-    #: The least pT of the softer lepton.
-    second_lepton_pt: Threshold = 25.0
-    #: The least missing transverse momentum, or zero for no cut.
-    met: Threshold = 20.0
-    #: The largest distance ΔR between the leptons.
-    dr_ll: Threshold = 1.0
-    #: The largest distance ΔR between the b jets.
-    dr_bb: Threshold = 1.3
-    #: The largest mass of the lepton pair.
-    m_ll: Threshold = 65.0
-    #: The lowest and the highest mass of the b pair.
-    m_bb: tuple[Threshold, Threshold] = (95.0, 140.0)
-    #: The b pair: the two leading jets, which must be b-tagged, or the two leading b-tagged jets.
-    b_jets: Literal["leading", "tagged"] = "leading"
-
-    def __post_init__(self) -> None:
-        if not self.m_bb[0] < self.m_bb[1]:
-            raise ValueError(f"m_bb must be [low, high], not {list(self.m_bb)}")
-
-
-#: Lower masses and wider b pairs would bring far more tt̄ than signal.
-LOOSER = Cuts(second_lepton_pt=15.0, m_bb=(95.0, 150.0))
-#: Keeps about eight times the signal of the paper's cuts, and leaves the rest to the network.
-MEDIUM = Cuts(
-    b_jets="tagged",
-    b_jet_pt=25.0,
-    leading_lepton_pt=20.0,
-    second_lepton_pt=10.0,
-    met=0.0,
-    dr_ll=1.5,
-    dr_bb=2.0,
-    m_ll=75.0,
-    m_bb=(80.0, 150.0),
-)
 
 
 @dataclass(frozen=True, config=CLOSED)

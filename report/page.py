@@ -8,7 +8,6 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from ..common.errors import AnalysisError
-from . import paper
 from .assembly import fill_template, pictures_in, write_tables
 from .figures import canvas
 from .figures import scores as score_figures
@@ -18,11 +17,11 @@ from .figures.diagnostics import diagnostic_figures
 from .figures.distributions import distribution
 from .figures.event_graph import event_graph, event_tables
 from .figures.inputs import MOST_SHOWN, classifier_inputs
+from .final_states import additions_for
 from .saved import Results, read_results
 from .tables.cutflow import cutflow
 from .tables.diagnostics import diagnostic_tables, likelihood_intervals
 from .tables.inputs import classifier_inputs as inputs_table
-from .tables.paper import significance_as_in_paper, table_1
 from .tables.points import points_summary
 from .tables.record import record_tables
 from .tables.results import result_tables
@@ -31,7 +30,7 @@ from .tables.table import Table
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     """All but those of the scans, which the scan stage has drawn."""
-    inference = results.inference
+    inference, published = results.inference, additions_for(results.final_state).published
     if results.selection.example_event is not None:
         yield "event_graph", event_graph(results.selection.example_event)
     if results.classifier and results.classifier.inputs:
@@ -40,11 +39,8 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         yield "training_loss", training_figures.loss_curves(results.training)
     yield "overtraining", training_figures.trained_against_held_out(results.training)
     yield "score_fractions", score_figures.score_fractions(inference)
-    yield "roc", score_figures.roc_curve(inference, with_paper=results.with_paper)
-    yield (
-        "significance_vs_score",
-        score_figures.significance_against_score(inference, with_paper=results.with_paper),
-    )
+    yield "roc", score_figures.roc_curve(inference, published)
+    yield "significance_vs_score", score_figures.significance_against_score(inference, published)
     yield "score_distribution", yield_figures.score_distribution(inference)
     for category in inference.categories:
         yield f"yields_{category.name}", yield_figures.fitted_yields(category, inference)
@@ -57,10 +53,11 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
 
 
 def tables(results: Results) -> dict[str, Table]:
+    additions = additions_for(results.final_state)
     made = [
-        *result_tables(results),
+        *result_tables(results, additions.published),
         cutflow(results),
-        *([table_1(results)] if results.with_paper else []),
+        *additions.tables(results),
         *record_tables(results),
     ]
     if results.selection.example_event is not None:
@@ -81,19 +78,16 @@ def tables(results: Results) -> dict[str, Table]:
 
 def render(results: Results, pictures: Mapping[str, bytes]) -> str:
     """`pictures` holds each figure's PNG, by name."""
-    included = results.processes("background")
-    expected = paper.BACKGROUNDS_FB if results.with_paper else ()
+    included, additions = results.processes("background"), additions_for(results.final_state)
     return fill_template(
-        "page.html.j2",
+        additions.template,
         pictures,
         results=results,
         tables=tables(results),
         included=included,
         empty=[process for process in included if not results.cutflow[process][-1].events],
-        missing=[process for process in expected if process not in included],
-        significance_as_in_paper=significance_as_in_paper(results),
         most_inputs=MOST_SHOWN,
-        paper=paper,
+        **additions.values,
     )
 
 

@@ -9,30 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..stats.result import BinContents, Inference
-from .figures.canvas import BLUE, GREY, PURPLE, RED, literal
+from .bbll.labels import BACKGROUNDS, SIGNALS
+from .figures.canvas import RED, literal
 
 SIGNAL_COLOUR = RED
-#: There are more processes than safe colours, so the last ones take any that is free.
-_KNOWN: dict[str, tuple[str, str | None]] = {
-    "tt": (r"$t\bar{t}$", BLUE),
-    "tw": ("tW + j", "#ffa90e"),
-    "llbj": ("ℓℓbj", "#94a4a2"),
-    "tth": (r"$t\bar{t}h$", PURPLE),
-    "tautaubb": (r"$\tau\tau b\bar{b}$", "#a96b59"),
-    "ttv": (r"$t\bar{t}V$", "#92dadd"),
-    "jjllvv": ("jjℓℓνν", "#b9ac70"),
-    "bbh": (r"$b\bar{b}h$", "#7fc97f"),
-    "zh": ("Zh", GREY),
-    "zz": ("ZZ", None),
-    "llj": ("ℓℓj", None),
-}
-#: By the decay of the Higgs boson that does not give the b jets.
-_SIGNALS = {
-    "hh": ("hh (WW*)", "#3d0a00"),
-    "hh_tautau": ("hh (ττ)", "#f781bf"),
-    "hh_zz": ("hh (ZZ*)", "#006d2c"),
-}
-_COLOURS = tuple(colour for _, colour in _KNOWN.values() if colour)
+_COLOURS = tuple(colour for _, colour in BACKGROUNDS.values() if colour)
 
 
 @dataclass(frozen=True)
@@ -56,17 +37,17 @@ def signal_component(inference: Inference, parts: Iterable[BinContents]) -> Comp
 
 def signal_decays(histograms: Mapping[str, BinContents]) -> list[Component]:
     """The parts of a signal that has several of the bundled decays."""
-    known = [name for name in _SIGNALS if name in histograms]
-    return [component(*_SIGNALS[n], [histograms[n]]) for n in known] if len(known) > 1 else []
+    known = [name for name in SIGNALS if name in histograms]
+    return [component(*SIGNALS[n], [histograms[n]]) for n in known] if len(known) > 1 else []
 
 
 def styles(ranked: Sequence[str]) -> Iterator[tuple[str, str, Sequence[str]]]:
     """Label, colour and processes. Where the safe colours run out, the last are drawn as one."""
     named = ranked if len(ranked) <= len(_COLOURS) else ranked[: len(_COLOURS) - 1]
-    taken = {_KNOWN[process][1] for process in named if process in _KNOWN}
+    taken = {BACKGROUNDS[process][1] for process in named if process in BACKGROUNDS}
     free = (colour for colour in _COLOURS if colour not in taken)
     for process in named:
-        label, colour = _KNOWN.get(process, (literal(process), None))
+        label, colour = BACKGROUNDS.get(process, (literal(process), None))
         yield label, colour or next(free), [process]
     if rest := ranked[len(named) :]:
         yield f"{len(rest)} others", next(free), rest

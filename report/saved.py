@@ -20,7 +20,7 @@ from ..models.result import BinContents, ClassifierSummary, TrainingRecord
 from ..processors.result import CutflowRow, Plot
 from ..stats.result import Estimate, Inference, Scans, ToyLimit
 from ..stats.scans.result import Diagnostics, PointScan
-from .migration import plots_before_format_3
+from .bbll.migration import plots_before_format_3
 
 Content = TypeVar("Content")
 
@@ -86,15 +86,9 @@ class Results:
         return Estimate(sum(row.xsec_fb or 0 for row in rows), math.hypot(*errors))
 
     @property
-    def with_paper(self) -> bool:
-        """Whether the final state is the paper's, so that its numbers can stand beside ours."""
-        return self.record.get("final_state", "bbll") == "bbll"
-
-    @property
-    def as_in_paper(self) -> bool:
-        """Whether the cuts and the detector are the paper's."""
-        cuts = self.record.get("paper_cuts", self.record["preset"] == "paper")
-        return cuts and self.selection.detector in (None, "paper", "paper-2")
+    def final_state(self) -> str:
+        """The name of the preset's final state. Results of 0.7.0 and earlier all had one."""
+        return str(self.record.get("final_state", "bbll"))
 
     @property
     def filtered(self) -> bool:

@@ -88,7 +88,7 @@ class Answers:
     with_systematics: float
     #: The full model, with one bin above the working point and nothing else.
     single_bin: float
-    #: The paper's Eq. 11 above the working point, with β. Its limit is at 2σ, whatever the CL.
+    #: S/√(B + (βB)²) above the working point. Its limit is at 2σ, whatever the CL.
     counting: float
 
 
@@ -151,7 +151,7 @@ class Roc:
 
 @dataclass(frozen=True)
 class ScoreDistribution:
-    """Fine, even bins for the paper's Fig. 4."""
+    """The score in fine, even bins, for figures."""
 
     edges: tuple[float, ...]
     signal: BinContents

@@ -19,6 +19,7 @@ from ..common.ranges import (
     PositiveCount,
     Share,
 )
+from ..processors.states.bbll.defaults import CROSS_SECTION_UNCERTAINTIES, SIGNAL_EFFICIENCY
 from .errors import StatsError
 
 #: What fits a limit: our own Newton steps, or stock pyhf with its own optimiser.
@@ -28,27 +29,8 @@ _GRID = Field(min_length=2, max_length=200)
 
 #: A limit from toys needs this many of them in the tail beyond the confidence level.
 _MIN_TOYS_IN_TAIL = 5
-#: The signal kept by the paper's working point: 0.0067 of 0.0105 fb (Table 1).
-PAPER_EFFICIENCY = 0.64
 #: `signal_events` counts at this luminosity, so that the working point is the same at any other.
 REFERENCE_LUMINOSITY_FB = 3000.0
-
-#: Relative uncertainties of the backgrounds' cross sections.
-CROSS_SECTION_UNCERTAINTIES = {
-    # The largest background: β is its normalisation uncertainty.
-    "tt": 0.0,
-    # Rounded sizes of the scale and PDF uncertainties of NLO predictions.
-    "tth": 0.10,
-    "ttv": 0.15,
-    "zh": 0.10,
-    # Gluon fusion with two b jets is poorly known.
-    "bbh": 0.50,
-    # Leading order times an assumed K factor.
-    "tw": 0.30,
-    "llbj": 0.30,
-    "tautaubb": 0.30,
-    "jjllvv": 0.30,
-}
 
 
 def require_confidence_level(cl: float) -> None:
@@ -112,21 +94,27 @@ class Uncertainties:
     signal_theory: Fraction = 0.0
     #: The uncertainty of `tt` above the working point, where it is made by radiation.
     tt_shower: Fraction = 0.0
+    #: Whether a background that is named like a bundled one starts with that one's size.
+    bundled_sizes: bool = True
     #: You need not set this. `results.json` records here which processes you named in
     #: `cross_sections`, since each of those must be a background.
     given: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
+        usual = CROSS_SECTION_UNCERTAINTIES if self.bundled_sizes else {}
         given = (
             process
             for process, size in self.cross_sections.items()
-            if self.given is None
-            or process in self.given
-            or size != CROSS_SECTION_UNCERTAINTIES.get(process)
+            if self.given is None or process in self.given or size != usual.get(process)
         )
         object.__setattr__(self, "given", tuple(sorted(given)))
-        merged = CROSS_SECTION_UNCERTAINTIES | self.cross_sections
-        object.__setattr__(self, "cross_sections", merged)
+        object.__setattr__(self, "cross_sections", usual | self.cross_sections)
+
+    @property
+    def showers(self) -> dict[str, float]:
+        """By process: its uncertainty above the working point, from a key `PROCESS_shower`."""
+        keys = (key for key in vars(self) if key.endswith("_shower"))
+        return {key.removesuffix("_shower"): getattr(self, key) for key in keys}
 
     def require_processes(self, backgrounds: Collection[str]) -> None:
         """Raise StatsError if the user gave a size for none of these processes."""
@@ -165,12 +153,12 @@ class ScanGrids:
 class StatsSettings:
     #: The amount of data, in fb⁻¹.
     luminosity_fb: Positive = 3000.0
-    #: The relative uncertainty of the background, β, as in the paper's Eq. 11.
+    #: The relative uncertainty of the background, β.
     beta: Fraction = 0.1
     #: The confidence level of the limit.
     cl: ConfidenceLevel = 0.95
     #: The share of the selected signal that the working point keeps.
-    signal_efficiency: Share = PAPER_EFFICIENCY
+    signal_efficiency: Share = SIGNAL_EFFICIENCY
     binning: BinningRule = field(default_factory=BinningRule)
     uncertainties: Uncertainties = field(default_factory=Uncertainties)
     #: Whether eμ events are fitted apart from ee and μμ.
@@ -191,7 +179,7 @@ class StatsSettings:
     engine: Engine = "newton"
 
     def __post_init__(self) -> None:
-        if self.signal_events is not None and self.signal_efficiency != PAPER_EFFICIENCY:
+        if self.signal_events is not None and self.signal_efficiency != SIGNAL_EFFICIENCY:
             raise ValueError(
                 "signal_efficiency and signal_events both set the working point; give only one"
             )

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ...processors.result import FEATURE_COLUMNS, NODE_COLUMNS, Graphs, ranges
+from ...processors.result import NODE_COLUMNS, Graphs, ranges
+from ...processors.states.bbll.defaults import FEATURE_COLUMNS
 from ..errors import ModelError
 from ..folds import Indices
 from ..settings import NetworkSettings

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..definition.items import Item, Variable
-from ..settings import Cuts
 from .bbll import rules, selection, variables
+from .bbll.defaults import Cuts
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The paper's Fig. 2: one signal event as a graph, with its node features and edge weights."""
+"""The figure of one signal event as a graph, with its node features and edge weights."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The figures of the scans, the paper's Fig. 5 among them."""
+"""The figures of the scans."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ...stats.result import (
     LuminosityScan,
     Scans,
 )
-from .. import paper
+from ..published import Published
 from ..wording import METHODS, RESULT_LABELS, allowed_by_method, exact, percent
 from . import canvas
 from .canvas import (
@@ -44,7 +44,7 @@ from .stack import Floats
 
 _RATIO = r"$\sigma_{hh}/\sigma_{SM}$"
 _LUMINOSITY = "Integrated luminosity [fb$^{-1}$]"
-_PAPER: Style = {
+_STAR: Style = {
     "marker": "*",
     "markersize": 14,
     "markeredgecolor": "black",
@@ -101,7 +101,7 @@ def cls_against_mu(scan: ClsScan, inference: Inference, *, sparse: bool) -> Figu
 
 
 def limit_against_luminosity(
-    scan: LuminosityScan, inference: Inference, *, with_paper: bool = True
+    scan: LuminosityScan, inference: Inference, published: Published | None = None
 ) -> Figure:
     figure, axes = canvas.new_axes(_LUMINOSITY, f"Expected upper limit on {_RATIO}")
     entries: list[Entry] = []
@@ -109,14 +109,14 @@ def limit_against_luminosity(
         (line,) = axes.plot(scan.luminosity_fb, curve.binned, color=colour)
         axes.plot(scan.luminosity_fb, curve.counting, "--", color=colour, linewidth=1.3)
         _mark_sparse(axes, scan.luminosity_fb, curve.binned, scan.sparse, colour)
-        for quoted in paper.LIMITS:
-            if with_paper and quoted.beta == curve.beta:
-                axes.plot(quoted.luminosity_fb, quoted.limit, color=colour, **_PAPER)
+        for quoted in published.limits if published else ():
+            if quoted.beta == curve.beta:
+                axes.plot(quoted.luminosity_fb, quoted.limit, color=colour, **_STAR)
         entries.append((line, f"β = {percent(curve.beta)}"))
     entries += [
         (key(), f"Full model, {percent(inference.limit.cl)} CL"),
         (key(linestyle="--", linewidth=1.3), f"{METHODS['counting']}, 2σ"),
-        *[(key(color="white", **_PAPER), "Paper, 2σ")] * with_paper,
+        *([(key(color="white", **_STAR), f"{published.name}, 2σ")] if published else []),
         *_sparse_entry(scan.sparse),
     ]
     _luminosity_axis(axes, scan.luminosity_fb)
@@ -126,22 +126,22 @@ def limit_against_luminosity(
 
 
 def _draw_intervals(
-    axes: Axes, allowed: Mapping[str, Sequence[Interval]], *, with_paper: bool
+    axes: Axes, allowed: Mapping[str, Sequence[Interval]], published: Published | None
 ) -> None:
-    """One row each, and the paper's last. An open end is an arrow."""
-    quoted = paper.KAPPA_INTERVAL
+    """Draw one row for each, and the published one last. An open end is an arrow."""
     rows = dict(allowed)
-    if with_paper:
-        rows["Paper"] = [Interval(quoted.low, quoted.high, False, False)]
+    if published:
+        quoted = published.kappa_intervals[0]
+        rows[published.name] = [Interval(quoted.low, quoted.high, False, False)]
     for row, (name, pieces) in enumerate(rows.items()):
-        colour = GREY if name == "Paper" else "black"
+        colour = "black" if name in allowed else GREY
         for piece in pieces:
             axes.plot([piece.low, piece.high], [row, row], color=colour, solid_capstyle="butt")
             axes.plot(piece.low, row, "<" if piece.open_low else "|", color=colour, clip_on=False)
             axes.plot(piece.high, row, ">" if piece.open_high else "|", color=colour, clip_on=False)
         if not pieces:
             axes.text(0.5, row, "none", transform=axes.get_yaxis_transform(), size=9, va="center")
-    if with_paper:
+    if published:
         stated = canvas.luminosity_label(quoted.luminosity_fb, quoted.beta)
         axes.text(quoted.high + 0.3, len(allowed), stated, size=8.5, va="center", color=GREY)
     axes.set_ylim(len(rows) - 0.2, -0.8)
@@ -172,7 +172,7 @@ def _axis_in_fb(axes: Axes, standard_fb: float) -> None:
 
 
 def limit_against_kappa(
-    scan: KappaScan, inference: Inference, *, with_paper: bool = True
+    scan: KappaScan, inference: Inference, published: Published | None = None
 ) -> Figure:
     figure, axes, strip = canvas.two_panels(
         r"$\kappa_\lambda$ (bars: allowed values)",
@@ -204,15 +204,13 @@ def limit_against_kappa(
     legend_above(axes, entries + _sparse_entry(scan.sparse), *limits, log=True)
     if scan.standard_fb:
         _axis_in_fb(axes, scan.standard_fb)
-    _draw_intervals(
-        strip, allowed_by_method(scan.allowed, inference.observations), with_paper=with_paper
-    )
+    _draw_intervals(strip, allowed_by_method(scan.allowed, inference.observations), published)
     _run_heading(axes, inference)
     return figure
 
 
 def discovery_significance(
-    scan: DiscoveryScan, inference: Inference, *, with_paper: bool = True
+    scan: DiscoveryScan, inference: Inference, published: Published | None = None
 ) -> Figure:
     figure, axes = canvas.new_axes(_LUMINOSITY, "Expected significance of the SM signal [σ]")
     entries: list[Entry] = []
@@ -226,9 +224,9 @@ def discovery_significance(
         if method != "counting":
             _mark_sparse(axes, scan.luminosity_fb, values, scan.sparse, colour)
         entries.append((line, METHODS[method]))
-    if with_paper:
-        (star,) = axes.plot(paper.LUMINOSITY_FB, paper.SIGNIFICANCE, color=ORANGE, **_PAPER)
-        entries.append((star, "Paper, counting at β = 0"))
+    if published:
+        (star,) = axes.plot(published.luminosity_fb, published.significance, color=ORANGE, **_STAR)
+        entries.append((star, f"{published.name}, counting at β = 0"))
     entries += _sparse_entry(scan.sparse)
     high = 1.08 * axes.dataLim.ymax
     for sigma in (needed.sigma for needed in scan.needed if needed.sigma < high):
@@ -242,17 +240,17 @@ def discovery_significance(
 
 
 def scan_figures(
-    scans: Scans, inference: Inference, *, with_paper: bool = True
+    scans: Scans, inference: Inference, published: Published | None = None
 ) -> Iterator[tuple[str, Figure]]:
     by_luminosity = scans.luminosity
     sparse = by_luminosity.sparse[by_luminosity.luminosity_fb.index(inference.luminosity_fb)]
     yield "cls", cls_against_mu(scans.cls, inference, sparse=sparse)
     yield (
         "limit_vs_luminosity",
-        limit_against_luminosity(by_luminosity, inference, with_paper=with_paper),
+        limit_against_luminosity(by_luminosity, inference, published),
     )
     if kappa := scans.kappa:
-        yield "limit_vs_kappa", limit_against_kappa(kappa, inference, with_paper=with_paper)
+        yield "limit_vs_kappa", limit_against_kappa(kappa, inference, published)
         if kappa.likelihood and kappa.plane:
             for name, figure in (
                 (
@@ -265,15 +263,15 @@ def scan_figures(
             ):
                 _run_heading(figure.axes[0], inference)
                 yield name, figure
-    yield "discovery", discovery_significance(scans.discovery, inference, with_paper=with_paper)
+    yield "discovery", discovery_significance(scans.discovery, inference, published)
     conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
     yield "ranking", nuisance_ranking(scans.ranking, conditions)
 
 
 def write_scan_figures(
-    scans: Scans, inference: Inference, figures_folder: Path, *, with_paper: bool = True
+    scans: Scans, inference: Inference, figures_folder: Path, published: Published | None = None
 ) -> None:
     """Write each scan's figure as PDF and PNG."""
     with canvas.hep_style():
-        for name, figure in scan_figures(scans, inference, with_paper=with_paper):
+        for name, figure in scan_figures(scans, inference, published):
             canvas.save(figure, figures_folder, name)

@@ -1,4 +1,4 @@
-"""The paper's Fig. 4: how well the score separates signal from background."""
+"""The figures of how well the score separates signal from background."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...stats.result import Inference
-from .. import paper
 from ..processes import background_components, signal_component
+from ..published import Published
 from ..wording import percent
 from .canvas import (
     BLUE,
@@ -45,7 +45,7 @@ def score_fractions(inference: Inference) -> Figure:
     return figure
 
 
-def roc_curve(inference: Inference, *, with_paper: bool = True) -> Figure:
+def roc_curve(inference: Inference, published: Published | None = None) -> Figure:
     roc, point = inference.roc, inference.working_point
     figure, axes = new_axes("Background efficiency", "Signal efficiency")
     axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
@@ -55,18 +55,16 @@ def roc_curve(inference: Inference, *, with_paper: bool = True) -> Figure:
         (curve, f"Held-out events, AUC = {roc.auc:.3f}"),
         (ours, "Working point"),
     ]
-    if with_paper:
-        signal, background = paper.SIGNAL_FB, paper.TOTAL_BACKGROUND_FB
-        efficiencies = background.network / background.baseline, signal.network / signal.baseline
-        (theirs,) = axes.plot(*efficiencies, "*", color=ORANGE, markersize=16)
-        entries.append((theirs, "Paper's working point"))
+    if published:
+        (theirs,) = axes.plot(*published.efficiencies, "*", color=ORANGE, markersize=16)
+        entries.append((theirs, f"{published.name}'s working point"))
     axes.margins(0.02)
     legend(axes, entries, loc="lower right")
     heading(axes, origin(inference))
     return figure
 
 
-def significance_against_score(inference: Inference, *, with_paper: bool = True) -> Figure:
+def significance_against_score(inference: Inference, published: Published | None = None) -> Figure:
     fine = inference.distribution
     figure, axes = new_axes("Lowest score kept", "Counting significance [σ]")
     curves = np.array([fine.significance_stat_only, fine.significance_with_beta], float)
@@ -77,10 +75,10 @@ def significance_against_score(inference: Inference, *, with_paper: bool = True)
         entries.append((line, f"β = {percent(beta)}"))
     entries.append((key(**CUT_LINE), "Working point"))
     high = np.nanmax(curves, initial=0)
-    if with_paper and inference.luminosity_fb == paper.LUMINOSITY_FB:
-        best = axes.axhline(paper.BEST_SIGNIFICANCE, color=GREY, linestyle=":")
-        entries.append((best, "Paper's maximum"))
-        high = max(high, paper.BEST_SIGNIFICANCE)
+    if published and inference.luminosity_fb == published.luminosity_fb:
+        best = axes.axhline(published.best_significance, color=GREY, linestyle=":")
+        entries.append((best, f"{published.name}'s maximum"))
+        high = max(high, published.best_significance)
     if np.isnan(curves).all():
         message = "No cut leaves enough background"
         axes.text(0.5, 0.4, message, transform=axes.transAxes, ha="center", backgroundcolor="white")

@@ -22,16 +22,9 @@ def _settings(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield prefix + key, _as_written(value)
 
 
-def _concerns(key: str, results: Results) -> bool:
-    """Tell whether a setting can act. Some are for the presets' processes, which a run may lack."""
-    process = key.removeprefix("uncertainties.cross_sections.")
-    is_for_absent = process != key and process not in results.processes("background")
-    return results.with_paper or not is_for_absent
-
-
 def record_tables(results: Results) -> Iterator[Table]:
     record = results.record
-    settings = [pair for pair in _settings(record["config"]) if _concerns(pair[0], results)]
+    settings = list(_settings(record["config"]))
     yield Table("config", "Every setting of this run.", ("Key", "Value"), settings)
     code = [(f"{package}/", digest) for package, digest in record["code"].items()]
     yield Table(

@@ -14,11 +14,11 @@ from ...stats.result import (
     Inference,
     KappaScan,
     Limit,
-    LuminosityScan,
     Ranking,
     ToyLimit,
 )
-from .. import paper, wording
+from .. import wording
+from ..published import Published
 from ..saved import Results
 from ..wording import (
     FITTED_TO,
@@ -33,7 +33,7 @@ from ..wording import (
 )
 from .table import Cell, Exact, Table
 
-_CONDITIONS = ("Luminosity [fb⁻¹]", "β")
+CONDITIONS = ("Luminosity [fb⁻¹]", "β")
 
 
 def headline(inference: Inference) -> Table:
@@ -55,27 +55,6 @@ def headline(inference: Inference) -> Table:
             row("Limit on μ", inference.expected_limit, inference.expected_limit_mc_error),
             row("Significance [σ]", inference.significance, inference.significance_mc_error),
         ],
-    )
-
-
-def paper_limits(scan: LuminosityScan, cl: float) -> Table:
-    curves = {curve.beta: curve for curve in scan.curves}
-    rows: list[list[Cell]] = []
-    for luminosity_fb, beta, limit in paper.LIMITS:
-        ours: list[Cell] = [None, None]
-        remark = "not in scans.luminosity_fb"
-        if luminosity_fb in scan.luminosity_fb:
-            curve, point = curves[beta], scan.luminosity_fb.index(luminosity_fb)
-            ours = [curve.binned[point], curve.counting[point]]
-            remark = "sparse bins" if scan.sparse[point] else ""
-        rows.append([Exact(luminosity_fb), Exact(beta), *ours, Exact(limit), remark])
-    return Table(
-        "paper_limits",
-        f"Expected limits on μ at the paper's conditions: the full model at {percent(cl)} CL, "
-        "the counting formula and the paper at 2σ. At β = 0 the full model keeps its other "
-        "nuisances.",
-        (*_CONDITIONS, METHODS["with_systematics"], METHODS["counting"], "Paper", "Remark"),
-        rows,
     )
 
 
@@ -126,21 +105,22 @@ def yields(category: Category, inference: Inference) -> Table:
     )
 
 
-def kappa_intervals(kappa: KappaScan, inference: Inference, *, with_paper: bool) -> Table:
+def kappa_intervals(kappa: KappaScan, inference: Inference, published: Published | None) -> Table:
     run = Exact(inference.luminosity_fb), Exact(inference.beta)
     rows: list[list[Cell]] = []
     for name, pieces in allowed_by_method(kappa.allowed, inference.observations).items():
         ends: list[tuple[Cell, Cell]] = [(piece.low, piece.high) for piece in pieces]
         rows += [[name, *run, *pair, interval_remark(pieces)] for pair in ends or [(None, None)]]
-    for quoted in (paper.KAPPA_INTERVAL, paper.RUN_2_KAPPA_INTERVAL) if with_paper else ():
-        rows.append(["Paper", *map(Exact, quoted), ""])
+    if published:
+        rows += [[published.name, *map(Exact, each), ""] for each in published.kappa_intervals]
+    theirs = f" and the {published.name.lower()}" if published else ""
     return Table(
         "kappa_intervals",
         f"Values of κλ that are not excluded at {percent(inference.limit.cl)} CL, or at 2σ for "
-        f"the counting formula{' and the paper' * with_paper}. "
+        f"the counting formula{theirs}. "
         "Expected intervals assume no Higgs pairs at all. An "
         "open end is only the end of the scan: the allowed values go on beyond it.",
-        ("Method", *_CONDITIONS, "From", "To", "Remark"),
+        ("Method", *CONDITIONS, "From", "To", "Remark"),
         rows,
     )
 
@@ -200,16 +180,14 @@ def toy_check(toys: ToyLimit, observations: str) -> Table:
     )
 
 
-def result_tables(results: Results) -> Iterator[Table]:
+def result_tables(results: Results, published: Published | None) -> Iterator[Table]:
     inference, scans = results.inference, results.scans
     yield headline(inference)
-    if results.with_paper:
-        yield paper_limits(scans.luminosity, inference.limit.cl)
     yield limit_band(inference.limit, inference.observations)
     yield from (yields(category, inference) for category in inference.categories)
     yield luminosity_needed(scans.discovery, inference.beta)
     yield nuisance_ranking(scans.ranking)
     if scans.kappa is not None:
-        yield kappa_intervals(scans.kappa, inference, with_paper=results.with_paper)
+        yield kappa_intervals(scans.kappa, inference, published)
     if results.toys is not None:
         yield toy_check(results.toys, inference.observations)

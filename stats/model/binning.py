@@ -11,7 +11,7 @@ import numpy as np
 from ...models.result import FitRegion
 from ..arrays import Floats, Mask
 from ..errors import StatsError
-from ..settings import PAPER_EFFICIENCY, REFERENCE_LUMINOSITY_FB, StatsSettings
+from ..settings import REFERENCE_LUMINOSITY_FB, SIGNAL_EFFICIENCY, StatsSettings
 from .channels import Binning, Channel, Members, among, control_channels, members_of
 from .samples import FitEvents, Samples
 
@@ -75,7 +75,7 @@ def blinded_from(samples: Samples, working_point: float, settings: StatsSettings
     cuts, backgrounds = [working_point], samples.background_events()
     for signal in samples.every_signal:
         total = signal.weight.sum()
-        cuts.append(cut_keeping(signal, PAPER_EFFICIENCY * total))
+        cuts.append(cut_keeping(signal, SIGNAL_EFFICIENCY * total))
         if len(samples.every_signal) > 1:
             requested = cut_keeping(signal, settings.signal_efficiency * total)
             cuts.append(_highest_valid_cut(requested, backgrounds, settings) or 0.0)

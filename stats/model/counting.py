@@ -1,8 +1,8 @@
-"""The paper's Eq. 11: one bin, in the Gaussian approximation."""
+"""The counting formula: one bin, in the Gaussian approximation."""
 
 import math
 
-#: The paper sets its limits at 2σ.
+#: Its limits are at 2σ, whatever the confidence level.
 EXCLUSION_SIGMA = 2.0
 
 

@@ -86,7 +86,7 @@ def _background(
         *_variations(events, template, bins),
         *_normsys("beta_normalisation", settings.beta),
         *_normsys("beta_extrapolation", settings.beta if channel.above else 0),
-        *_normsys("xsec_tt_shower", sizes.tt_shower if channel.above and process == "tt" else 0),
+        *_normsys(f"xsec_{process}_shower", sizes.showers.get(process, 0) if channel.above else 0),
     ]
     for name, only_this_bin in zip(_per_bin_beta(channel), np.eye(len(events)), strict=False):
         size = settings.beta * only_this_bin

@@ -20,7 +20,7 @@ _KNOWN = (
     ("beta_extrapolation", "β, above the working point", _BETA),
     (r"beta_(.+)_(\d+)", r"β, \1 bin \2", _BETA),
     ("extrapolation_(.+)", r"β, \1 outside its control region", _BETA),
-    ("xsec_tt_shower", "Shower of tt, above the working point", _THEORY),
+    ("xsec_(.+)_shower", r"Shower of \1, above the working point", _THEORY),
     ("xsec_(.+)", r"Cross section of \1", _THEORY),
     ("signal_theory", "Signal cross section", _THEORY),
     ("[Ll]umi(nosity)?", "Luminosity", "Luminosity"),

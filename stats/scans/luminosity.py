@@ -13,7 +13,7 @@ from ..model.workspace import build_likelihood
 from ..result import DiscoveryScan, LimitCurve, LuminosityNeeded, LuminosityScan
 from ..settings import StatsSettings
 
-#: Those of the paper's Fig. 5.
+#: Each gets a curve.
 _BETAS = (0.0, 0.1, 0.2, 0.3)
 _SIGMAS = (2.0, 3.0, 5.0)
 #: What is not reached by here, at over 3,000 times the HL-LHC, is never reached.

@@ -1,6 +1,6 @@
 """A NanoAOD analysis as a plain loop, written apart from the columnar one."""
 
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from tests import event_loop
 
 PAPER = Cuts()

@@ -14,7 +14,7 @@ from hh_analysis import AnalysisError, HiggsPairProcessor, load_config
 from hh_analysis.processors.cms import jet_id
 from hh_analysis.processors.cms.campaigns import built_in, campaign_of
 from hh_analysis.processors.cms.certified import is_certified, read_mask
-from hh_analysis.processors.settings import CUTS
+from hh_analysis.processors.states.bbll.defaults import CUTS
 from tests.cms import loop
 from tests.cms.files import as_dicts, columns_of, without, write, write_json
 from tests.event_files import random_events, write_delphes

@@ -11,7 +11,7 @@ import uproot
 
 from hh_analysis import load_config
 from hh_analysis.processors.cms.campaigns import built_in, campaign_of
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from tests import event_loop
 from tests.cms import loop
 from tests.cms.files import as_dicts, columns_of, write, write_json

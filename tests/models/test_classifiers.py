@@ -13,7 +13,7 @@ from hh_analysis.models.scoring import score
 from hh_analysis.models.settings import NetworkSettings
 from hh_analysis.models.training import train
 from hh_analysis.models.training_set import collect
-from hh_analysis.processors.result import FEATURE_COLUMNS
+from hh_analysis.processors.states.bbll.defaults import FEATURE_COLUMNS
 
 SETTINGS = NetworkSettings()
 

@@ -6,7 +6,8 @@ from coffea.nanoevents import BaseSchema
 
 from hh_analysis.common.shipping import Shipped
 from hh_analysis.processors.processor import HiggsPairProcessor
-from hh_analysis.processors.settings import Cuts, SelectionSettings
+from hh_analysis.processors.settings import SelectionSettings
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from tests.event_files import collections
 
 PAPER = Cuts()

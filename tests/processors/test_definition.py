@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from hh_analysis import Cut, Feature, Histogram, Region, Shift, Weight, branch, noise, variables
 from hh_analysis.common.errors import DefinitionError
 from hh_analysis.processors.definition.uncertainties import uncertainties
-from hh_analysis.processors.result import FEATURE_COLUMNS, NODE_COLUMNS, in_control
-from hh_analysis.processors.settings import MEDIUM, Bounds, Variations
+from hh_analysis.processors.result import NODE_COLUMNS, in_control
+from hh_analysis.processors.settings import Bounds, Variations
+from hh_analysis.processors.states.bbll.defaults import FEATURE_COLUMNS, MEDIUM
 from tests import event_loop
 from tests.event_files import random_events
 from tests.processors.running import PAPER, process

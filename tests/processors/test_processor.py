@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from hh_analysis.processors.errors import InputError
 from hh_analysis.processors.processor import HiggsPairProcessor
-from hh_analysis.processors.result import FEATURE_COLUMNS
-from hh_analysis.processors.settings import LOOSER, MEDIUM, Cuts, NanoAODObjects, SelectionSettings
+from hh_analysis.processors.settings import NanoAODObjects, SelectionSettings
+from hh_analysis.processors.states.bbll.defaults import FEATURE_COLUMNS, LOOSER, MEDIUM, Cuts
 from tests import event_loop
 from tests.event_files import random_events, write_delphes, write_nanoaod
 from tests.feature_loop import features_of

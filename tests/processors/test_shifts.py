@@ -7,7 +7,8 @@ import pytest
 from hh_analysis import Shift, noise
 from hh_analysis.common.errors import DefinitionError
 from hh_analysis.processors.errors import InputError
-from hh_analysis.processors.settings import MEDIUM, Variations
+from hh_analysis.processors.settings import Variations
+from hh_analysis.processors.states.bbll.defaults import MEDIUM
 from tests import event_loop
 from tests.event_files import random_events
 from tests.processors.running import PAPER, process

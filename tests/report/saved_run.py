@@ -9,7 +9,7 @@ import numpy as np
 from hh_analysis.models.result import BinContents, LossCurve, TrainingRecord
 from hh_analysis.processors.result import NODE_COLUMNS, CutflowRow, Selection
 from hh_analysis.processors.selecting.histograms import axes_of
-from hh_analysis.processors.settings import CUTS
+from hh_analysis.processors.states.bbll.defaults import CUTS
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.scans import check_fit, scan
 from hh_analysis.workflow.inputs.config import Config
@@ -78,7 +78,7 @@ def save_run(folder, scores, settings, skipped=None):
     recipe = Recipe.of(replace(Config(), stats=settings))
     selection = Selection(
         tuple(
-            SimpleNamespace(label=n, kind=d.kind, hypothesis=None, events=tuple)
+            SimpleNamespace(label=n, kind=d.kind, hypothesis=None, made_from=None, events=tuple)
             for n, d in labelled.items()
         ),
         {label: cutflow_of(dataset) for label, dataset in labelled.items()},

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hh_analysis.report import paper
+from hh_analysis.report.bbll import paper
 from hh_analysis.report.tables.latex import escape, to_latex
 from hh_analysis.report.tables.table import Exact, Table, cell_text, to_csv
 from hh_analysis.report.wording import (
@@ -119,13 +119,13 @@ def test_the_papers_table_gives_its_own_significances():
 
 def test_imports_stay_light():
     script = """
-import sys, hh_analysis.report.paper
+import sys, hh_analysis.report.bbll.paper
 assert not {"numpy", "matplotlib"} & set(sys.modules)
 import hh_analysis.report.page, hh_analysis.report.figures.scans
 assert not {"coffea", "torch", "pyhf"} & set(sys.modules)
 assert not {"hh_analysis.models.classifier", "hh_analysis.workflow"} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(paper.__file__).parents[2])
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(paper.__file__).parents[3])
 
 
 def test_rounding_noise_is_not_shown_as_an_error():

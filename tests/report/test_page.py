@@ -11,7 +11,7 @@ from pathlib import Path
 import matplotlib
 import pytest
 
-from hh_analysis.processors.settings import CUTS
+from hh_analysis.processors.states.bbll.defaults import CUTS
 from hh_analysis.report.figures.scans import write_scan_figures
 from hh_analysis.report.page import tables, write_report
 from hh_analysis.report.saved import read_results

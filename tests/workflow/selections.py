@@ -1,6 +1,6 @@
 """Runs the select stage on a fileset that a test describes."""
 
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.inputs.config import load_config
 from hh_analysis.workflow.pipeline import Analysis

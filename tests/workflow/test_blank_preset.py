@@ -99,6 +99,12 @@ def test_no_row_that_nearly_gives_the_selected_data_is_shown(tmp_path, items, sh
     assert [row["cut"] for row in read_json(tmp_path / "results/cutflow.json")["run"]] == shown
 
 
+def test_the_name_of_a_background_does_not_change_its_uncertainty():
+    sizes = load_config(preset="blank", uncertainties={"cross_sections": {"w": 0.1}})
+    assert sizes.stats.uncertainties.cross_sections == {"w": 0.1}
+    assert load_config(**sizes.as_document()) == sizes
+
+
 @pytest.mark.parametrize("reach", [{"m_ll": 100}, {"lepton_eta": 3}, {"m_bb_high": 200}])
 def test_samples_made_with_cuts_on_another_final_state_are_refused(tmp_path, reach):
     shard = write_shard(tmp_path / "a.root", EVENTS, 1000, reach=reach)

@@ -15,7 +15,7 @@ import pytest
 from benchmarks.validation import BRUTE_FORCE_FB
 from hh_analysis.models.storage import load
 from hh_analysis.processors.settings import Variations
-from hh_analysis.report import paper
+from hh_analysis.report.bbll import paper
 from hh_analysis.simulation.shards import records_in
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.inputs.bundled_weights import bundled_weights

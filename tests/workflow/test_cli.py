@@ -8,7 +8,7 @@ import pytest
 import uproot
 
 from hh_analysis.models.storage import load_scores
-from hh_analysis.processors.settings import CUTS, Cuts
+from hh_analysis.processors.states.bbll.defaults import CUTS, Cuts
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.pipeline import Analysis
 from tests import event_loop

@@ -4,7 +4,7 @@ import pytest
 import uproot
 
 from hh_analysis import AnalysisError
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from tests import event_loop
 from tests.event_files import collections, random_events, write_delphes, write_shard
 from tests.workflow.selections import analysis

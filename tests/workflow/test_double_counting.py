@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hh_analysis.processors.errors import InputError
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from tests import event_loop
 from tests.event_files import random_events, write_delphes, write_nanoaod, write_shard
 from tests.workflow.selections import analysis

@@ -26,7 +26,7 @@ from hh_analysis import (
     variables,
 )
 from hh_analysis.common.shipping import Shipped
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from tests import event_loop
 from tests.event_files import random_events, write_delphes, write_fileset, write_nanoaod
 from tests.workflow.conftest import QUICK_NETWORK

@@ -17,7 +17,7 @@ import trustme
 
 from hh_analysis.processors import jobs
 from hh_analysis.processors.readers import opening
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from hh_analysis.simulation.generators import Generators
 from hh_analysis.workflow.errors import WorkflowError
 from hh_analysis.workflow.execution.executors import Executor

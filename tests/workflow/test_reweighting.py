@@ -24,7 +24,7 @@ from hh_analysis import (
     load_definition,
     workspace_limit,
 )
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from hh_analysis.workflow.outputs.writing import read_json
 from tests import event_loop
 from tests.cms.files import columns_of, write

@@ -9,7 +9,7 @@ import uproot
 
 from hh_analysis.models.errors import ModelError
 from hh_analysis.processors.errors import InputError
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from hh_analysis.stats.errors import StatsError
 from hh_analysis.workflow.errors import WorkflowError
 from tests import event_loop

@@ -13,7 +13,7 @@ from pyarrow import parquet
 
 from hh_analysis import Cut, Region, variables
 from hh_analysis.processors.errors import InputError
-from hh_analysis.processors.settings import MEDIUM, Cuts
+from hh_analysis.processors.states.bbll.defaults import MEDIUM, Cuts
 from hh_analysis.workflow.errors import WorkflowError
 from tests import event_loop
 from tests.event_files import random_events, write_delphes, write_shard

@@ -8,7 +8,7 @@ import pytest
 
 from hh_analysis.models.scoring import score
 from hh_analysis.models.storage import load, load_scores
-from hh_analysis.processors.settings import LOOSER
+from hh_analysis.processors.states.bbll.defaults import LOOSER
 from hh_analysis.report.saved import read_results
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.inputs.config import load_config

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hh_analysis.processors.settings import Cuts
+from hh_analysis.processors.states.bbll.defaults import Cuts
 from hh_analysis.workflow import terminal
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.pipeline import Analysis

@@ -17,16 +17,19 @@ from ...common.documents import explain, nearest, read_document
 from ...common.ranges import CLOSED, PositiveCount
 from ...models.settings import EXTENDED, HL_LHC, NetworkSettings
 from ...processors.cms.campaigns import ALL, campaign_of
-from ...processors.result import FEATURE_COLUMNS
 from ...processors.settings import (
-    LOOSER,
-    MEDIUM,
     Bounds,
-    Cuts,
     DelphesObjects,
     NanoAODObjects,
     SelectionSettings,
     Variations,
+)
+from ...processors.states.bbll.defaults import (
+    FEATURE_COLUMNS,
+    LISTED_UP_TO_0_7_0,
+    LOOSER,
+    MEDIUM,
+    Cuts,
 )
 from ...stats.settings import StatsSettings, Uncertainties
 from ..errors import WorkflowError
@@ -35,8 +38,6 @@ FORMAT_VERSION = 1
 _MAX_MEGABYTES = 1
 #: Their keys are the user's own names, of processes, of variables and of campaigns.
 _OPEN_TABLES = ("uncertainties.cross_sections", "cuts", "luminosities_fb", "campaigns")
-#: The results of those releases listed a size for each of these, whatever their processes were.
-_LISTED_UP_TO_0_7_0 = {"tt", "tw", "tth", "ttv", "llbj", "tautaubb", "jjllvv"}
 
 Section = TypeVar("Section")
 
@@ -164,7 +165,7 @@ PRESETS = {
         ),
         leave_out_development=True,
     ),
-    "blank": Config("blank"),
+    "blank": Config("blank", stats=StatsSettings(uncertainties=Uncertainties(bundled_sizes=False))),
 }
 
 
@@ -220,7 +221,7 @@ def _migrated(changes: Mapping[str, Any]) -> Mapping[str, Any]:
     """Add the record `given` to a config that was copied from a result of 0.7.0 or earlier."""
     match changes:
         case {"uncertainties": {"cross_sections": dict(sizes)} as table} if (
-            sizes.keys() >= _LISTED_UP_TO_0_7_0
+            sizes.keys() >= LISTED_UP_TO_0_7_0
         ):
             return {**changes, "uncertainties": {"given": [], **table}}
     return changes

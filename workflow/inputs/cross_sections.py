@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ...processors.readers.coverage import is_skim
+from ...processors.readers.shards import is_skim
 from ...processors.result import CrossSection
 from ...stats.model.morphing import LEADING_ORDER_RATIO
 from .campaigns import campaigns_covered

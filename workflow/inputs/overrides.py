@@ -9,21 +9,11 @@ from ...models.builtin import CLASSIFIERS
 from ...processors.cms.campaigns import ALL
 from ...processors.cms.corrections import replaced
 from ...processors.definition.items import Cut, Item, Nuisance, Objects, Pick
+from ...processors.states.bbll.selection import CUT_OF_KEY, FLOOR_OF_KEY, PICK_OF_KEY
 from ..errors import WorkflowError
 from .fileset import Dataset
 from .recipe import Recipe
 
-#: The cut that each key of [selection] sets, and which of its bounds.
-_CUTS = {
-    "b_jet_pt": ("two_b_jets", ["above"]),
-    "leading_lepton_pt": ("two_leptons", []),
-    "second_lepton_pt": ("two_leptons", ["above"]),
-    "met": ("met", ["above"]),
-    **{name: (name, ["below"]) for name in ("dr_ll", "dr_bb", "m_ll")},
-    "m_bb": ("m_bb", ["above", "below"]),
-}
-#: No object is softer than its collection's threshold.
-_FLOORS = {"b_jet_pt": "jet_pt", "leading_lepton_pt": "lepton_pt", "second_lepton_pt": "lepton_pt"}
 _OBJECTS = {f"{k}_{limit}": f"{k}s" for k in ("jet", "lepton", "photon") for limit in ("pt", "eta")}
 _NUISANCES = {
     "jet_energy_scale": "jes",
@@ -46,20 +36,20 @@ def _overrides(key: Sequence[str], recipe: Recipe, datasets: Sequence[Dataset]) 
     config = recipe.config
     floating = {p: f"the {r}" for r in recipe.definition.regions for p in r.normalises}
     match key:
-        case ["selection", name] if name in _CUTS:
-            cut, sides = _CUTS[name]
+        case ["selection", name] if name in CUT_OF_KEY:
+            cut, sides = CUT_OF_KEY[name]
             yield from _own_items(recipe, Cut, cut)
             given = (
                 side for side in sides if getattr(config.cuts.get(cut), side, None) is not None
             )
             yield from (f"cuts.{cut}.{side} in the config" for side in given)
             thresholds = vars(config.selection)
-            if name in _FLOORS and thresholds[name] < thresholds[_FLOORS[name]]:
-                yield f"the higher selection.{_FLOORS[name]}"
+            if name in FLOOR_OF_KEY and thresholds[name] < thresholds[FLOOR_OF_KEY[name]]:
+                yield f"the higher selection.{FLOOR_OF_KEY[name]}"
         case ["selection", name] if name in _OBJECTS:
             yield from _own_items(recipe, Objects, _OBJECTS[name])
-        case ["selection", "b_jets"]:
-            yield from _own_items(recipe, Pick, "two_b_jets")
+        case ["selection", name] if name in PICK_OF_KEY:
+            yield from _own_items(recipe, Pick, PICK_OF_KEY[name])
         case ["variations", name] if name in _NUISANCES:
             yield from _own_items(recipe, Nuisance, _NUISANCES[name])
             campaigns = [recipe.campaigns.get(d.name) for d in datasets if d.kind != "data"]

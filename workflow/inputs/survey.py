@@ -11,10 +11,10 @@ from pathlib import Path
 from ...processors.cms.campaigns import Campaign, built_in
 from ...processors.definition.items import Weight
 from ...processors.files import FileFacts, InputFile
-from ...processors.readers.coverage import gaps, is_skim
 from ...processors.readers.generated import Generated
-from ...processors.readers.shards import Shard, require_one_production, require_one_slice
+from ...processors.readers.shards import Shard, is_skim, require_one_production, require_one_slice
 from ...processors.settings import CLEANING_DR, SelectionSettings
+from ...processors.states.bbll.coverage import gaps
 from ..errors import WorkflowError
 from ..execution.cache import code_digest, digest
 from ..execution.executors import Executor

@@ -44,7 +44,7 @@ def read_json(path: Path) -> Any:
 
 
 def _example_event(selection: Selection) -> dict[str, Any] | None:
-    """One signal graph, as in the paper's Fig. 2."""
+    """Return one signal event's graph, for the report to draw."""
     for dataset in selection.for_training().datasets:
         for events in dataset.events() if dataset.kind == "signal" else ():
             if len(events.graphs.nodes):

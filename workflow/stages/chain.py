@@ -279,6 +279,7 @@ class Stages:
         def fill(folder: Path) -> None:
             from ...models.storage import load_scores
             from ...report.figures.scans import write_scan_figures
+            from ...report.final_states import additions_for
             from ...stats.scans import check_fit, scan
 
             inference = read_inference(limit / "outputs/inference.json")
@@ -286,9 +287,8 @@ class Stages:
             writing.write_json(folder / "outputs/scans.json", scans)
             diagnostics = check_fit(inference)
             writing.write_json(folder / "outputs/diagnostics.json", diagnostics)
-            write_scan_figures(
-                scans, inference, folder / "outputs/figures", with_paper=self.config.state == "bbll"
-            )
+            published = additions_for(self.config.state).published
+            write_scan_figures(scans, inference, folder / "outputs/figures", published)
 
         return self._stage("scan", (limit.name, code_digest("report")), fill)
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from ...models.classifier import TrainedModel
 from ...models.folds import fold_of
-from ...processors.former_folds import RIVAL, SampleFormerFolds
 from ...processors.result import Events
+from ...processors.states.bbll.fold_sampling import RIVAL, SampleFormerFolds
 from ..errors import WorkflowError
 from ..execution.cache import digest
 from ..execution.executors import Executor

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from ...report.figures.scans import write_scan_figures
+from ...report.final_states import additions_for
 from ...report.page import write_report
 from ...report.saved import read_results
 from ..errors import WorkflowError
@@ -51,8 +52,8 @@ def redraw(stored: Path, output: Path) -> Path:
         copy.mkdir()
         for path in (*stored.glob("*.json"), stored / "histograms.root"):
             shutil.copyfile(path, copy / path.name)
-        scans, with_paper = results.scans, results.with_paper
-        write_scan_figures(scans, results.inference, copy / "figures", with_paper=with_paper)
+        published = additions_for(results.final_state).published
+        write_scan_figures(results.scans, results.inference, copy / "figures", published)
         if results.hypotheses:
             write_hypotheses(copy, results.hypotheses, results.inference)
         write_report(copy, drawn)

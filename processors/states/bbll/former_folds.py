@@ -13,7 +13,7 @@ from ...selecting.hashing import Hashes, hash_rows
 from ...selecting.identity import delphes_jets, mets, stored
 from ...selecting.kernels import Indices, accepted_rows
 from ...selecting.kinematics import Array
-from ...settings import Cuts
+from .defaults import Cuts
 
 
 def _of_hardest(each: Collection, column: str, min_pt: float, max_eta: float) -> Array:

@@ -8,11 +8,28 @@ from dataclasses import replace
 from typing import Any
 
 from ...definition.items import Axis, Cut, Item, Objects, Pick
-from ...settings import Cuts
 from . import variables as v
+from .defaults import Cuts
 
 #: These two N−1 histograms are named after their variable, and not after their cut.
 PLOT_NAMES = {"two_b_jets": "b_jet_pt", "two_leptons": "second_lepton_pt"}
+#: The cut that each key of [selection] sets, and which of its bounds.
+CUT_OF_KEY = {
+    "b_jet_pt": ("two_b_jets", ["above"]),
+    "leading_lepton_pt": ("two_leptons", []),
+    "second_lepton_pt": ("two_leptons", ["above"]),
+    "met": ("met", ["above"]),
+    **{name: (name, ["below"]) for name in ("dr_ll", "dr_bb", "m_ll")},
+    "m_bb": ("m_bb", ["above", "below"]),
+}
+#: No object is softer than its collection's threshold.
+FLOOR_OF_KEY = {
+    "b_jet_pt": "jet_pt",
+    "leading_lepton_pt": "lepton_pt",
+    "second_lepton_pt": "lepton_pt",
+}
+#: The pick that each of the other keys changes.
+PICK_OF_KEY = {"b_jets": "two_b_jets"}
 #: The cuts that mean what a sample's own cuts mean only while this pick is the preset's.
 _OF_PICKS = {
     "two_b_jets": ("two_b_jets", "dr_bb", "m_bb"),

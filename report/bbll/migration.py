@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..processors.result import Plot
+from ...processors.result import Plot
 
 
 def plots_before_format_3(cuts: Mapping[str, Any]) -> dict[str, Plot]:

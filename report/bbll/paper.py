@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ..published import Published, QuotedInterval, QuotedLimit
+
 REFERENCE = "arXiv:2005.11086"
 #: Of Table 1 and Fig. 4.
 LUMINOSITY_FB = 3000.0
@@ -14,19 +16,10 @@ class AfterEachStep(NamedTuple):
     baseline: float
     network: float
 
-
-class QuotedLimit(NamedTuple):
-    luminosity_fb: float
-    beta: float
-    #: On σ_hh/σ_SM.
-    limit: float
-
-
-class QuotedInterval(NamedTuple):
-    luminosity_fb: float
-    beta: float
-    low: float
-    high: float
+    @property
+    def kept(self) -> float:
+        """The share of the selected events that the network keeps."""
+        return self.network / self.baseline
 
 
 #: Table 1.
@@ -60,3 +53,14 @@ LIMITS = (
 )
 KAPPA_INTERVAL = QuotedInterval(3000.0, 0.1, -3.0, 11.5)
 RUN_2_KAPPA_INTERVAL = QuotedInterval(139.0, 0.3, -10.0, 18.0)
+
+
+PUBLISHED = Published(
+    "Paper",
+    LUMINOSITY_FB,
+    SIGNIFICANCE,
+    BEST_SIGNIFICANCE,
+    (TOTAL_BACKGROUND_FB.kept, SIGNAL_FB.kept),
+    LIMITS,
+    (KAPPA_INTERVAL, RUN_2_KAPPA_INTERVAL),
+)

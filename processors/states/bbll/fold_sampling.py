@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import uproot
 
-from .jobs import Job
-from .processor import HiggsPairProcessor
-from .result import archive
-from .states.bbll.former_folds import rival_identities
+from ...jobs import Job
+from ...processor import HiggsPairProcessor
+from ...result import archive
+from .former_folds import rival_identities
 
 #: The entries that are read, and the selected events that are kept of them.
 _MOST_ENTRIES, _MOST_EVENTS = 200_000, 2000

@@ -1,15 +1,22 @@
-"""The paper's Table 1 from our results."""
+"""The tables that set our results beside the paper's."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
 
-from ...stats.result import Estimate
-from .. import paper
+from ...stats.result import Estimate, LuminosityScan
 from ..saved import Results
-from ..wording import exact
-from .table import Cell, Exact, Table
+from ..tables.results import CONDITIONS
+from ..tables.table import Cell, Exact, Table
+from ..wording import METHODS, exact, percent
+from . import paper
+
+
+def as_in_paper(results: Results) -> bool:
+    """Tell whether the cuts and the detector are the paper's."""
+    cuts = results.record.get("paper_cuts", results.record["preset"] == "paper")
+    return cuts and results.selection.detector in (None, "paper", "paper-2")
 
 
 def _sum(parts: Iterable[Estimate]) -> Estimate:
@@ -45,7 +52,7 @@ def table_1(results: Results) -> Table:
         return [*ends, point.xsec_fb[name]]
 
     def row(name: str, ours: Sequence[Cell], theirs: Sequence[float | None]) -> list[Cell]:
-        if not results.as_in_paper:
+        if not as_in_paper(results):
             return [name, *ours]
         quoted = [None if value is None else Exact(value) for value in theirs]
         return [name, *(cell for pair in zip(ours, quoted, strict=True) for cell in pair)]
@@ -66,8 +73,8 @@ def table_1(results: Results) -> Table:
     uncut = signal[0] if len(results.standard_signals) == 1 else None
     columns = ["No cut", "Baseline", "Network"]
     names = list(backgrounds)
-    if results.as_in_paper:
-        kept = paper.SIGNAL_FB.network / paper.SIGNAL_FB.baseline
+    if as_in_paper(results):
+        kept = paper.SIGNAL_FB.kept
         caption += f"The paper's columns are its Table 1, whose network keeps {kept:.0%}."
         columns = [title for column in columns for title in (column, f"{column} (paper)")]
         names = list(dict.fromkeys([*paper.BACKGROUNDS_FB, *names]))
@@ -96,3 +103,29 @@ def table_1(results: Results) -> Table:
             ),
         ],
     )
+
+
+def paper_limits(scan: LuminosityScan, cl: float) -> Table:
+    curves = {curve.beta: curve for curve in scan.curves}
+    rows: list[list[Cell]] = []
+    for luminosity_fb, beta, limit in paper.LIMITS:
+        ours: list[Cell] = [None, None]
+        remark = "not in scans.luminosity_fb"
+        if luminosity_fb in scan.luminosity_fb:
+            curve, point = curves[beta], scan.luminosity_fb.index(luminosity_fb)
+            ours = [curve.binned[point], curve.counting[point]]
+            remark = "sparse bins" if scan.sparse[point] else ""
+        rows.append([Exact(luminosity_fb), Exact(beta), *ours, Exact(limit), remark])
+    return Table(
+        "paper_limits",
+        f"Expected limits on μ at the paper's conditions: the full model at {percent(cl)} CL, "
+        "the counting formula and the paper at 2σ. At β = 0 the full model keeps its other "
+        "nuisances.",
+        (*CONDITIONS, METHODS["with_systematics"], METHODS["counting"], "Paper", "Remark"),
+        rows,
+    )
+
+
+def comparisons(results: Results) -> list[Table]:
+    """Return all the tables of this module."""
+    return [paper_limits(results.scans.luminosity, results.inference.limit.cl), table_1(results)]

@@ -1,4 +1,7 @@
-"""Which cuts a dataset's shards can answer, and where its distributions are whole."""
+"""Which cuts a dataset's shards can answer, and where its distributions are whole.
+
+A shard states its own cuts by the keys of [selection], whatever final state reads it.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from ..settings import Cuts
-from .shards import Shard
+from ...readers.shards import Shard, is_skim
+from .defaults import Cuts
 
 #: By cut: the range of its variable in which no event is missing. Whole, for a cut left out.
 Ranges = Mapping[str, tuple[float, float]]
@@ -16,11 +19,6 @@ Ranges = Mapping[str, tuple[float, float]]
 _STORED_OBJECTS = ("jet_pt", "photon_pt", "jet_eta", "b_tag_bit")
 #: A skim depends on these both ways: they decide which jets lead and how many leptons there are.
 _SKIM_DEFINITIONS = ("jet_eta", "lepton_eta", "lepton_pt", "b_tag_bit")
-
-
-def is_skim(shards: Collection[Shard]) -> bool:
-    """True where no complete shard supplies what the skimmed ones leave out."""
-    return bool(shards) and all(shard.is_skimmed for shard in shards)
 
 
 def _different(name: str, cut: Any, made: Any) -> Iterator[str]:

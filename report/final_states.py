@@ -1,0 +1,39 @@
+"""What each preset's final state adds to the report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .bbll import paper, tables
+from .published import Published
+from .saved import Results
+from .tables.table import Table
+
+
+@dataclass(frozen=True)
+class Additions:
+    """By default there are none."""
+
+    #: The page's template, which may extend the general one, and more values for it.
+    template: str = "page.html.j2"
+    values: Mapping[str, Any] = field(default_factory=dict)
+    #: An analysis of this final state, for the figures to compare with.
+    published: Published | None = None
+    tables: Callable[[Results], Sequence[Table]] = lambda results: ()
+
+
+_BY_STATE = {
+    "bbll": Additions(
+        "bbll/page.html.j2",
+        {"paper": paper, "comparing": tables},
+        paper.PUBLISHED,
+        tables.comparisons,
+    )
+}
+
+
+def additions_for(final_state: str) -> Additions:
+    """Return what the final state of this name adds, which may be nothing."""
+    return _BY_STATE.get(final_state, Additions())
