@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.patches import StepPatch
 
+from hh_analysis.report.bbll.paper import PUBLISHED
 from hh_analysis.report.figures import canvas
 from hh_analysis.report.figures import scans as scan_figures
 from hh_analysis.report.figures import scores as score_figures
@@ -134,7 +135,7 @@ def test_odd_names_are_drawn_literally_and_fit_in_the_frame(hostile):
 def test_luminosity_curves_and_sparse_points(blind):
     scan = blind.scans.luminosity
     scan = replace(scan, sparse=tuple(each < 300 for each in scan.luminosity_fb))
-    axes = scan_figures.limit_against_luminosity(scan, blind.inference).axes[0]
+    axes = scan_figures.limit_against_luminosity(scan, blind.inference, PUBLISHED).axes[0]
     assert [tuple(y) for _, y in curves(axes, linestyle="-")] == [c.binned for c in scan.curves]
     assert [tuple(y) for _, y in curves(axes, linestyle="--")] == [c.counting for c in scan.curves]
     assert [x for x, _ in curves(axes, marker="o")] == [[139, 200]] * 4
@@ -151,7 +152,7 @@ def test_kappa_scan_with_gaps_and_an_open_interval(blind):
         allowed=allowed,
         standard_fb=31,
     )
-    figure = scan_figures.limit_against_kappa(scan, blind.inference)
+    figure = scan_figures.limit_against_kappa(scan, blind.inference, PUBLISHED)
     figure.draw_without_rendering()
     limits, strip, in_fb = figure.axes
     ((x, median),) = curves(limits, linestyle="--")
