@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
@@ -12,15 +11,13 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from ..common.ranges import CLOSED, Fraction, Threshold
+from .cms.objects import CLEANING_DR, NanoAODObjects
 from .states.bbll.defaults import Cuts
 
 if TYPE_CHECKING:
     from ..common.shipping import Shipped
     from .cms.campaigns import Campaign
     from .definition.items import Hypothesis, Item
-
-#: The radius of the usual jets.
-CLEANING_DR = 0.4
 
 
 @dataclass(frozen=True, config=CLOSED)
@@ -69,45 +66,6 @@ class Bounds:
     def __post_init__(self) -> None:
         if self.above is None and self.below is None:
             raise ValueError("it needs above or below")
-
-
-@dataclasses.dataclass(frozen=True)
-class NanoAODObjects:
-    """Which NanoAOD objects count. An ID names a branch of its collection; "" switches it off."""
-
-    #: The branch that identifies good electrons.
-    electron_id: str = "cutBased"
-    #: Its least value. 3 is medium.
-    electron_id_min: float = 3.0
-    #: The branch that identifies good muons.
-    muon_id: str = "mediumId"
-    #: Its least value.
-    muon_id_min: float = 1.0
-    #: The branch that measures the activity around a muon.
-    muon_isolation: str = "pfRelIso04_all"
-    #: Its upper bound.
-    muon_isolation_max: float = 0.15
-    #: The branch that identifies good photons.
-    photon_id: str = "mvaID_WP90"
-    #: Its least value.
-    photon_id_min: float = 1.0
-    #: The branch that identifies good jets.
-    jet_id: str = "jetId"
-    #: Its least value. 2 is tight.
-    jet_id_min: float = 2.0
-    #: The branch with each jet's b-tagging score.
-    b_tagger: str = "btagDeepFlavB"
-    #: The score above which a jet is tagged. The default is DeepJet's medium one for 2018.
-    b_tag_min: float = 0.277
-    #: Jets and photons closer than this to an accepted lepton are dropped.
-    cleaning_dr: float = CLEANING_DR
-    #: The collection of the missing momentum.
-    met: str = "MET"
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if isinstance(value, float) and math.isnan(value):
-                raise ValueError(f"{name} must be a number")
 
 
 @dataclass(frozen=True, config=CLOSED)

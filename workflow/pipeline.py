@@ -21,7 +21,7 @@ from .inputs.config import Config, changed_config
 from .inputs.fileset import BUNDLED, joined_datasets
 from .inputs.hypotheses import with_headline_only
 from .inputs.overrides import require_effect
-from .inputs.recipe import Recipe
+from .inputs.recipe import RunRecipe
 from .inputs.survey import Survey
 from .outputs.folder import OutputFolder
 from .stages import exporting
@@ -63,7 +63,7 @@ class Analysis:
         config = config or Config()
         self.filesets = [fileset] if isinstance(fileset, str | Path) else list(fileset)
         self.datasets = joined_datasets(self.filesets, config)
-        self.recipe = Recipe.of(config, list(definition), model, self.datasets)
+        self.recipe = RunRecipe.of(config, list(definition), model, self.datasets)
         self.config = self.recipe.config
         self.output = Path(output).expanduser().resolve()
         self.executor = executor or Executor()
@@ -103,7 +103,7 @@ class Analysis:
     def _fresh_stages(self, *, retrain: bool = False) -> Stages:
         if not self.recipe.is_current:
             given = self._given["definition"], self._given["model"]
-            self.recipe = Recipe.of(self.config, *given, self.datasets)
+            self.recipe = RunRecipe.of(self.config, *given, self.datasets)
         where = StageCache(self.output), self.executor, self.device
         return Stages(self.datasets, self.recipe, *where, retrain, self._handed)
 

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ...common.documents import explain, nearest
 from ...common.shipping import Shipped
-from ..settings import NanoAODObjects
+from .objects import NanoAODObjects
 
 #: In a config's [campaigns], the table that changes every campaign.
 ALL = "all"

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..cms.objects import POINT
+
 if TYPE_CHECKING:
     from .trees import Tree
 
-#: With the name of a signal point, it is the flag of that point's events.
-POINT = "GenModel_"
 #: A weight this many times the typical one is an outlier.
 OUTLYING = 20
 _POINT_SUM = "genEventSumw_"

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..cms import corrections, jet_id, type1
 from ..cms.campaigns import built_in
+from ..cms.objects import POINT, NanoAODObjects
 from ..definition.final_state import FinalState
 from ..errors import InputError
-from ..settings import NanoAODObjects, SelectionSettings
+from ..settings import SelectionSettings
 from .branches import Branches
 from .cleaning import cleaned
-from .generated import POINT
 from .not_numbers import with_numbers_only
 from .objects import Collection, Contents, flattened
 from .others import read_others

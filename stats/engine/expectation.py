@@ -26,7 +26,7 @@ def is_bent(odd: Floats, even: Floats) -> Mask:
     return np.abs(even) > _SYMMETRIC * (np.abs(odd) + 1e-9)
 
 
-class Point(Protocol):
+class Expansion(Protocol):
     """The expected counts at one value of the parameters."""
 
     counts: Floats
@@ -49,7 +49,7 @@ class Expectation(Protocol):
 
     def __call__(self, parameters: Floats) -> Floats: ...
 
-    def expand(self, parameters: Floats) -> Point: ...
+    def expand(self, parameters: Floats) -> Expansion: ...
 
     def by_sample(self, parameters: Floats) -> dict[tuple[str, str], Floats]:
         """The counts of each (channel, sample) in the bins of that channel."""

@@ -26,7 +26,7 @@ from ..errors import StatsError
 from ..limits import measurement_of
 from ..settings import FitOptions
 from ..toys import MapJobs
-from .result import LikelihoodPlane, Line, Region
+from .result import ConfidenceRegion, LikelihoodPlane, Line
 
 _ROWS, _COLUMNS = 41, 21
 #: The probability outside each region.
@@ -115,12 +115,12 @@ def likelihood_plane(
     # Away from the minimum, the root of the rise is nearly linear.
     contours = contour_generator(x, y, np.sqrt(2 * np.maximum(nll - across.best.nll, 0)))
 
-    def region(outside: float) -> Region:
+    def region(outside: float) -> ConfidenceRegion:
         rise = float(chdtri(2, outside))
         pieces: Any = contours.filled(-1, math.sqrt(rise))
         rings = [ring for own, at in zip(*pieces, strict=True) for ring in np.split(own, at[1:-1])]
         outlines: list[Line] = [tuple(map(tuple, ring.tolist())) for ring in rings]
-        return Region(round(1 - outside, 4), rise, tuple(outlines))
+        return ConfidenceRegion(round(1 - outside, 4), rise, tuple(outlines))
 
     regions = tuple(map(region, _OUTSIDE))
     vertices = np.concatenate(regions[-1].outlines).T

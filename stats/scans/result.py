@@ -186,7 +186,7 @@ class WorkspaceScan:
 
 
 @dataclass(frozen=True)
-class Region:
+class ConfidenceRegion:
     """The values of two parameters that a fit allows at one confidence level."""
 
     cl: float
@@ -204,6 +204,6 @@ class LikelihoodPlane:
     fitted_to: Literal["asimov", "data"]
     best: tuple[float, float]
     #: At 68% and at 95%.
-    regions: tuple[Region, ...]
+    regions: tuple[ConfidenceRegion, ...]
     notes: tuple[str, ...]
     format: int = 1

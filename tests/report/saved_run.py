@@ -13,7 +13,7 @@ from hh_analysis.processors.states.bbll.defaults import CUTS
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.scans import check_fit, scan
 from hh_analysis.workflow.inputs.config import Config
-from hh_analysis.workflow.inputs.recipe import Recipe
+from hh_analysis.workflow.inputs.recipe import RunRecipe
 from hh_analysis.workflow.outputs import writing
 from hh_analysis.workflow.outputs.blinding import visible
 
@@ -75,7 +75,7 @@ def save_run(folder, scores, settings, skipped=None):
         each.process + (f" (κλ = {each.kappa_lambda:g})" if each.kappa_lambda != 1 else ""): each
         for each in scores.datasets
     }
-    recipe = Recipe.of(replace(Config(), stats=settings))
+    recipe = RunRecipe.of(replace(Config(), stats=settings))
     selection = Selection(
         tuple(
             SimpleNamespace(label=n, kind=d.kind, hypothesis=None, made_from=None, events=tuple)

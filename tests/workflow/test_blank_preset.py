@@ -74,7 +74,8 @@ def test_the_example_with_more_nodes_runs_to_a_report_of_its_own(tmp_path, sampl
     assert min(taus, tracks) > 5
     assert 0 < read_json(run.output / "limit.json")["expected"][2] < np.inf
     text = re.sub(r"base64,[^\"]*", "", page)
-    assert re.findall(r"(?i)paper|two.leptons|dilepton|flavour|ℓℓ|_ll\b|llbj|bbWW", text) == []
+    words = r"(?i)paper|two.leptons|dilepton|flavour|ℓℓ|_ll\b|llbj|bbWW|tt_shower"
+    assert re.findall(words, text) == []
 
     model = run.output / "model.safetensors"
     assert read_header(model).node_columns[10:] == ("taus", "tracks")

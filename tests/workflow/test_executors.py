@@ -16,7 +16,7 @@ import distributed
 import pytest
 import trustme
 
-from hh_analysis import load_definition
+from hh_analysis import Hypothesis, load_definition
 from hh_analysis.common.errors import DefinitionError
 from hh_analysis.workflow.errors import WorkflowError
 from hh_analysis.workflow.execution.cluster import OLDEST_ON_WORKERS, version_faults
@@ -24,6 +24,9 @@ from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.pipeline import Analysis
 from hh_analysis.workflow.stages.patchsets import scan_patchset
 from tests import event_loop
+from tests.event_files import write_delphes, write_fileset
+from tests.workflow.test_blank_preset import EXAMPLE, with_one_muon
+from tests.workflow.test_reweighting import by_met
 from tests.workflow.workspaces import adding, write_patchset
 
 # distributed leaves sockets for the garbage collector to close.
@@ -140,6 +143,31 @@ def test_the_points_of_a_patchset_are_fitted_on_the_cluster(tmp_path, cluster):
     with Executor("casa", scheduler=cluster.address) as executor:
         assert scan_patchset(*files, cache=tmp_path / "b", executor=executor) == here
         assert "_pool" not in vars(executor)
+
+
+@pytest.mark.slow
+def test_another_final_state_and_its_hypotheses_run_on_the_cluster(
+    tmp_path, cluster, samples, quick_config
+):
+    hh, tt = (
+        write_delphes(tmp_path / f"{n}.root", with_one_muon(samples[1][n])) for n in ("s0", "b0")
+    )
+    stated = {"hh": ([hh], {"xsec_fb": 0.05, "signal": True}), "tt": ([tt], {"xsec_fb": 2.0})}
+    given = {
+        "definition": [*load_definition(EXAMPLE), Hypothesis("hard", weight=by_met(1))],
+        "fileset": write_fileset(tmp_path / "mine.json", **stated),
+    }
+    cluster.add_worker()
+    here, there = (
+        Analysis(quick_config(preset="blank"), **given, output=tmp_path / name, executor=executor)
+        for name, executor in {
+            "here": Executor("iterative"),
+            "there": Executor("casa", scheduler=cluster.address),
+        }.items()
+    )
+    points = there.hypotheses().points
+    assert points == here.hypotheses().points
+    assert [point.error for point in points] == [None, None]
 
 
 def test_missing_credentials_are_named(tmp_path, config, fileset):

@@ -4,7 +4,7 @@ import awkward as ak
 import pytest
 
 from hh_analysis import AnalysisError, Cut, Region, branch, load_config, variables
-from hh_analysis.workflow.inputs.recipe import Recipe
+from hh_analysis.workflow.inputs.recipe import RunRecipe
 from tests.event_files import random_events, write_delphes
 from tests.workflow.selections import analysis
 
@@ -40,7 +40,7 @@ def select(tmp_path):
 )
 def test_another_final_state_is_refused_before_any_file_is_read(preset, item, reason):
     with pytest.raises(AnalysisError, match=f"{item}: it can never hold, since .*{reason}"):
-        Recipe.of(load_config(preset=preset), [item])
+        RunRecipe.of(load_config(preset=preset), [item])
 
 
 @pytest.mark.parametrize(

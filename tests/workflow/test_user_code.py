@@ -30,7 +30,7 @@ from hh_analysis.common.errors import DefinitionError
 from hh_analysis.common.shipping import Shipped
 from hh_analysis.processors.files import InputFile
 from hh_analysis.processors.jobs import Inspect
-from hh_analysis.workflow.inputs.recipe import Recipe
+from hh_analysis.workflow.inputs.recipe import RunRecipe
 from tests.event_files import random_events, write_delphes, write_fileset
 from tests.processors.running import process
 from tests.workflow.selections import selected_xsec
@@ -206,7 +206,7 @@ def test_a_classifiers_key_follows_the_file_that_it_reads(tmp_path, monkeypatch)
     keys = []
     for text in ("1", "2", "1"):
         Path("options.txt").write_text(text)
-        keys.append(Recipe.of(load_config(), [Own()]).classifier_key)
+        keys.append(RunRecipe.of(load_config(), [Own()]).classifier_key)
     assert keys[0] == keys[2] != keys[1]
 
 
@@ -262,7 +262,7 @@ def test_a_function_of_several_events_is_refused_by_name(name):
     item = OF_MANY[name]
     cause = f"line {item.origin[1]}: {item}: .*(depends on the other events|one value for all)"
     with pytest.raises(DefinitionError, match=cause):
-        Recipe.of(load_config(), [item])
+        RunRecipe.of(load_config(), [item])
     with pytest.raises(DefinitionError, match=cause):
         process(EVENTS, definition=[item], features=("a",) * isinstance(item, Feature))
 
@@ -284,7 +284,7 @@ def test_functions_of_one_event_pass_however_they_round_or_fail_on_parts():
         Shift("b", up=in_place),
         Histogram("c", lambda e: ak.firsts(e.photons.pt) + 0 * e.met.pt[5], AXIS),
     ]
-    Recipe.of(load_config(), definition)
+    RunRecipe.of(load_config(), definition)
     counts = process(EVENTS, definition=definition)["histograms"]["cutflow_unweighted"]
     assert counts["a"].value == counts["m_bb"].value > 0
 

@@ -138,6 +138,9 @@ class Config:
         del sections["folder"]
         if self.state == "blank":
             sections["selection"] = {"b_tag_bit": self.selection.b_tag_bit}
+            for process, size in self.stats.uncertainties.showers.items():
+                if not size:
+                    del sections["stats"]["uncertainties"][f"{process}_shower"]
         if self.stats.signal_events is not None:
             sections["stats"]["signal_efficiency"] = None
         return {"format": FORMAT_VERSION, **sections.pop("stats"), **sections}
@@ -232,7 +235,7 @@ def _build(base: Config, changes: Mapping[str, Any]) -> Config:
     document["selection"] = asdict(base.selection)
     sizes = base.stats.uncertainties
     named = {process: sizes.cross_sections[process] for process in sizes.given or ()}
-    document["uncertainties"] |= {"cross_sections": named, "given": None}
+    document["uncertainties"] = asdict(sizes) | {"cross_sections": named, "given": None}
     document = _changed(_changed(document, _for_campaigns(changes)), changes) | _working_point(
         changes
     )

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...processors.readers.generated import OUTLYING, POINT, Generated
+from ...processors.cms.objects import POINT
+from ...processors.readers.generated import OUTLYING, Generated
 from ..errors import WorkflowError
 from .fileset import Dataset
 

@@ -12,7 +12,7 @@ from ...processors.definition.items import Cut, Item, Nuisance, Objects, Pick
 from ...processors.states.bbll.selection import CUT_OF_KEY, FLOOR_OF_KEY, PICK_OF_KEY
 from ..errors import WorkflowError
 from .fileset import Dataset
-from .recipe import Recipe
+from .recipe import RunRecipe
 
 _OBJECTS = {f"{k}_{limit}": f"{k}s" for k in ("jet", "lepton", "photon") for limit in ("pt", "eta")}
 _NUISANCES = {
@@ -28,11 +28,11 @@ _NUISANCES = {
 _OF_TREES = ("folds", "ensemble", "seed", "weight_power", "kappa_mixture")
 
 
-def _own_items(recipe: Recipe, kind: type[Item], name: str) -> Iterator[str]:
+def _own_items(recipe: RunRecipe, kind: type[Item], name: str) -> Iterator[str]:
     return (f"your {item}" for item in recipe.added if isinstance(item, kind) and item.name == name)
 
 
-def _overrides(key: Sequence[str], recipe: Recipe, datasets: Sequence[Dataset]) -> Iterator[str]:
+def _overrides(key: Sequence[str], recipe: RunRecipe, datasets: Sequence[Dataset]) -> Iterator[str]:
     config = recipe.config
     floating = {p: f"the {r}" for r in recipe.definition.regions for p in r.normalises}
     match key:
@@ -78,7 +78,9 @@ def _keys(changes: Mapping[str, Any]) -> Iterator[list[str]]:
         yield from ([name, *rest] for rest in (_keys(value) if isinstance(value, dict) else [[]]))
 
 
-def require_effect(changes: Mapping[str, Any], recipe: Recipe, datasets: Sequence[Dataset]) -> None:
+def require_effect(
+    changes: Mapping[str, Any], recipe: RunRecipe, datasets: Sequence[Dataset]
+) -> None:
     """Refuse `changes` to the config if something in the resulting recipe overrides one of them."""
     for key in _keys(changes):
         for other in _overrides(key, recipe, datasets):

@@ -39,7 +39,7 @@ from .hypotheses import by_source
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RunRecipe:
     #: With a frozen model's own network settings.
     config: Config
     added: tuple[Item, ...]
@@ -63,7 +63,7 @@ class Recipe:
         listed: Sequence[Any] = (),
         model: str | Path | None = None,
         datasets: Sequence[Dataset] = (),
-    ) -> Recipe:
+    ) -> RunRecipe:
         require_items(listed)
         added = tuple(item for item in listed if isinstance(item, Item))
         selecting = tuple(item for item in added if not isinstance(item, Hypothesis))
@@ -96,7 +96,7 @@ class Recipe:
             require_same_features(features, trained, marks)
             require_same_nodes(header.node_columns, definition.final_state.node_columns)
         parts = classifier, settings, definition, model_file, campaigns, marks
-        recipe = Recipe(
+        recipe = RunRecipe(
             config, added, *parts, Shipped.of(classifier), _reweightings(added, datasets)
         )
         _require_one_kind_each([recipe.definition_for(dataset) for dataset in datasets])

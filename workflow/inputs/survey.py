@@ -22,7 +22,7 @@ from .campaigns import luminosity_shares, without_effect
 from .config import Config
 from .fileset import Dataset, Source, Steps
 from .generated import sums_of_weights
-from .recipe import Recipe
+from .recipe import RunRecipe
 
 #: A period's streams begin a little before its first certified run, and end after its last.
 _NEAR_RUNS = 3000
@@ -38,7 +38,7 @@ class Survey:
     """What is known of the files before any event is read."""
 
     datasets: Sequence[Dataset]
-    recipe: Recipe
+    recipe: RunRecipe
     folder: Path
     #: Only the files that could be opened have them.
     facts: Mapping[Source, FileFacts]
@@ -116,7 +116,7 @@ class Survey:
         return read < self.facts[source].entries
 
 
-def _settings_for(dataset: Dataset, recipe: Recipe) -> SelectionSettings:
+def _settings_for(dataset: Dataset, recipe: RunRecipe) -> SelectionSettings:
     stated = dataset.metadata
     signs = stated.gen_weights == "signs"
     return replace(recipe.settings_for(dataset), gen_model=stated.gen_model, weight_signs=signs)
@@ -263,7 +263,7 @@ def _require_data_of_their_campaigns(survey: Survey) -> None:
 
 
 def survey_files(
-    datasets: Sequence[Dataset], recipe: Recipe, folder: Path, executor: Executor
+    datasets: Sequence[Dataset], recipe: RunRecipe, folder: Path, executor: Executor
 ) -> Survey:
     """Open each file that `folder` holds no facts of, and check all the files together."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from ...processors.result import Selection
 from ...stats.result import BinContents, Inference, Limit
 from ..execution.cache import LIBRARIES, code_digest
 from ..inputs.config import Config
-from ..inputs.recipe import Recipe
+from ..inputs.recipe import RunRecipe
 
 FORMAT_VERSION = 3
 
@@ -121,7 +121,7 @@ def write_limit(folder: Path, limit: Limit) -> None:
         write_json(folder / "toys.json", limit.toys)
 
 
-def write_inference(folder: Path, inference: Inference, recipe: Recipe, inputs: Any) -> None:
+def write_inference(folder: Path, inference: Inference, recipe: RunRecipe, inputs: Any) -> None:
     config = recipe.config
     write_json(folder / "workspace.json", inference.workspace)
     write_limit(folder, inference.limit)

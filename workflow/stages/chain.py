@@ -22,7 +22,7 @@ from ..inputs.bundled_weights import bundled_weights, is_bundled
 from ..inputs.config import Config
 from ..inputs.fileset import Dataset
 from ..inputs.hypotheses import headline_note, with_headline_only
-from ..inputs.recipe import Recipe
+from ..inputs.recipe import RunRecipe
 from ..inputs.survey import Survey, survey_files
 from ..outputs import writing
 from ..outputs.blinding import visible
@@ -59,7 +59,7 @@ def read_inference(path: Path) -> Inference:
 @dataclass
 class Stages:
     datasets: Sequence[Dataset]
-    recipe: Recipe
+    recipe: RunRecipe
     cache: StageCache
     executor: Executor
     device: str

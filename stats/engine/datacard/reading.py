@@ -29,7 +29,7 @@ from .document import (
 )
 from .formula import Formula, parse_formula
 from .shapes import Shapes, mass_text
-from .text import KINDS, NUMBER, Column, Line, Table, read_table, read_text
+from .text import KINDS, NUMBER, CardTable, Column, Line, read_table, read_text
 
 #: In standard deviations, Combine's ranges.
 _REACH = {"lnN": 7, "shape?": 7, "shape": 4, "param": 4}
@@ -69,7 +69,7 @@ def _add_kappas(process: Process, name: str, down: float, up: float) -> None:
 
 
 class _Reader:
-    def __init__(self, table: Table, shapes: Shapes, mass: float | None) -> None:
+    def __init__(self, table: CardTable, shapes: Shapes, mass: float | None) -> None:
         self._table, self._shapes, self._mass = table, shapes, mass
         self._lines: dict[str, list[Line]] = {kind: [] for kind in KINDS}
         for line in table.below:

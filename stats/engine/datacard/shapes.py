@@ -27,7 +27,7 @@ _LENGTH_MARK = 0x40000000
 
 
 @dataclass(frozen=True)
-class Histogram:
+class StoredHistogram:
     """The bins without the underflow and the overflow, as Combine takes them."""
 
     values: Floats
@@ -101,7 +101,7 @@ class Shapes:
             self._opened[name] = uproot.open(self._files.enter_context(path.open("rb")))
         return self._opened[name]
 
-    def _read(self, line: Line, file: str, name: str, *, with_errors: bool) -> Histogram:
+    def _read(self, line: Line, file: str, name: str, *, with_errors: bool) -> StoredHistogram:
         key = self._file(line, file).key(name)
         if key.classname() not in _NUMBERS:
             raise line.error(f"{name} in {file} is a {key.classname()}; {_ONLY_HISTOGRAMS}")
@@ -112,11 +112,11 @@ class Shapes:
         variances = key.get().variances().astype(float) if with_errors else np.zeros_like(values)
         if not np.isfinite([values, variances]).all():
             raise line.error(f"{name} in {file} has a bin that is not a finite number")
-        return Histogram(values, np.sqrt(np.abs(variances)))
+        return StoredHistogram(values, np.sqrt(np.abs(variances)))
 
     def find(
         self, channel: str, process: str, variation: str = "", *, optional: bool = False
-    ) -> Histogram | None:
+    ) -> StoredHistogram | None:
         """The histogram, or None if the card names none, or an `optional` one is not there."""
         line = self._line(channel, process)
         if line is None or (variation and len(line.words) < 6):

@@ -52,7 +52,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class CardTable:
     columns: list[Column]
     #: By channel. It is None if the card has no observation.
     observed: dict[str, float] | None
@@ -147,7 +147,7 @@ def _head(lines: Sequence[Line]) -> dict[str, list[Line]]:
     return head
 
 
-def read_table(path: Path, text: str) -> Table:
+def read_table(path: Path, text: str) -> CardTable:
     """The head of the card, checked for consistency, and the lines below it."""
     lines = _lines(path, text)
     head = _head(lines)
@@ -166,7 +166,7 @@ def read_table(path: Path, text: str) -> Table:
         observed = _observed(line, named, channels)
     last = {keyword: own[-1] for keyword, own in head.items() if own}
     below = [line for line in lines if line.position > rates.position]
-    table = Table(columns, observed, last, head["shapes"], below)
+    table = CardTable(columns, observed, last, head["shapes"], below)
     table.require_count("imax", len(channels), "bins")
     others = len({column.process for column in columns}) - 1
     table.require_count("jmax", others, "processes beside the first")

@@ -11,7 +11,7 @@ from hh_analysis import Analysis, Executor, load_config
 from hh_analysis.stats import hypotheses
 from hh_analysis.workflow.cli.varying import take_variation
 from hh_analysis.workflow.inputs.overrides import require_effect
-from hh_analysis.workflow.inputs.recipe import Recipe
+from hh_analysis.workflow.inputs.recipe import RunRecipe
 from tests.event_files import random_events, write_delphes
 
 NUMBERS = st.integers(-999, 999) | st.floats(allow_nan=False, allow_infinity=False)
@@ -85,7 +85,7 @@ def test_a_key_that_something_overrides_is_refused(main, fileset, vary, config, 
 
 
 def test_a_bound_on_the_other_side_overrides_nothing():
-    recipe = Recipe.of(load_config(cuts={"met": {"below": 500}}, selection={"met": 60}))
+    recipe = RunRecipe.of(load_config(cuts={"met": {"below": 500}}, selection={"met": 60}))
     require_effect({"selection": {"met": 60}}, recipe, [])
     assert [cut.range for cut in recipe.definition.cuts if cut.name == "met"] == [(60, 500)]
 
