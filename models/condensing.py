@@ -11,11 +11,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..processors.result import Events, SelectedDataset, Selection, in_control
+from ..processors.result import (
+    Events,
+    FitRegion,
+    SelectedDataset,
+    Selection,
+    fit_bins_of,
+    in_control,
+)
 from .errors import ModelError
 from .result import ScoredDataset, ScoredEvents, Scores
 from .scoring import described
@@ -42,11 +50,38 @@ def _tables(selection: Selection, *variations: str) -> list[str]:
     return [*variations, *map(in_control, variations if selection.has_controls else ())]
 
 
-def _cells(events: Events) -> Indices:
-    """By category, and then by score. Control regions have no score, and take the first."""
-    category = events.same_flavour + (0 if events.region is None else 2 * events.region.astype(int))
-    place = 0 if events.score is None else np.searchsorted(_GRID, events.score, side="right") - 1
-    return np.asarray(category * len(_GRID) + place, np.int64)
+class _Grid:
+    """Numbers the cells: by region, by the bin of its `fit`, by flavour, and then by score."""
+
+    def __init__(self, regions: Sequence[FitRegion], edges: Sequence[float]) -> None:
+        self.scores, self._regions = np.union1d(_GRID, edges[:-1]), regions
+        lower_edges = [(np.nan,), *(region.edges[:-1] or (np.nan,) for region in regions)]
+        self._starts = np.cumsum([0, *map(len, lower_edges)])
+        self._values = np.concatenate(lower_edges)
+        self.size = 2 * len(self._values) * len(self.scores)
+
+    def cells(self, events: Events) -> Indices:
+        """Return each event's cell. One without a score takes the lowest."""
+        region = np.zeros(len(events.weight), int) if events.region is None else events.region
+        part = self._starts[region]
+        for number, each in enumerate(self._regions, start=1):
+            if each.edges and events.fit_value is not None:
+                own = region == number
+                part[own] += fit_bins_of(events.fit_value[own], each.edges)
+        score = 0.0 if events.score is None else events.score
+        place = np.searchsorted(self.scores, score, side="right") - 1
+        return np.asarray((2 * part + events.same_flavour) * len(self.scores) + place, np.int64)
+
+    def columns(self, cells: Indices) -> dict[str, Any]:
+        """Return the fields of `ScoredEvents` that these cells stand for."""
+        category, place = np.divmod(cells, len(self.scores))
+        part, has_fit = category // 2, any(region.edges for region in self._regions)
+        return {
+            "score": self.scores[place],
+            "same_flavour": category % 2 == 1,
+            "region": (np.searchsorted(self._starts, part, side="right") - 1).astype(np.int16),
+            "fit_value": np.round(self._values, 12)[part] if has_fit else None,
+        }
 
 
 def _chunks(
@@ -57,22 +92,24 @@ def _chunks(
             yield dict(zip(names, tables, strict=True))
 
 
-def _yields_above(datasets: Sequence[SelectedDataset], names: Sequence[str], size: int) -> Floats:
+def _yields_above(datasets: Sequence[SelectedDataset], names: Sequence[str], grid: _Grid) -> Floats:
     """For each cell: Σ|w| of its category, from that score up."""
-    sums = np.zeros(size)
+    sums = np.zeros(grid.size)
     for chunk in _chunks(datasets, names):
         for events in chunk.values():
-            sums += np.bincount(_cells(events), np.abs(events.weight), size)
-    return sums.reshape(-1, len(_GRID))[:, ::-1].cumsum(axis=1)[:, ::-1].ravel()
+            np.add.at(sums, grid.cells(events), np.abs(events.weight))
+    return sums.reshape(-1, len(grid.scores))[:, ::-1].cumsum(axis=1)[:, ::-1].ravel()
 
 
-def _chances(chunk: dict[str, Events], above: Floats) -> tuple[NDArray[np.uint64], Floats]:
+def _chances(
+    chunk: dict[str, Events], above: Floats, grid: _Grid
+) -> tuple[NDArray[np.uint64], Floats]:
     """The chunk's hard events, and the chance to keep each with all its copies and variations."""
     identities = np.unique(np.concatenate([events.identity for events in chunk.values()]))
     chance = np.zeros(len(identities))
     for events in chunk.values():
         size = np.abs(events.weight)
-        share = size / np.maximum(above[_cells(events)], np.maximum(size, 1e-300))
+        share = size / np.maximum(above[grid.cells(events)], np.maximum(size, 1e-300))
         own = np.bincount(np.searchsorted(identities, events.identity), share, len(identities))
         chance = np.maximum(chance, _KEPT_PER_E_FOLD * own)
     return identities, np.minimum(chance, 1)
@@ -81,10 +118,12 @@ def _chances(chunk: dict[str, Events], above: Floats) -> tuple[NDArray[np.uint64
 class _Table:
     """Collects one variation. Its columns are the weight, the varied weights and the κλ terms."""
 
-    def __init__(self, size: int, owner: str) -> None:
-        self._size, self._owner = size, owner
+    def __init__(self, grid: _Grid, owner: str) -> None:
+        self._grid, self._owner = grid, owner
         self._layout: tuple[tuple[str, ...], bool] | None = None
-        self._rest: Floats = np.zeros((1, size))
+        #: What the kept events lack of the true sums, in the cells that have any event.
+        self._rest: Floats = np.zeros((1, 0))
+        self._filled: Indices = np.empty(0, np.int64)
         self._kept: list[tuple[Floats, Indices, NDArray[np.uint64], Floats]] = []
 
     def add(self, events: Events, multiplicity: Floats, label: int) -> None:
@@ -93,13 +132,15 @@ class _Table:
         columns = np.array([events.weight, *events.varied_weights.values(), *terms])
         layout = tuple(events.varied_weights), events.kappa_terms is not None
         if self._layout is None:
-            self._layout, self._rest = layout, np.zeros((len(columns), self._size))
+            self._layout, self._rest = layout, np.zeros((len(columns), 0))
         if layout != self._layout:
             raise ModelError(
                 f"only some of the events of {self._owner!r} have κλ or varied weights"
             )
-        cells, rows = _cells(events), np.flatnonzero(multiplicity)
-        self._rest += [np.bincount(cells, c * (1 - multiplicity), self._size) for c in columns]
+        cells, rows = self._grid.cells(events), np.flatnonzero(multiplicity)
+        self._filled, places = np.unique(np.append(self._filled, cells), return_inverse=True)
+        parts = np.hstack([self._rest, columns * (1 - multiplicity)])
+        self._rest = np.array([np.bincount(places, each) for each in parts], np.float64)
         # A hard event that two chunks share has had two chances, so it counts as two.
         identity = events.identity[rows] + np.uint64(label) | np.uint64(1)
         self._kept.append(
@@ -107,9 +148,10 @@ class _Table:
         )
 
     def variations(self, name: str) -> dict[str, ScoredEvents]:
-        cells = np.flatnonzero(self._rest.any(axis=0))
+        is_left = self._rest.any(axis=0)
+        cells = self._filled[is_left]
         rest = (
-            self._rest[:, cells],
+            self._rest[:, is_left],
             cells,
             np.zeros(len(cells), np.uint64),
             np.full(len(cells), np.inf),
@@ -117,14 +159,16 @@ class _Table:
         columns, cells, identity, multiplicity = (
             np.concatenate(parts, axis=-1) for parts in zip(*self._kept, rest, strict=True)
         )
-        category, place = np.divmod(cells, len(_GRID))
         varied, has_terms = self._layout or ((), False)
         terms = (
             (columns[-3:] / np.where(columns[0] == 0, np.inf, columns[0])).T if has_terms else None
         )
-        region = (category // 2).astype(np.int16)
         events = ScoredEvents(
-            _GRID[place], columns[0], identity, category % 2 == 1, terms, region, multiplicity
+            weight=columns[0],
+            identity=identity,
+            kappa_terms=terms,
+            multiplicity=multiplicity,
+            **self._grid.columns(cells),
         )
         others = {
             each: replace(events, weight=columns[n]) for n, each in enumerate(varied, start=1)
@@ -132,12 +176,14 @@ class _Table:
         return {name: events, **others}
 
 
-def _condensed(datasets: Sequence[SelectedDataset], selection: Selection) -> ScoredDataset:
-    first, size = datasets[0], 2 * (1 + len(selection.regions)) * len(_GRID)
-    above = _yields_above(datasets, _tables(selection, "nominal"), size)
-    tables = {name: _Table(size, first.process) for name in _tables(selection, *first.variations)}
+def _condensed(
+    datasets: Sequence[SelectedDataset], selection: Selection, grid: _Grid
+) -> ScoredDataset:
+    first = datasets[0]
+    above = _yields_above(datasets, _tables(selection, "nominal"), grid)
+    tables = {name: _Table(grid, first.process) for name in _tables(selection, *first.variations)}
     for label, chunk in enumerate(_chunks(datasets, list(tables))):
-        identities, chance = _chances(chunk, above)
+        identities, chance = _chances(chunk, above, grid)
         # Data have no MC error.
         is_kept = (lot(identities) < chance) & (first.kind != "data")
         multiplicity = np.divide(1, chance, out=np.zeros(len(chance)), where=is_kept)
@@ -169,9 +215,12 @@ def _layout(dataset: SelectedDataset) -> tuple[object, ...]:
     return () if events is None else (*events.varied_weights, events.kappa_terms is None)
 
 
-def condensed(scored: Selection) -> Scores:
-    """Of a selection whose chunks hold their scores. Datasets that the fit adds become one."""
-    groups = defaultdict(list)
+def condensed(scored: Selection, edges: Sequence[float] = ()) -> Scores:
+    """Condense a selection whose chunks hold their scores. Datasets that the fit adds become one.
+
+    No score is rounded across one of the `edges`.
+    """
+    groups, grid = defaultdict(list), _Grid(scored.regions, edges)
     for d in scored.datasets:
         groups[d.process, d.hypothesis, d.kappa_lambda, d.variations, _layout(d)].append(d)
-    return Scores(tuple(_condensed(own, scored) for own in groups.values()), scored.regions)
+    return Scores(tuple(_condensed(own, scored, grid) for own in groups.values()), scored.regions)

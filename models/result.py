@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..processors.result import STANDARD_MODEL, CrossSection, FitRegion, Kind
+from ..processors.result import fit_bins_of as fit_bins_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class ScoredEvents:
     region: NDArray[np.int16] | None = None
     #: Only in `condensed` scores: how many like hard events share each weight.
     multiplicity: NDArray[np.float64] | None = None
+    #: The variable that the event's region is fitted in, or NaN. None if no region has a `fit`.
+    fit_value: NDArray[np.float64] | None = None
 
     def __repr__(self) -> str:
         return f"<ScoredEvents: {len(self.score):,} events>"
@@ -50,7 +53,8 @@ class ScoredDataset:
     #: `ScoredEvents` by name: "nominal", and for simulation the sides of each nuisance, such as
     #: "jes_up".
     variations: Mapping[str, ScoredEvents]
-    #: The same for the events of control regions, if there are any. Their scores are 0.
+    #: The same for the events of control regions, if there are any. Their scores are 0, unless an
+    #: item of the region reads them.
     controls: Mapping[str, ScoredEvents] = field(default_factory=dict)
     #: The nuisances that only change weights. The others move events.
     reweighted: tuple[str, ...] = ()
@@ -167,14 +171,15 @@ class TrainingRecord:
 
     @staticmethod
     def from_dict(stored: Mapping[str, Any]) -> TrainingRecord:
-        fields = _with_tuples(stored)
-        fields["curves"] = tuple(LossCurve(**_with_tuples(curve)) for curve in stored["curves"])
+        fields = with_tuples(stored)
+        fields["curves"] = tuple(LossCurve(**with_tuples(curve)) for curve in stored["curves"])
         for name in (
             "signal_trained", "signal_held_out", "background_trained", "background_held_out",
         ):  # fmt: skip
-            fields[name] = BinContents(**_with_tuples(stored[name]))
+            fields[name] = BinContents(**with_tuples(stored[name]))
         return TrainingRecord(**fields)
 
 
-def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+def with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return fields that JSON has stored, with tuples for its lists."""
     return {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}

@@ -68,12 +68,14 @@ def score_with(selection: Selection, scorer: EventScorer) -> Scores:
         variations = _variations(dataset, dataset.events, scorer)
         controls = {}
         if selection.has_controls:
-            controls = _variations(
-                dataset, lambda name: dataset.events(in_control(name)), lambda e: 0 * e.weight
-            )
+            controls = _variations(dataset, lambda n: dataset.events(in_control(n)), _as_stored)
         return described(dataset, variations, controls)
 
     return Scores(tuple(map(scored, selection.datasets)), selection.regions)
+
+
+def _as_stored(events: Events) -> NDArray[np.float64]:
+    return np.zeros(len(events.weight)) if events.score is None else events.score
 
 
 def _variations(
@@ -84,6 +86,8 @@ def _variations(
         parts = []
         varied_weights = defaultdict(list)
         for events in chunks(variation):
+            if events.kept:
+                raise ModelError("a list that reads scores or has a fit needs Analysis.score()")
             for name, weight in events.varied_weights.items():
                 varied_weights[name].append(weight)
             parts.append(
@@ -94,6 +98,7 @@ def _variations(
                     events.same_flavour,
                     events.kappa_terms,
                     events.region,
+                    fit_value=events.fit_value,
                 )
             )
         variations[variation] = joined = _join(parts, dataset.name)
@@ -107,6 +112,7 @@ def _join(parts: Sequence[ScoredEvents], dataset: str) -> ScoredEvents:
     scores = np.concatenate([part.score for part in (_NO_EVENTS, *parts)])
     terms = [part.kappa_terms for part in parts if part.kappa_terms is not None]
     regions = [part.region for part in parts if part.region is not None]
+    values = [part.fit_value for part in parts if part.fit_value is not None]
     return ScoredEvents(
         scores,
         np.concatenate([part.weight for part in (_NO_EVENTS, *parts)]),
@@ -114,6 +120,7 @@ def _join(parts: Sequence[ScoredEvents], dataset: str) -> ScoredEvents:
         np.concatenate([part.same_flavour for part in (_NO_EVENTS, *parts)]),
         _concatenate(terms, len(scores), dataset, "κλ weights") if terms else None,
         np.concatenate(regions) if regions else None,
+        fit_value=np.concatenate(values) if values else None,
     )
 
 

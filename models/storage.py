@@ -23,7 +23,7 @@ from .builtin import CLASSIFIERS
 from .classifier import Classifier, TrainedModel
 from .errors import ModelError
 from .mpnn.inputs import usual_features
-from .result import ScoredDataset, ScoredEvents, Scores, TrainingRecord
+from .result import ScoredDataset, ScoredEvents, Scores, TrainingRecord, with_tuples
 from .settings import NetworkSettings
 
 #: Raise it whenever an older file would be misread, as after a change to the network's inputs,
@@ -154,12 +154,7 @@ def load_scores(path: str | Path) -> Scores:
                     for name in fields[table]
                 }
             datasets.append(ScoredDataset(**fields | {"reweighted": tuple(fields["reweighted"])}))
-        regions = (
-            FitRegion(
-                each["name"], each["is_control"], tuple(each["normalises"]), tuple(each["inverts"])
-            )
-            for each in header.get("regions", ())
-        )
+        regions = (FitRegion(**with_tuples(each)) for each in header.get("regions", ()))
         return Scores(tuple(datasets), tuple(regions))
 
 

@@ -209,7 +209,7 @@ def combine(
         skipped,
         detector=shards[0].detector if shards else None,
         pilot=any(shard.pilot for shard in shards),
-        plots=definition.plots,
+        plots=definition.plots | definition.late_plots,
         regions=definition.fit_regions,
         blind_from=definition.blind_from,
     )

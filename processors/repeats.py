@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
-from .result import Events, SelectedDataset, archive, in_control
+from .result import Events, SelectedDataset, archive, tables_in
 from .selecting.hashing import Hashes, hash_rows
 from .selecting.histograms import summed
 
@@ -127,8 +127,7 @@ def without_candidates(chunk: Path, rows: NDArray[np.int64]) -> bytes:
             candidate, bins = fills[:, np.isin(fills[0], rows)]
             surplus = summed((candidate, bins), sums.shape[1], np.ones(len(entries)), each)
             arrays[f"histograms/{name}"] = sums - surplus
-        for name in ("nominal", in_control("nominal")):
-            if f"{name}/entry" in stored:
-                kept = np.flatnonzero(~np.isin(stored[f"{name}/entry"], entries[rows]))
-                arrays |= Events.load(chunk, name).take(kept).arrays(name)
+        for name in tables_in(stored):
+            kept = np.flatnonzero(~np.isin(stored[f"{name}/entry"], entries[rows]))
+            arrays |= Events.of(stored, name).take(kept).arrays(name)
     return archive(arrays)

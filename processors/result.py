@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -31,6 +31,17 @@ STANDARD_MODEL = "SM"
 def ranges(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
     """start, start + 1, …, start + size − 1, for each start in turn."""
     return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+
+def bins_of(values: NDArray[Any], edges: Sequence[float]) -> NDArray[np.int64]:
+    """Return each value's bin, where 0 is the underflow."""
+    # Rounded, so that 0.3 lies on the edge 3 × 0.1.
+    return np.searchsorted(np.round(edges, 12), values, side="right")
+
+
+def fit_bins_of(values: NDArray[Any], edges: Sequence[float]) -> NDArray[np.int64]:
+    """Return each value's bin from 0, where the outer bins include all beyond them."""
+    return bins_of(values, edges[1:-1])
 
 
 def archive(arrays: Mapping[str, Any]) -> bytes:
@@ -114,7 +125,15 @@ class Graphs:
 
 
 #: The fields of `Events` that hold a row for each event, or None.
-_OPTIONAL_COLUMNS = ("kappa_terms", "entry", "region", "score", "former_identity", "factors")
+_OPTIONAL_COLUMNS = (
+    "kappa_terms",
+    "entry",
+    "region",
+    "score",
+    "former_identity",
+    "factors",
+    "fit_value",
+)
 
 
 @dataclass(frozen=True)
@@ -141,6 +160,11 @@ class Events:
     former_identity: NDArray[np.uint64] | None = None
     #: (events, hypotheses): the weights of the `Hypothesis` items that reweight these events.
     factors: NDArray[np.float64] | None = None
+    #: The variable that the event's region is fitted in, or NaN. None if no region has one.
+    fit_value: NDArray[np.float64] | None = None
+    #: What the functions that run after the classifier will read, until they have run. It is looked
+    #: up by `entry`, so it stays whole when events are taken.
+    kept: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def scaled(self, factor: float | NDArray[np.float64]) -> Events:
         """Return them with every weight multiplied by a number, or by one for each event."""
@@ -161,7 +185,7 @@ class Events:
             own = getattr(self, name)
             return None if own is None else np.concatenate([own, getattr(other, name)])
 
-        columns = vars(self).keys() - {"graphs", "varied_weights"}
+        columns = vars(self).keys() - {"graphs", "varied_weights", "kept"}
         return Events(
             graphs=Graphs.concatenate([self.graphs, other.graphs]),
             varied_weights={
@@ -182,6 +206,7 @@ class Events:
             self.same_flavour[rows],
             {name: weight[rows] for name, weight in self.varied_weights.items()},
             **{name: of(getattr(self, name)) for name in _OPTIONAL_COLUMNS},
+            kept=self.kept,
         )
 
     def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
@@ -194,6 +219,7 @@ class Events:
             "same_flavour": self.same_flavour,
             **{f"varied/{name}": weight for name, weight in self.varied_weights.items()},
             **{name: getattr(self, name) for name in _OPTIONAL_COLUMNS},
+            **{f"kept/{name}": array for name, array in self.kept.items()},
         }
         return {f"{prefix}/{name}": array for name, array in arrays.items() if array is not None}
 
@@ -215,6 +241,7 @@ class Events:
             arrays["same_flavour"],
             {n.removeprefix("varied/"): a for n, a in arrays.items() if n.startswith("varied/")},
             **{name: arrays.get(name) for name in _OPTIONAL_COLUMNS},
+            kept={n.removeprefix("kept/"): a for n, a in arrays.items() if n.startswith("kept/")},
         )
 
 
@@ -317,15 +344,34 @@ def in_control(variation: str) -> str:
     return f"control.{variation}"
 
 
+def waiting_in(region: str, variation: str) -> str:
+    """Return the name of the events that one control region holds back until they have scores."""
+    return f"waiting.{region}.{variation}"
+
+
+def tables_in(stored: Iterable[str]) -> list[str]:
+    """Return the names of the `Events` in a chunk, given the names of its arrays."""
+    return [name.partition("/")[0] for name in stored if name.endswith("/feature_names")]
+
+
 @dataclass(frozen=True)
 class FitRegion:
+    """What the fit and the blinding know of a `Region`."""
+
     name: str
-    #: Its events fail the selection, and get no score.
+    #: Its events fail the selection.
     is_control: bool
     #: The backgrounds that float in the fit because of it.
     normalises: tuple[str, ...]
     #: The cuts that its events may fail.
     inverts: tuple[str, ...] = ()
+    #: The label and the edges of the axis that it is fitted in, if it has a `fit`.
+    variable: str | None = None
+    edges: tuple[float, ...] = ()
+    #: Its condition, its fit or one of its histograms reads the score.
+    reads_score: bool = False
+    #: It is a control region with so much signal that blinding hides its data.
+    is_blind: bool = False
 
 
 @dataclass(frozen=True)

@@ -123,5 +123,7 @@ class SelectionSettings:
     signal_weights: tuple[str, ...] = ()
     #: The other signals that this dataset's events are reweighted to.
     hypotheses: Shipped[Sequence[Hypothesis]] | None = None
+    #: Those of the user's items that read `events.score`, each as `str` gives it.
+    read_score: tuple[str, ...] = ()
     #: The final state whose items come before the user's.
     state: Literal["bbll", "blank"] = "bbll"

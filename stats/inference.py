@@ -73,18 +73,21 @@ def _categories(
     for name in dict.fromkeys(channel.category for channel, _ in slices):
         own = [(channel, bins) for channel, bins in slices if channel.category == name]
         bins = [each for _, span in own for each in range(span.start, span.stop)]
-        is_control = own[0][0].is_control_region
-        lower_edges = (0.0,) if is_control else (e for c, _ in own for e in c.edges[:-1])
+        last = own[-1][0]
+        edges = (*(e for c, _ in own for e in c.edges[:-1]), min(last.edges[-1], 1.0))
+        if last.variable or last.is_control_region:
+            edges = last.edges if last.variable else (0.0, 1.0)
         categories.append(
             Category(
                 name=name,
-                edges=(*lower_edges, 1.0),
+                edges=edges,
                 signal=part(templates.signal, bins),
                 backgrounds={p: part(each, bins) for p, each in templates.backgrounds.items()},
                 total_background=part(templates.total_background, bins),
                 uncertainty=tuple(uncertainty[bins].tolist()),
                 data=None if data is None else tuple(data[each] for each in bins),
-                is_control_region=is_control,
+                is_control_region=last.is_control_region,
+                variable=last.variable,
             )
         )
     return tuple(categories)

@@ -124,7 +124,7 @@ class Category:
 
     #: "all", "different_flavour", "same_flavour", that of a `Region`, or "other" for the rest.
     name: str
-    #: Rising to 1. They start at the working point if the fit leaves out what is below it.
+    #: Rising to 1. They start or end at the working point if the fit leaves out one side of it.
     edges: tuple[float, ...]
     signal: BinContents
     #: Largest first. Negative weights can make a small background negative in a bin.
@@ -134,8 +134,10 @@ class Category:
     uncertainty: tuple[float, ...]
     #: Data or pseudo-data: None if there is none, and None in each blinded bin.
     data: tuple[float | None, ...] | None
-    #: It then has one bin, and its events have no score.
+    #: It then has one bin, unless it has a `variable`.
     is_control_region: bool = False
+    #: The label of the axis of its region's `fit`, which `edges` then belong to, or None.
+    variable: str | None = None
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,13 @@ class BinningRule:
     max_bins_above: PositiveCount = 3
     #: The most bins below the working point.
     max_bins_below: Count = 3
+    #: The edges of the score's bins, rising to 1, if you choose them by hand. Events below the
+    #: first are left out of the fit.
+    edges: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], _GRID] | None = None
+
+    def __post_init__(self) -> None:
+        if self.edges and (self.edges[-1] != 1 or any(a >= b for a, b in pairwise(self.edges))):
+            raise ValueError("edges must rise, with no value twice, and end at 1")
 
 
 @dataclass(frozen=True, config=CLOSED)

@@ -23,6 +23,7 @@ Move = Callable[[Any], Mapping[str, Any]]
 #: Every reader knows these collections, and the config says where a file has them.
 STANDARD_OBJECTS = ("jets", "leptons", "photons")
 MAX_BINS = 10_000
+MAX_FIT_BINS = 200
 _BUILT_IN = Path(__file__).parent, Path(__file__).parent.with_name("states")
 #: Names become files, ROOT directories and nuisances.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,59}")
@@ -260,7 +261,8 @@ class Cut(Item):
 class Histogram(Item):
     """Shows `variable` for the events that pass all cuts, or for those of one `region`.
 
-    The variable may give a list for each event. Values of None are left out.
+    The variable may give a list for each event. Values of None are left out. It may read
+    `events.score`, and the histogram is then filled once the classifier has run.
 
     >>> from hh_analysis import Histogram
     >>> axis = hist.axis.Regular(20, 0, 400, label="Jet pT [GeV]")
@@ -308,9 +310,14 @@ class Region(Item):
     and `Cut` items in place of the ones of the same names. It leaves out the events that are
     selected, or that are in a region without `replaces`.
 
-    >>> from hh_analysis import Region
+    With `fit`, a `Histogram` of one number for each event, the fit uses that histogram's bins here.
+    The outer bins include all beyond them. Both `where` and `fit` may read `events.score`.
+
+    >>> from hh_analysis import Histogram, Region
     >>> category = Region("two_jets", lambda events: ak.num(events.jets) == 2)
     >>> sideband = Region("top", lambda e: e.bb.mass > 150, inverts=["m_bb"], normalises=["tt"])
+    >>> mass = Histogram("m_bb", lambda e: e.bb.mass, hist.axis.Regular(3, 95, 140))
+    >>> best = Region("best", lambda events: events.score > 0.9, fit=mass)
     >>> category.inverts, sideband.inverts
     ((), ('m_bb',))
     """
@@ -320,6 +327,7 @@ class Region(Item):
     inverts: Sequence[str] = ()
     normalises: Sequence[str] = ()
     replaces: Sequence[Objects | Pick | Cut] = ()
+    fit: Histogram | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -334,8 +342,14 @@ class Region(Item):
         )
         self._set("replaces", tuple(given))
         self._require(
-            self.where or self.is_control, "it needs a condition, or items to invert or to replace"
+            self.where or self.is_control or self.fit,
+            "it needs a condition, a histogram to fit, or items to invert or to replace",
         )
+        if self.fit is not None:
+            self._require(isinstance(self.fit, Histogram), "fit must be a Histogram")
+            self._require(self.fit.region in (None, self.name), "its fit names another region")
+            bins = len(self.fit.axis.edges) - 1
+            self._require(bins <= MAX_FIT_BINS, f"its fit may have at most {MAX_FIT_BINS} bins")
         self._require(
             self.name not in ("all", "other", "same_flavour", "different_flavour"),
             "the fit has a category of that name already",
@@ -345,6 +359,15 @@ class Region(Item):
     def is_control(self) -> bool:
         """Whether its events lie outside the selection."""
         return bool(self.inverts or self.replaces)
+
+    @property
+    def fitted(self) -> Histogram | None:
+        """Its `fit`, under a name that no histogram of the list can have."""
+        if self.fit is None:
+            return None
+        fitted = self.fit.changed(region=self.name)
+        fitted._set("name", f"{self.fit.name} in {self.name}")
+        return fitted
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ class Definition:
 
     final_state: FinalState
     cuts: tuple[Cut, ...]
+    #: Those that are filled as the events are selected.
     histograms: tuple[Histogram, ...]
     features: tuple[Feature, ...]
     regions: tuple[Region, ...]
@@ -61,6 +62,14 @@ class Definition:
     built_in: BuiltIn
     #: By the name of each region that replaces items: the list that selects it, as its one region.
     replaced: Mapping[str, Definition] = field(default_factory=dict)
+    #: The histograms that cannot be filled before the events have scores.
+    late_histograms: tuple[Histogram, ...] = ()
+    #: The names of the regions whose events are not known before that, and of those that have an
+    #: item which reads the score.
+    late_regions: frozenset[str] = frozenset()
+    scored_regions: frozenset[str] = frozenset()
+    #: As in `SelectionSettings`.
+    read_score: tuple[str, ...] = ()
 
     @staticmethod
     def of(settings: SelectionSettings, added: Sequence[Item] | None = None) -> Definition:
@@ -99,7 +108,38 @@ class Definition:
             for region in definition.regions
             if region.replaces
         }
-        return replace(definition, nuisances=nuisances, replaced=replaced)
+        definition = replace(definition, nuisances=nuisances, replaced=replaced)
+        return definition._waiting_for_scores(settings.read_score, definition.regions)
+
+    def _waiting_for_scores(self, read: tuple[str, ...], regions: Sequence[Region]) -> Definition:
+        """Set apart all that depends on the items that `read` the score."""
+        # One region takes events from another of its kind, so they all wait together.
+        kinds = {each.is_control for each in regions if str(each) in read}
+        late = frozenset(each.name for each in regions if each.is_control in kinds)
+        every = (*self.histograms, *self.late_histograms)
+        waiting = tuple(each for each in every if str(each) in read or each.region in late)
+        scored = {each.name for each in regions if str(each) in read or str(each.fitted) in read}
+        scored |= {each.region for each in every if each.region and str(each) in read}
+        return replace(
+            self,
+            histograms=tuple(each for each in every if each not in waiting),
+            late_histograms=waiting,
+            late_regions=late,
+            scored_regions=frozenset(scored),
+            read_score=read,
+            replaced={
+                n: own._waiting_for_scores(read, regions) for n, own in self.replaced.items()
+            },
+        )
+
+    def waits(self, region: Region) -> bool:
+        """Say whether a region has functions that run only after the classifier."""
+        return bool(region.fit) or region.name in self.late_regions | self.scored_regions
+
+    @property
+    def has_late_items(self) -> bool:
+        """Whether any function runs only after the classifier."""
+        return bool(self.late_histograms) or any(map(self.waits, self.regions))
 
     def _of_region(
         self, region: Region, settings: SelectionSettings, added: Sequence[Item]
@@ -132,7 +172,13 @@ class Definition:
     def fit_regions(self) -> tuple[FitRegion, ...]:
         return tuple(
             FitRegion(
-                r.name, r.is_control, tuple(r.normalises), (*r.inverts, *_by_name(Cut, r.replaces))
+                r.name,
+                r.is_control,
+                tuple(r.normalises),
+                (*r.inverts, *_by_name(Cut, r.replaces)),
+                r.fit.axis.label if r.fit else None,
+                r.fit.axis.edges if r.fit else (),
+                r.name in self.scored_regions,
             )
             for r in self.regions
         )
@@ -146,9 +192,12 @@ class Definition:
             above, below = (bound if math.isfinite(bound) else None for bound in cut.range)
             name = self.n_minus_1_name(cut.name)
             plots[name] = Plot(axis.label, axis.edges, cut.name, above, below)
-        for each in self.histograms:
-            plots[each.name] = Plot(each.axis.label, each.axis.edges, region=each.region)
-        return plots
+        return plots | _plots(self.histograms)
+
+    @property
+    def late_plots(self) -> dict[str, Plot]:
+        """The same for the histograms that wait for the scores."""
+        return _plots(self.late_histograms)
 
     def weights(self, process: Collection[str] | None) -> list[Weight]:
         return [each for each in self._acting_on(process) if isinstance(each, Weight)]
@@ -190,7 +239,7 @@ class Definition:
         return [*kept, *corrections.nuisances(campaign, acceptance, unused_pt)]
 
     def _axis_for(self, cut: Cut) -> Axis:
-        for histogram in self.histograms:
+        for histogram in (*self.histograms, *self.late_histograms):
             if histogram.name == cut.name:
                 return histogram.axis
         bounds = [bound for bound in cut.range if math.isfinite(bound)]
@@ -217,6 +266,10 @@ class Definition:
                 raise histogram.fault("that name is taken; choose another")
             if histogram.region not in (None, *(region.name for region in self.regions)):
                 raise histogram.fault(f"there is no region {histogram.region!r}")
+
+
+def _plots(histograms: Sequence[Histogram]) -> dict[str, Plot]:
+    return {h.name: Plot(h.axis.label, h.axis.edges, region=h.region) for h in histograms}
 
 
 def _everywhere(events: Any) -> Any:

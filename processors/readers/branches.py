@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...common.errors import DefinitionError
 from ..errors import InputError
-from .not_numbers import Losses
+from .not_numbers import LAST_CUT, Losses
 
 #: In the events' `attrs`: reads a branch that they were made without. None if there is none.
 READ_MORE = "@read_more"
@@ -80,7 +80,9 @@ class FileOfEvents:
     """Finds the branches that `branch` is asked for."""
 
     def __init__(self, branches: Branches, prefixes: Sequence[str]) -> None:
-        self._branches, self._prefixes = branches, prefixes
+        self._branches, self.prefixes = branches, prefixes
+        #: The names of the branches that it has given.
+        self.read: set[str] = set()
 
     def __contains__(self, name: object) -> bool:
         return self.has(str(name))
@@ -94,8 +96,14 @@ class FileOfEvents:
             self._branches.losses.add(what, entries, fails=fails)
         return is_the_files
 
+    def is_sound(self, entries: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Return whether each of these events is still selected, after all that it has excused."""
+        return np.asarray(self._branches.losses.allowed([LAST_CUT], entries)[0])
+
     def branch(self, name: str) -> ak.Array:
-        return self._branches.any(name)
+        values = self._branches.any(name)
+        self.read.add(name)
+        return values
 
     def of_objects(
         self, leaf: str, collection: NDArray[Any], entry: NDArray[Any], index: NDArray[Any]
@@ -103,7 +111,7 @@ class FileOfEvents:
         """`collection` holds each object's place among the prefixes."""
         parts, places = [np.empty(0, bool)], [np.empty(0, np.int64)]
         for code in np.unique(collection):
-            prefix, own = self._prefixes[code], np.flatnonzero(collection == code)
+            prefix, own = self.prefixes[code], np.flatnonzero(collection == code)
             column = self.branch(prefix + re.sub(f"^{re.escape(prefix)}", "", leaf))
             starts = np.concatenate([[0], np.cumsum(ak.to_numpy(ak.num(column)))])
             parts.append(ak.to_numpy(ak.flatten(column))[starts[entry[own]] + index[own]])

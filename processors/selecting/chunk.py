@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..definition.final_state import FinalState
-from ..definition.items import Hypothesis, Pick
+from ..definition.items import Hypothesis, Pick, Region
 from ..definition.resolved import Definition
 from ..errors import InputError
 from ..readers.branches import Branches, FileOfEvents
 from ..readers.objects import Contents
-from ..result import Events, Graphs, in_control, reweighted_name
+from ..result import Events, Graphs, in_control, reweighted_name, waiting_in
 from . import weights
 from .candidates import candidates, fingerprints
 from .decisions import Decisions, apply_cut, decide
@@ -26,8 +26,10 @@ from .graphs import build_graphs
 from .hashing import Hashes, hash_rows
 from .histograms import candidates_fills, candidates_sums, row_sums
 from .identity import identities
+from .keeping import keep
 from .kernels import Indices, count_flags
 from .kinematics import Array
+from .late import LateItems, late_items
 from .reweighting import hypothesis_factors
 from .scene import Scene, as_events
 from .shifting import shifted
@@ -98,15 +100,19 @@ class ChunkSelector:
     def run_region(self, taken: Mapping[str, Indices]) -> Outcome:
         """Return only the list's one region, without the entries that each variation has taken."""
         inside: dict[str, Events] = {}
+        (region,) = self.definition.regions
         for batch in self._batches():
-            columns, is_in = batch.found.columns, batch.decisions.region > 0
+            columns, is_in = batch.found.columns, batch.decisions.may_be_in(1).copy()
             for place, name in enumerate(batch.names):
                 is_taken = np.isin(self.start + columns["entry"], taken[name])
                 is_in &= ~(is_taken & (columns["variation"] == place))
+            is_known = is_in & (region.name not in self.definition.late_regions)
             if not inside:
-                decisions = replace(batch.decisions, region=is_in.astype(np.int16))
+                decisions = replace(batch.decisions, region=is_known.astype(np.int16))
                 sums, record = self._histograms(replace(batch, decisions=decisions))
-            inside |= self._events(batch, is_in, with_graphs=False)
+            controls = self._events(batch, is_known, with_graphs=False)
+            inside |= {in_control(name): events for name, events in controls.items()}
+            inside |= self._waiting(batch, region, is_in)
         return sums, inside, record
 
     def cuts_passed(self) -> Mask:
@@ -262,15 +268,33 @@ class ChunkSelector:
 
     def _selected(self, batch: _Batch) -> dict[str, Events]:
         decisions = batch.decisions
-        selected = self._events(batch, decisions.selected, with_graphs=True)
+        late = late_items(self.definition, None)
+        selected = self._events(batch, decisions.selected, with_graphs=True, late=late)
         if any(region.is_control for region in self.definition.regions):
             inside = (decisions.region > 0) & ~decisions.selected
             controls = self._events(batch, inside, with_graphs=False)
             selected |= {in_control(name): events for name, events in controls.items()}
+        for number, region in enumerate(self.definition.regions, start=1):
+            if region.inverts and not region.replaces:
+                selected |= self._waiting(batch, region, decisions.may_be_in(number))
         return selected
 
+    def _waiting(self, batch: _Batch, region: Region, chosen: Mask) -> dict[str, Events]:
+        """Return a control region's events for its functions that run after the classifier."""
+        if not self.definition.waits(region):
+            return {}
+        is_scored = region.name in self.definition.scored_regions
+        late = late_items(self.definition, region)
+        found = self._events(batch, chosen, with_graphs=is_scored, late=late)
+        return {
+            waiting_in(region.name, name): each
+            if is_scored
+            else replace(each, score=np.zeros(len(each.weight)))
+            for name, each in found.items()
+        }
+
     def _events(
-        self, batch: _Batch, chosen: NDArray[np.bool_], *, with_graphs: bool
+        self, batch: _Batch, chosen: Mask, *, with_graphs: bool, late: LateItems | None = None
     ) -> dict[str, Events]:
         objects, rows = self.objects, np.flatnonzero(chosen)
         scene = batch.found.take(rows)
@@ -293,6 +317,11 @@ class ChunkSelector:
         )
         ends = np.searchsorted(scene.columns["variation"], np.arange(len(batch.names) + 1))
         apart = {n: together.part(ends[i], ends[i + 1]) for i, n in enumerate(batch.names)}
+        if late:
+            read = late.rehearse(scene, self._state, self._file, together.region)
+            for name, start, stop in zip(batch.names, ends, ends[1:], strict=False):
+                own = keep(scene.take(np.arange(start, stop)), self._file, read, self.start)
+                apart[name] = replace(apart[name], kept=own)
         if "nominal" in apart:
             varied = weights.varied(acting, events[: ends[1]], objects.weight[entry[: ends[1]]])
             apart["nominal"] = replace(apart["nominal"], varied_weights=varied)

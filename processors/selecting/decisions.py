@@ -27,6 +27,12 @@ class Decisions:
     region: NDArray[np.int16]
     #: Fails a cut because the file holds NaN, so that it belongs on neither side of that cut.
     lost: NDArray[np.bool_]
+    #: By the number of each of the `late_regions`: whether the candidate may yet be in it.
+    possible: dict[int, NDArray[np.bool_]]
+
+    def may_be_in(self, number: int) -> NDArray[np.bool_]:
+        """Return the candidates that are in this region, or that only their score can rule out."""
+        return self.possible.get(number, self.region == number)
 
 
 def apply_cut(cut: Cut, events: ak.Array) -> tuple[NDArray[Any], NDArray[np.bool_]]:
@@ -50,11 +56,17 @@ def decide(definition: Definition, events: ak.Array, losses: Losses) -> Decision
     allowed = losses.allowed(names, ak.to_numpy(events.entry))
     passed, lost = passed & allowed, ~allowed[-1]
     selected, region = np.logical_and.reduce(passed), np.zeros(len(events), np.int16)
+    possible = {}
     for number, each in enumerate(definition.regions, start=1):
         if each.replaces:
             continue  # another list selects it
         held = [name not in each.inverts for name in names]
         inside = passed[held].all(axis=0) & ~selected & ~lost if each.inverts else selected
         rows = np.flatnonzero(inside)
-        region[rows[condition_of(each, each.where, events[rows])] if each.where else rows] = number
-    return Decisions(values, passed, selected, region, lost)
+        if each.where and str(each) not in definition.read_score:
+            rows = rows[condition_of(each, each.where, events[rows])]
+        if each.name in definition.late_regions:
+            possible[number] = np.isin(np.arange(len(events)), rows)
+        else:
+            region[rows] = number
+    return Decisions(values, passed, selected, region, lost, possible)

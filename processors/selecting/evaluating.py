@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -26,6 +27,11 @@ from ..readers.not_numbers import LAST_CUT
 from .kernels import Indices
 from .kinematics import Array
 
+_NO_SCORE = (
+    "there is no score here. Only a Histogram or a Region can read events.score, and only if its "
+    "function gets that far on the invented events; read it in the first line"
+)
+
 
 def _innermost(function: Any) -> Any:
     while isinstance(function, partial):
@@ -41,6 +47,12 @@ def is_users(function: Callable[..., Any]) -> bool:
     return not is_ours(names.get("__name__"))
 
 
+def lacks_score(error: BaseException | None) -> bool:
+    """Tell whether a function has failed because it asked for the score."""
+    is_of_field = isinstance(error, AttributeError | ak.errors.FieldNotFoundError)
+    return is_of_field and bool(re.match(r"no field (named )?'score'", str(error)))
+
+
 @contextmanager
 def blaming(item: Item, function: Callable[..., Any]) -> Iterator[None]:
     """Names the line of a user's item. What goes wrong in one of ours is the input file's fault."""
@@ -54,7 +66,8 @@ def blaming(item: Item, function: Callable[..., Any]) -> Iterator[None]:
             raise InputError(f"{item}: {cause_of(error)}") from error
         code = getattr(_innermost(function), "__code__", None) if is_users(function) else None
         files = {item.origin[0], getattr(code, "co_filename", "")}
-        raise item.fault(cause_of(error), line_of(error, files)) from error
+        cause = _NO_SCORE if lacks_score(error) else cause_of(error)
+        raise item.fault(cause, line_of(error, files)) from error
 
 
 def answer_of(function: Callable[[ak.Array], Any], events: ak.Array) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..definition.resolved import Definition
-from ..result import Plot
+from ..result import Plot, bins_of
 from .decisions import Decisions
 from .evaluating import entries_of
 from .kernels import Indices
@@ -22,7 +22,8 @@ from .kinematics import Array
 Fills = tuple[Indices, Indices]
 
 
-def _axis(name: str, plot: Plot) -> Any:
+def axis_of(name: str, plot: Plot) -> Any:
+    """Return the axis of the histogram of this name."""
     edges = np.array(plot.edges)
     naming: dict[str, Any] = {"name": name.rpartition("/")[2], "label": plot.label}
     if np.allclose(np.diff(edges), edges[1] - edges[0], rtol=1e-9, atol=0):
@@ -32,7 +33,7 @@ def _axis(name: str, plot: Plot) -> Any:
 
 def axes_of(definition: Definition) -> dict[str, Any]:
     rows = hist.axis.StrCategory(definition.rows, name="cut", label="Cut", overflow=False)
-    plots = {name: _axis(name, plot) for name, plot in definition.plots.items()}
+    plots = {name: axis_of(name, plot) for name, plot in definition.plots.items()}
     return {"cutflow": rows, "cutflow_unweighted": rows, **plots}
 
 
@@ -57,8 +58,7 @@ def candidates_fills(
     passed, plots = decisions.passed[:, :count], definition.plots
 
     def binned(name: str, rows: Indices, values: NDArray[Any]) -> Fills:
-        # Rounded, so that 0.3 lies on the edge 3 × 0.1.
-        return rows, np.searchsorted(np.round(plots[name].edges, 12), values, side="right")
+        return rows, bins_of(values, plots[name].edges)
 
     first = definition.first_of_candidates
     row, candidate = np.nonzero(np.logical_and.accumulate(passed)[first - 1 :])

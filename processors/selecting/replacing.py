@@ -42,14 +42,11 @@ def with_region(outcome: Outcome, selector: ChunkSelector, number: int) -> Outco
     own_sums, inside, own_record = selector.run_region(taken)
     if selector.branches.losses.came_late:
         own_sums, inside, own_record = selector.run_region(taken)
-    controls = {
-        in_control(name): events[in_control(name)].joined(
-            replace(own, region=np.full(len(own.weight), number, np.int16))
-        )
-        for name, own in inside.items()
-    }
+    for name in map(in_control, taken):
+        numbers = np.full(len(inside[name].weight), number, np.int16)
+        inside[name] = events[name].joined(replace(inside[name], region=numbers))
     histograms = [each.name for each in selector.definition.histograms]
     record = _with_candidates(record, own_record, histograms)
     columns = range(len(selector.hypotheses))
     names = [*histograms, *(reweighted_name(name, c) for name in histograms for c in columns)]
-    return sums | {name: own_sums[name] for name in names}, events | controls, record
+    return sums | {name: own_sums[name] for name in names}, events | inside, record

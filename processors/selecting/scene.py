@@ -29,6 +29,7 @@ class Scene:
     objects: Mapping[str, Collection]
     #: One value for each event: its "entry" in the chunk, "met" and "met_phi". Candidates also
     #: have each picked object's place in its list, and the components of the picks' sums.
+    #: After the classifier they have a "score" too.
     columns: Mapping[str, NDArray[Any]]
 
     @staticmethod
@@ -118,5 +119,6 @@ def as_events(found: Scene, state: FinalState, file: FileOfEvents) -> ak.Array:
         fields[name] = _vectors({key: found.columns[f"{name}.{key}"] for key in MOMENTUM})
     fields["met"] = _vectors({"pt": pt, "eta": 0 * pt, "phi": phi, "mass": 0 * pt})
     fields |= {name: _lists(each) for name, each in found.objects.items()}
-    fields["entry"] = ak.contents.NumpyArray(found.columns["entry"])
+    for name in filter(found.columns.__contains__, ("entry", "score")):
+        fields[name] = ak.contents.NumpyArray(found.columns[name])
     return _array(ak.contents.RecordArray(list(fields.values()), list(fields)), file)

@@ -135,4 +135,8 @@ def empty_items(definition: Definition, selection: Selection) -> list[Cut | Regi
         for table in tables
         for number in np.unique(dataset.column("region", table))
     }
-    return [each for number, each in enumerate(definition.regions, 1) if number not in filled]
+    return [
+        each
+        for number, each in enumerate(definition.regions, 1)
+        if number not in filled and each.name not in definition.late_regions
+    ]

@@ -17,11 +17,12 @@ from ...common.independence import plain
 from ...common.reading import recording
 from ...common.shipping import code_digest
 from ..definition.final_state import FinalState
-from ..definition.items import Feature, Hypothesis, Item, Objects, Pick, Shift
+from ..definition.items import Feature, Histogram, Hypothesis, Item, Objects, Pick, Region, Shift
 from ..definition.resolved import Definition
 from ..result import FeatureMark
 from ..selecting.candidates import candidates
-from ..selecting.evaluating import answer_of, blaming, is_users
+from ..selecting.evaluating import answer_of, blaming, is_users, lacks_score
+from ..selecting.late import with_invented_scores
 from ..selecting.reweighting import factors_of, without_objects
 from ..selecting.scene import Scene, as_events
 from ..selecting.shifting import shifted
@@ -52,34 +53,66 @@ def _plain(scene: Scene) -> Any:
     return plain({"": scene.columns} | {name: each.columns for name, each in scene.objects.items()})
 
 
+def _run(
+    item: Item, function: Callable[..., Any], scene: Scene, state: FinalState, file: InventedFile
+) -> Any:
+    if isinstance(item, Shift):
+        return _plain(shifted(scene, state, file, item, function))
+    found = candidates(scene, state, file)
+    if isinstance(item, Objects | Pick):
+        return _plain(found)
+    with blaming(item, function):
+        return plain(answer_of(function, as_events(found, state, file)))
+
+
 def _answer(item: Item, function: Callable[..., Any], scene: Scene, state: FinalState) -> Any:
     """Return None if it fails on the invented events."""
     for file in _files(scene):
         with trying():
-            if isinstance(item, Shift):
-                return _plain(shifted(scene, state, file, item, function))
-            found = candidates(scene, state, file)
-            if isinstance(item, Objects | Pick):
-                return _plain(found)
-            with blaming(item, function):
-                return plain(answer_of(function, as_events(found, state, file)))
+            return _run(item, function, scene, state, file)
         if not file.has_invented:
             break
     return None
 
 
-def try_items(items: Sequence[Item], settings: SelectionSettings) -> str:
-    """Refuse a function that is not of one event at a time. Return a digest of all the answers."""
-    definition, answers = Definition.of(settings, items), hashlib.sha256()
-    tried = [(definition, items)]
+def _functions(
+    items: Sequence[Item], settings: SelectionSettings
+) -> Iterator[tuple[Item, Callable[..., Any], Scene, FinalState]]:
+    """Yield each of the user's functions with its item, and with the invented events for it."""
+    definition = Definition.of(settings, items)
+    lists = [(definition, items)]
     for region in (each for each in definition.regions if each.replaces):
         own = definition.replaced[region.name]
-        tried.append((own, [*region.replaces, *own.regions, *own.histograms]))
-    for each, listed in tried:
+        lists.append((own, [*region.replaces, *own.regions, *own.histograms]))
+    for each, listed in lists:
         scene = invented_scene(state := each.final_state)
-        for item in listed:
+        for item in (*listed, *filter(None, (region.fitted for region in each.regions))):
             for function in (f for f in vars(item).values() if callable(f) and is_users(f)):
-                answers.update(repr(_answer(item, function, scene, state)).encode())
+                yield item, function, scene, state
+
+
+def reading_score(items: Sequence[Item], settings: SelectionSettings) -> tuple[str, ...]:
+    """Return the items that fail for lack of `events.score`."""
+    found = []
+    for item, function, scene, state in _functions(items, settings):
+        for file in _files(scene) if isinstance(item, Region | Histogram) else ():
+            try:
+                with recording(set()), warnings.catch_warnings(action="ignore"):
+                    _run(item, function, scene, state, file)
+            except AnalysisError as error:
+                if not lacks_score(error.__cause__):
+                    continue
+                found.append(str(item))
+            break
+    return tuple(dict.fromkeys(found))
+
+
+def try_items(items: Sequence[Item], settings: SelectionSettings) -> str:
+    """Refuse a function that is not of one event at a time. Return a digest of all the answers."""
+    answers = hashlib.sha256()
+    for item, function, scene, state in _functions(items, settings):
+        own = with_invented_scores(scene) if isinstance(item, Region | Histogram) else scene
+        answers.update(repr(_answer(item, function, own, state)).encode())
     return answers.hexdigest()
 
 

@@ -75,7 +75,8 @@ def distribution(stored: Distribution, results: Results) -> Figure:
     data = None
     controls = [each.name for each in inference.categories if each.is_control_region]
     # All others include the events at high scores.
-    if results.processes("data") and (results.unblinded or stored.plot.region in controls):
+    is_stored = stored.by_process.keys() & results.processes("data")
+    if is_stored and (results.unblinded or stored.plot.region in controls):
         recorded = [stored.by_process[name].values for name in results.processes("data")]
         data = Points("Data", np.sum(recorded, axis=0).tolist())
 

@@ -19,9 +19,9 @@ from .stack import Floats, Points, draw_band, draw_points, draw_stack
 def _shade_blinded(
     axes: Axes, edges: Sequence[float], data: Points | None, height: float = 1
 ) -> None:
-    if data is not None and None in data.counts:
-        start = edges[data.counts.index(None)]
-        axes.axvspan(start, edges[-1], ymax=height, color="0.92", linewidth=0, zorder=0)
+    is_blind = [count is None for count in data.counts] if data else []
+    for start, stop in np.flatnonzero(np.diff([0, *is_blind, 0])).reshape(-1, 2):
+        axes.axvspan(edges[start], edges[stop], ymax=height, color="0.92", linewidth=0, zorder=0)
 
 
 def _recorded(counts: Sequence[float | None]) -> Points:
@@ -48,7 +48,9 @@ def score_distribution(inference: Inference) -> Figure:
     return figure
 
 
-def _draw_ratio(axes: Axes, edges: Sequence[int], category: Category, data: Points | None) -> None:
+def _draw_ratio(
+    axes: Axes, edges: Sequence[float], category: Category, data: Points | None
+) -> None:
     background = np.array(category.total_background.values)
     background[background <= 0] = np.nan
     error, signal = category.uncertainty / background, category.signal.values / background
@@ -66,10 +68,14 @@ def _draw_ratio(axes: Axes, edges: Sequence[int], category: Category, data: Poin
 
 
 def fitted_yields(category: Category, inference: Inference) -> Figure:
-    figure, axes, ratio = two_panels(
-        "" if category.is_control_region else "Score (bins drawn equally wide)", "Events"
-    )
-    edges = range(len(category.edges))
+    """Draw the bins of one category or control region, with the ratio to the background."""
+    label = "" if category.is_control_region else "Score (bins drawn equally wide)"
+    edges: Sequence[float] = range(len(category.edges))
+    cut = inference.working_point.score
+    has_cut = cut in category.edges and not (category.is_control_region or category.variable)
+    if category.variable:
+        label, edges = literal(category.variable, 26), category.edges
+    figure, axes, ratio = two_panels(label, "Events")
     injected = inference.observations == "injected"
     data = None
     if category.data is not None:
@@ -80,20 +86,21 @@ def fitted_yields(category: Category, inference: Inference) -> Figure:
         background_components(inference, category.backgrounds),
         signal_component(inference, [category.signal]),
         data,
-        marks=[] if category.is_control_region else [(key(**CUT_LINE), "Working point")],
+        marks=[(key(**CUT_LINE), "Working point")] if has_cut else [],
         log=True,
         uncertainty=np.array(category.uncertainty),
     )
     _draw_ratio(ratio, edges, category, data)
-    if category.is_control_region:
-        ratio.set_xticks([0.5], ["Control region"])
-    else:
-        for panel, top in ((axes, height), (ratio, 1.0)):
-            working_point = category.edges.index(inference.working_point.score)
-            panel.axvline(working_point, ymax=top, **CUT_LINE)
-            _shade_blinded(panel, edges, data, top)
-        ratio.set_xticks(edges, bin_edges(category.edges), size=12 if len(edges) < 10 else 7)
-    ratio.set_xticks([], minor=True)
+    for panel, top in ((axes, height), (ratio, 1.0)):
+        _shade_blinded(panel, edges, data, top)
+        if has_cut:
+            panel.axvline(category.edges.index(cut), ymax=top, **CUT_LINE)
+    if not category.variable:
+        if category.is_control_region:
+            ratio.set_xticks([0.5], ["Control region"])
+        else:
+            ratio.set_xticks(edges, bin_edges(category.edges), size=12 if len(edges) < 10 else 7)
+        ratio.set_xticks([], minor=True)
     name = category.name if category.is_control_region else wording.category(category)
     flavours = "" if category.name == "all" else f"{literal(name, 7)}, "
     heading(

@@ -87,17 +87,18 @@ def yields(category: Category, inference: Inference) -> Table:
         rows.append(["Pseudo-data", *category.data])
     elif category.data is not None:
         rows.append(["Data", *("blinded" if n is None else Exact(n) for n in category.data)])
-    edges = bin_edges(category.edges)
+    edges = list(map(exact, category.edges)) if category.variable else bin_edges(category.edges)
+    binned_in = f" of {category.variable}" if category.variable else ""
     return Table(
         f"yields_{category.name}",
-        f"{wording.category(category)}: events in each bin before the fit, at "
+        f"{wording.category(category)}: events in each bin{binned_in} before the fit, at "
         f"{exact(inference.luminosity_fb)} fb⁻¹. Each process has its MC error, and the sum of "
         "the backgrounds has all uncertainties.",
         (
             "Process",
             *(
                 ["Events"]
-                if category.is_control_region
+                if category.is_control_region and not category.variable
                 else map("{} to {}".format, edges, edges[1:])
             ),
         ),

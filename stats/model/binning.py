@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,15 +13,16 @@ from ...models.result import FitRegion
 from ..arrays import Floats, Mask
 from ..errors import StatsError
 from ..settings import REFERENCE_LUMINOSITY_FB, SIGNAL_EFFICIENCY, StatsSettings
-from .channels import Binning, Channel, Members, among, control_channels, members_of
+from .channels import Binning, Channel, Members, among, both_sides, members_of, own_channels
 from .samples import FitEvents, Samples
+from .templates import moments
 
 _TYPICAL_EVENTS = 5
 _SEARCH_BLOCKS = (1_000, 10_000)
 
 
 class EmptyRegionError(StatsError):
-    """A control region has no background to normalise."""
+    """A bin that the user has chosen has no background."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,23 @@ def requested_cut(signal: FitEvents, settings: StatsSettings) -> float:
     return cut_keeping(signal, settings.signal_events / REFERENCE_LUMINOSITY_FB)
 
 
+def _nearest_edge(signal: FitEvents, requested: float, edges: Sequence[float]) -> float:
+    """Return the edge that keeps most nearly as much signal as the requested cut does."""
+    # With a working point of 0, the well-filled low bins would fit β away.
+    cuts = np.array([edge for edge in edges[:-1] if edge > 0] or [0.0])
+    kept = signal.above(np.append(cuts, requested))[0]
+    return float(cuts[np.abs(kept[:-1] - kept[-1]).argmin()])
+
+
+def _working_point(
+    signal: FitEvents, requested: float, backgrounds: Sequence[FitEvents], settings: StatsSettings
+) -> float | None:
+    """Return the edge that stands for the requested cut. None if no cut meets the rule."""
+    if edges := settings.binning.edges:
+        return _nearest_edge(signal, requested, edges)
+    return _highest_valid_cut(requested, backgrounds, settings)
+
+
 def blinded_from(samples: Samples, working_point: float, settings: StatsSettings) -> float:
     """Return the lowest score that blinding hides.
 
@@ -78,7 +97,7 @@ def blinded_from(samples: Samples, working_point: float, settings: StatsSettings
         cuts.append(cut_keeping(signal, SIGNAL_EFFICIENCY * total))
         if len(samples.every_signal) > 1:
             requested = cut_keeping(signal, settings.signal_efficiency * total)
-            cuts.append(_highest_valid_cut(requested, backgrounds, settings) or 0.0)
+            cuts.append(_working_point(signal, requested, backgrounds, settings) or 0.0)
     return min(cuts)
 
 
@@ -117,6 +136,11 @@ class _Category:
         )
         return _Category(name, members, signal, backgrounds)
 
+    def has_events(self, low: float = 0.0, high: float = math.inf) -> bool:
+        """Say whether any simulated event has a score in this range."""
+        parts = (self.signal, *self.backgrounds)
+        return any(((each.score >= low) & (each.score < high)).any() for each in parts)
+
     def _backgrounds_below(self, score: float) -> list[FitEvents]:
         return [_below(events, score) for events in self.backgrounds]
 
@@ -147,16 +171,19 @@ def _demand(settings: StatsSettings) -> str:
 def _categories(
     together: _Category, regions: Sequence[FitRegion], cut: float, settings: StatsSettings
 ) -> tuple[list[_Category], list[str]]:
-    """Those that meet the rule above the working point, and notes on those that do not."""
+    """Return those that are binned in the score, and notes on those that had to be merged."""
+    fitted = [region.name for region in regions if region.edges and not region.is_control]
 
     def part(name: str, apart: Collection[str] = ()) -> _Category:
-        return together.only(name, members_of(regions, name, apart))
+        return together.only(name, members_of(regions, name, [*apart, *fitted]))
+
+    whole = part("other") if fitted else together
 
     def are_valid(*categories: _Category) -> bool:
         return all(category.is_valid(cut, math.inf, settings) for category in categories)
 
     lack = f"lacks {_demand(settings)} above the working point."
-    wanted = [part(region.name) for region in regions if not region.is_control]
+    wanted = [part(region.name) for region in regions if not (region.is_control or region.edges)]
     own = {category.name: category for category in wanted if are_valid(category)}
     notes = [
         f"The category {category.name} was merged with the other events: it {lack}"
@@ -169,18 +196,18 @@ def _categories(
             return [*own.values(), *flavours], notes
         notes.append(f"The {'flavour ' * bool(own)}categories were merged: one of them {lack}")
     if not own:
-        return [together], notes
+        return [whole], notes
     other = part("other", own)
-    if not any(len(events.score) for events in (other.signal, *other.backgrounds)):
+    if not other.has_events():
         return list(own.values()), notes
     if are_valid(other):
         return [*own.values(), other], notes
-    return [together], [*notes, f"All categories were merged: what lies outside them {lack}"]
+    return [whole], [*notes, f"All categories were merged: what lies outside them {lack}"]
 
 
 def _controls(samples: Samples, settings: StatsSettings) -> tuple[tuple[Channel, ...], list[str]]:
     """The control regions, and notes on those that are poorly simulated."""
-    channels, notes = tuple(control_channels(samples.regions)), []
+    channels, notes = tuple(c for c in own_channels(samples.regions) if c.is_control_region), []
     for channel in channels:
         parts = (sample.fitted for sample in samples.backgrounds.values())
         totals = [events[among(events.category, channel.members)].total() for events in parts]
@@ -198,23 +225,82 @@ def _controls(samples: Samples, settings: StatsSettings) -> tuple[tuple[Channel,
     return channels, notes
 
 
+def _weak_bins(samples: Samples, binning: Binning, settings: StatsSettings) -> list[str]:
+    """Of the bins that the user has chosen, refuse an empty one and note those below the rule."""
+    rule, notes = settings.binning, []
+    chosen = [
+        (channel, bins)
+        for channel, bins in binning.slices()
+        if channel.variable or (rule.edges and not channel.is_control_region)
+    ]
+    if not chosen:
+        return []
+    parts = [moments(each.fitted, binning, each) for each in samples.backgrounds.values()]
+    xsec_fb, variance = np.sum(parts, axis=0)
+    is_weak = xsec_fb * settings.luminosity_fb < rule.min_background_events
+    is_weak |= np.sqrt(variance) > rule.max_mc_error * xsec_fb
+    for channel, bins in chosen:
+        edges = channel.edges if channel.variable else np.minimum(channel.edges, 1)
+        ranges = np.array([f"{low:g} to {high:g}" for low, high in pairwise(edges)])
+        place = f"{channel.variable or 'the score'} in {channel.category!r}"
+        for empty in ranges[xsec_fb[bins] <= 0]:
+            raise EmptyRegionError(
+                f"the bin {empty} of {place} has no simulated background, so the limit would be "
+                "too good: choose wider bins"
+            )
+        if len(weak := ranges[is_weak[bins]]):
+            notes.append(
+                f"These bins of {place} lack {_demand(settings)}: {', '.join(weak)}. "
+                "Wider ones give a safer result."
+            )
+    return notes
+
+
+def _by_rule(
+    category: _Category, cut: float, settings: StatsSettings, *, is_rest: bool
+) -> tuple[list[Channel], list[str]]:
+    """Return a category's channels on both sides of the working point, or notes in their place.
+
+    Only the rest that regions with a `fit` leave can fail the rule above the working point.
+    """
+    rule, channels, notes = settings.binning, [], []
+    sides = ("below", 0.0, cut, rule.max_bins_below), ("above", cut, math.inf, rule.max_bins_above)
+    for side, low, high, bins in sides:
+        if bins and ((side == "above" and not is_rest) or category.is_valid(low, high, settings)):
+            channels.append(category.subdivide(low, high, bins, settings))
+        elif bins and (category.members is None or category.has_events(low, high)):
+            name = category.name.replace("_flavour", "-flavour")
+            which = "" if category.members is None else f" in the {name} category"
+            notes.append(
+                f"Events {side} the working point{which} are left out of the fit: "
+                f"they do not give {_demand(settings)}."
+            )
+    return channels, notes
+
+
 def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
-    rule, demand = settings.binning, _demand(settings)
+    """Choose the working point and the bins. Those that the user has given stay as they are."""
+    edges, demand = settings.binning.edges, _demand(settings)
     controls, notes = _controls(samples, settings)
     backgrounds = [events.falling() for events in samples.background_events()]
     together = _Category("all", None, samples.signal.nominal.falling(), backgrounds)
     requested = requested_cut(together.signal, settings)
-    cut = _highest_valid_cut(requested, backgrounds, settings)
+    cut = _working_point(together.signal, requested, backgrounds, settings)
     if cut is None:
         note = (
             f"Even all selected events together do not give {demand}. The score is not used: "
             "the fit has one bin, and its result is only a rough guide."
         )
-        return Choice(
-            Binning(0.0, controls).single(), lowered=True, rule_met=False, notes=(note, *notes)
-        )
+        binning = Binning(0.0, controls).single()
+        notes += _weak_bins(samples, binning, settings)
+        return Choice(binning, lowered=True, rule_met=False, notes=(note, *notes))
 
-    lowered = cut < requested
+    for kind, parts in (("signal", [together.signal]), ("background", backgrounds)):
+        if edges and not sum(each.weight[each.score >= cut].sum() for each in parts) > 0:
+            raise EmptyRegionError(
+                f"binning.edges leave no simulated {kind} above {cut:g}: choose wider bins"
+            )
+    lowered = cut < requested and not edges
     if lowered:
         notes.append(
             f"The working point was lowered from {requested:.4g} to {cut:.4g}, "
@@ -229,16 +315,18 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
 
     categories, merged = _categories(together, samples.regions, cut, settings)
     notes += merged
-    channels = list(controls)
-    for category in categories:
-        if rule.max_bins_below and category.is_valid(0.0, cut, settings):
-            channels.append(category.subdivide(0.0, cut, rule.max_bins_below, settings))
-        elif rule.max_bins_below:
-            name = category.name.replace("_flavour", "-flavour")
-            which = "" if category is together else f" in the {name} category"
-            notes.append(
-                f"Events below the working point{which} are left out of the fit: "
-                f"they do not give {demand}."
-            )
-        channels.append(category.subdivide(cut, math.inf, rule.max_bins_above, settings))
-    return Choice(Binning(cut, tuple(channels)), lowered=lowered, rule_met=True, notes=tuple(notes))
+    channels = list(own_channels(samples.regions))
+    has_fits = any(channel.above for channel in channels)
+    for category in (each for each in categories if each.has_events()):
+        if edges:
+            # A region that is a range of the score may have taken all events of the outer bins.
+            is_whole = category.members is None or not any(r.reads_score for r in samples.regions)
+            filled = [is_whole or category.has_events(*pair) for pair in pairwise(edges)]
+            first, last = np.flatnonzero(filled)[[0, -1]] if any(filled) else (0, -1)
+            channels += both_sides(category.name, edges[first : last + 2], cut, category.members)
+        else:
+            own, left_out = _by_rule(category, cut, settings, is_rest=has_fits)
+            channels, notes = channels + own, notes + left_out
+    binning = Binning(cut, tuple(channels))
+    notes += _weak_bins(samples, binning, settings)
+    return Choice(binning, lowered=lowered, rule_met=True, notes=tuple(notes))

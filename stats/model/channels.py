@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...models.result import FitRegion
+from ...models.result import FitRegion, fit_bins_of
 from ..arrays import Indices, Mask
 from ..result import Inference
 from .samples import CONTROL_SCORE, FitEvents
@@ -19,21 +19,20 @@ Members = tuple[int, ...] | None
 
 @dataclass(frozen=True)
 class Channel:
-    """One category on one side of the working point, or a control region."""
+    """One category on one side of the working point, or a region with bins of its own."""
 
     category: str
     above: bool
     #: Rising. The last is the working point or, so that a score of 1 is inside, infinity.
     edges: tuple[float, ...]
     members: Members = None
+    is_control_region: bool = False
+    #: The label of the variable that the edges belong to. None for the score.
+    variable: str | None = None
 
     @property
     def name(self) -> str:
         return f"{self.category}_{'signal' if self.above else 'control'}"
-
-    @property
-    def is_control_region(self) -> bool:
-        return self.edges[0] == CONTROL_SCORE
 
 
 @dataclass(frozen=True)
@@ -61,16 +60,22 @@ class Binning:
 
     def index(self, events: FitEvents) -> Indices:
         """Each event's bin; −1 if it is in none."""
-        edges = np.unique([CONTROL_SCORE, *(e for channel in self.channels for e in channel.edges)])
+        of_score = [(channel, bins) for channel, bins in self.slices() if not channel.variable]
+        edges = np.unique([CONTROL_SCORE, *(e for channel, _ in of_score for e in channel.edges)])
         categories = np.arange(events.category.max(initial=0) + 1)
         # One search among all edges, and then a table by category.
         table = np.full((len(edges), len(categories)), -1)
-        for channel, bins in self.slices():
+        for channel, bins in of_score:
             inside = (edges >= channel.edges[0]) & (edges < channel.edges[-1])
             within = np.searchsorted(channel.edges, edges[inside], side="right") - 1
             table[np.ix_(inside, among(categories, channel.members))] = bins.start + within[:, None]
         rows = np.searchsorted(edges[1:], events.score, side="right")
-        return table.ravel()[len(categories) * rows + events.category]
+        index = table.ravel()[len(categories) * rows + events.category]
+        for channel, bins in self.slices():
+            if channel.variable and events.fit_value is not None:
+                own = among(categories, channel.members)[events.category]
+                index[own] = bins.start + fit_bins_of(events.fit_value[own], channel.edges)
+        return index
 
     def single(self) -> Binning:
         """One bin above the working point, and the control regions."""
@@ -95,18 +100,30 @@ def members_of(regions: Sequence[FitRegion], name: str, apart: Collection[str]) 
 
 def binning_of(inference: Inference, regions: Sequence[FitRegion]) -> Binning:
     """The one that an earlier `infer` has chosen."""
-    cut, channels = inference.working_point.score, list(control_channels(regions))
-    names = {category.name for category in inference.categories}
-    for category in (each for each in inference.categories if not each.is_control_region):
-        members, lower_edges = members_of(regions, category.name, names), category.edges[:-1]
-        if split := lower_edges.index(cut):
-            channels.append(Channel(category.name, False, lower_edges[: split + 1], members))
-        channels.append(Channel(category.name, True, (*lower_edges[split:], math.inf), members))
+    cut, names = inference.working_point.score, {each.name for each in inference.categories}
+    channels = [each for each in own_channels(regions) if each.category in names]
+    for category in inference.categories:
+        if not (category.is_control_region or category.variable):
+            members = members_of(regions, category.name, names)
+            channels += both_sides(category.name, category.edges, cut, members)
     return Binning(cut, tuple(channels))
 
 
-def control_channels(regions: Sequence[FitRegion]) -> Iterator[Channel]:
+def both_sides(name: str, edges: Sequence[float], cut: float, members: Members) -> list[Channel]:
+    """Return the channels of a category with these edges. No bin spans the working point."""
+    # So that a score of 1 is inside.
+    edges = [*edges[:-1], math.inf] if edges and edges[-1] == 1 else edges
+    below = Channel(name, False, tuple(edge for edge in edges if edge <= cut), members)
+    above = Channel(name, True, tuple(edge for edge in edges if edge >= cut), members)
+    return [each for each in (below, above) if len(each.edges) > 1]
+
+
+def own_channels(regions: Sequence[FitRegion]) -> Iterator[Channel]:
+    """Yield those that the score does not divide: control regions, and regions with a `fit`."""
     for region in regions:
-        if region.is_control:
-            members = members_of(regions, region.name, ())
-            yield Channel(region.name, False, (CONTROL_SCORE, 0.0), members)
+        if region.is_control or region.edges:
+            members, edges = members_of(regions, region.name, ()), region.edges
+            kind = region.is_control, region.variable
+            yield Channel(
+                region.name, not region.is_control, edges or (CONTROL_SCORE, 0.0), members, *kind
+            )

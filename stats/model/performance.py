@@ -6,17 +6,19 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..result import BinContents, Estimate, Roc, ScoreDistribution, WorkingPoint
 from ..settings import StatsSettings
 from .binning import Choice, blinded_from, meets_rule, requested_cut
-from .channels import Binning, Channel
+from .channels import Binning, Channel, among, own_channels
 from .counting import counting_significance
 from .samples import FitEvents, Sample, Samples
 from .templates import moments
 
 _FINE_BINS = 40
 _ROC_POINTS = 200
+#: A bin of a region's `fit` is a sideband if its S/B is at most this share of the region's.
+_SIDEBAND = 0.1
 
 
 def histogram(xsec_fb: Floats, variance: Floats, luminosity_fb: float) -> BinContents:
@@ -76,18 +78,46 @@ def count_data(data: FitEvents, binning: Binning) -> Floats:
     return np.bincount(index[index >= 0], data.weight[index >= 0], binning.size).astype(float)
 
 
+def _sidebands(samples: Samples, channel: Channel) -> Mask:
+    """Return which bins of a region's `fit` are poor in every signal."""
+    binning = Binning(0.0, (channel,))
+    background = np.sum([count_data(each, binning) for each in samples.background_events()], axis=0)
+    signals = np.array([count_data(each, binning) for each in samples.every_signal]).clip(min=0)
+    even = signals.sum(axis=1, keepdims=True) * background / background.sum()
+    return np.asarray((signals <= _SIDEBAND * even).all(axis=0))
+
+
+def _lowest_fitted_score(samples: Samples) -> float:
+    """Return the lowest score of any signal in a category with a `fit`, whose peak is hidden."""
+    fitted = (each for each in own_channels(samples.regions) if not each.is_control_region)
+    members = tuple(member for each in fitted for member in each.members or ())
+    scores = (each.score[among(each.category, members)] for each in samples.every_signal)
+    return min(each.min(initial=math.inf) for each in scores)
+
+
+def _is_shown(samples: Samples, channel: Channel, hidden_from: float) -> Mask:
+    """Return which of a channel's bins show their data while the analysis is blind."""
+    if channel.is_control_region:
+        is_blind = any(r.is_blind and r.name == channel.category for r in samples.regions)
+        return np.full(len(channel.edges) - 1, not is_blind)
+    if channel.variable:
+        return _sidebands(samples, channel)
+    if channel.members is None:
+        # Less the sidebands, these bins would give the peak.
+        hidden_from = min(hidden_from, _lowest_fitted_score(samples))
+    return np.array(channel.edges[1:]) <= hidden_from
+
+
 def visible_data(
     samples: Samples, binning: Binning, settings: StatsSettings
 ) -> tuple[float | None, ...] | None:
-    """The recorded counts, if any, with None in each bin that reaches into the blinded scores."""
+    """The recorded counts, if any, with None in each bin that blinding hides."""
     if samples.data is None:
         return None
     hidden = blinded_from(samples, binning.working_point, settings)
-    upper_edges = [edge for channel in binning.channels for edge in channel.edges[1:]]
-    return tuple(
-        count if settings.unblind or edge <= hidden else None
-        for count, edge in zip(count_data(samples.data, binning).tolist(), upper_edges, strict=True)
-    )
+    shown = np.concatenate([_is_shown(samples, channel, hidden) for channel in binning.channels])
+    counts = zip(count_data(samples.data, binning).tolist(), shown, strict=True)
+    return tuple(count if settings.unblind or is_shown else None for count, is_shown in counts)
 
 
 def score_distribution(samples: Samples, cut: float, settings: StatsSettings) -> ScoreDistribution:

@@ -32,10 +32,13 @@ class FitEvents:
     category: Indices
     #: By hard event: how many like it share its weight. None if each stands for itself alone.
     multiplicity: Floats | None = None
+    #: The variable that its region is fitted in. None if no region has one.
+    fit_value: Floats | None = None
 
     def __getitem__(self, chosen: Mask | Indices | slice) -> FitEvents:
-        score, weight = self.score[chosen], self.weight[chosen]
-        return FitEvents(score, weight, self.hard[chosen], self.category[chosen], self.multiplicity)
+        columns = self.score[chosen], self.weight[chosen], self.hard[chosen], self.category[chosen]
+        values = None if self.fit_value is None else self.fit_value[chosen]
+        return FitEvents(*columns, self.multiplicity, values)
 
     def variance_factors(self, hard_events: int) -> Floats:
         """For the first so many hard events: what turns the square of a weight into a variance."""
@@ -193,6 +196,7 @@ def merge(datasets: Sequence[ScoredDataset]) -> Sample:
     if any(part.multiplicity is not None for part in nominals):
         multiplicity = np.ones(len(distinct))
         multiplicity[hard] = np.concatenate([column(g, "multiplicity", np.float64) for g in groups])
+    has_values = any(part.fit_value is not None for parts in groups for part in parts)
     fitted, *shifts = (
         FitEvents(
             column(parts, "score", np.float64),
@@ -200,6 +204,7 @@ def merge(datasets: Sequence[ScoredDataset]) -> Sample:
             number,
             2 * column(parts, "region", np.int16) + column(parts, "same_flavour", np.int16),
             multiplicity,
+            column(parts, "fit_value", np.float64) if has_values else None,
         )
         for parts, number in zip(groups, numbers, strict=True)
     )

@@ -24,20 +24,37 @@ class _Comparison:
     sizes: Floats
 
 
+def _values(events: ScoredEvents, column: str) -> Floats:
+    values = getattr(events, column)
+    return np.full(len(events.score), np.nan) if values is None else np.asarray(values)
+
+
+def _tenths(datasets: Sequence[Variations], column: str) -> Floats:
+    values = np.concatenate([_values(nominal, column) for nominal, _, _ in datasets])
+    finite = values[np.isfinite(values)]
+    return np.quantile(finite if len(finite) else [0.0], _QUANTILES)
+
+
 def _compared(datasets: Sequence[Variations]) -> _Comparison:
-    """Compare the yields in all, and those above each tenth of the nominal events."""
+    """Compare the yields in all, and those above each tenth of the nominal events.
+
+    The tenths are those of the score, and those of any variable that a region is fitted in.
+    """
     parts = [events for variations in datasets for events in variations]
     if not sum(len(nominal.score) for nominal, _, _ in datasets):
         return _Comparison(False, np.zeros(2))
-    cuts = np.quantile(np.concatenate([nominal.score for nominal, _, _ in datasets]), _QUANTILES)
+    columns = ["score", *["fit_value"] * any(each.fit_value is not None for each in parts)]
     hard_events = np.unique(np.concatenate([events.identity for events in parts]))
-    tables, multiplicity = np.zeros((3, len(hard_events), len(cuts) + 1)), np.ones(len(hard_events))
+    tables = np.zeros((3, len(hard_events), len(columns), len(_QUANTILES) + 1))
+    multiplicity, cuts = np.ones(len(hard_events)), [_tenths(datasets, name) for name in columns]
     for place, events in enumerate(parts):
         hard = np.searchsorted(hard_events, events.identity)
-        np.add.at(tables[place % 3], (hard, np.sum(events.score[:, None] < cuts, 1)), events.weight)
+        for column, name in enumerate(columns):
+            tenth = np.sum(~(_values(events, name)[:, None] >= cuts[column]), axis=1)
+            np.add.at(tables[place % 3, :, column], (hard, tenth), events.weight)
         if events.multiplicity is not None:
             multiplicity[hard] = events.multiplicity
-    nominal, up, down = np.cumsum(tables, axis=2, out=tables)
+    nominal, up, down = np.cumsum(tables, axis=3, out=tables).reshape(3, len(hard_events), -1)
     (opposite, opposite_variance), (alike, alike_variance) = (
         (table.sum(axis=0), (1 / multiplicity) @ table**2)
         for table in ((up - down) / 2, (up + down) / 2 - nominal)

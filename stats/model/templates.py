@@ -30,6 +30,9 @@ class Template:
     variance: Floats
     #: By nuisance.
     effects: Mapping[str, Effect]
+    #: For each bin, the share of its yield that lies above the working point. None where every bin
+    #: lies on one side.
+    share_above: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class _Sums:
     nominal: Floats
     shifts: dict[str, Floats]
     reweighted: dict[str, Effect]
+    share_above: Floats | None
 
 
 def _sums(sample: Sample, binning: Binning) -> _Sums:
@@ -85,10 +89,19 @@ def _sums(sample: Sample, binning: Binning) -> _Sums:
         )
         return Effect(relative, nominal[0])
 
+    share = None
+    if any(channel.variable for channel in binning.channels):
+        is_above = sample.fitted.score >= binning.working_point
+        size = np.abs(sample.fitted.weight)
+        above, whole = (
+            np.bincount(index, w, binning.size + 1)[1:] for w in (size * is_above, size)
+        )
+        share = np.divide(above, whole, out=np.zeros(binning.size), where=whole > 0)
     return _Sums(
         nominal,
         {name: moments(events, binning, sample) for name, events in sample.shifts.items()},
         {name: effect(weights) for name, weights in sample.reweighted.items()},
+        share,
     )
 
 
@@ -105,7 +118,10 @@ def _with_effects(processes: Mapping[str, _Sums], binning: Binning) -> dict[str,
         shared[source] = Effect(np.array([relative, -relative]), nominal)
     return {
         name: Template(
-            sums.nominal[0], sums.nominal[1], {s: shared[s] for s in sums.shifts} | sums.reweighted
+            sums.nominal[0],
+            sums.nominal[1],
+            {s: shared[s] for s in sums.shifts} | sums.reweighted,
+            sums.share_above,
         )
         for name, sums in processes.items()
     }

@@ -39,6 +39,15 @@ def _variations(events: Floats, template: Template, bins: slice) -> list[Spec]:
     return modifiers
 
 
+def _above_working_point(name: str, size: float, events: Floats, share: Floats) -> list[Spec]:
+    """Return a nuisance of this size on the part of each bin that lies above the working point."""
+    if share.min() == share.max():
+        return _normsys(name, size * float(share[0]))
+    mean = size * float(np.average(share, weights=np.abs(events) if events.any() else None))
+    up, down = ((1 + sign * size * share) / (1 + sign * mean) - 1 for sign in (1, -1))
+    return [*_normsys(name, mean), *_histosys(name, events, up, down)]
+
+
 def _normalisation(
     templates: Templates, process: str, channel: Channel, settings: StatsSettings
 ) -> list[Spec]:
@@ -79,23 +88,28 @@ def _background(
     template, sizes = templates.backgrounds[process], settings.uncertainties
     events = template.xsec_fb[bins] * settings.luminosity_fb
     errors = np.sqrt(template.variance[bins]) * settings.luminosity_fb
+    share = np.full(len(events), float(channel.above))
+    if channel.variable and template.share_above is not None:
+        share = template.share_above[bins]
+    shower = sizes.showers.get(process, 0)
     modifiers = [
         {"name": f"mc_bkg_{channel.name}", "type": "staterror", "data": errors.tolist()},
         *_normsys("luminosity", sizes.luminosity),
         *_normalisation(templates, process, channel, settings),
         *_variations(events, template, bins),
         *_normsys("beta_normalisation", settings.beta),
-        *_normsys("beta_extrapolation", settings.beta if channel.above else 0),
-        *_normsys(f"xsec_{process}_shower", sizes.showers.get(process, 0) if channel.above else 0),
+        *_above_working_point("beta_extrapolation", settings.beta, events, share),
+        *_above_working_point(f"xsec_{process}_shower", shower, events, share),
     ]
     for name, only_this_bin in zip(_per_bin_beta(channel), np.eye(len(events)), strict=False):
-        size = settings.beta * only_this_bin
+        size = settings.beta * only_this_bin * share
         modifiers += _histosys(name, events, size, -size)
     return {"name": process, "data": events.tolist(), "modifiers": modifiers}
 
 
 def _model_spec(templates: Templates, settings: StatsSettings) -> Spec:
-    channels, parameters = [], []
+    channels: list[Spec] = []
+    parameters: list[Spec] = []
     for channel, bins in templates.binning.slices():
         samples = [_signal(templates, channel, bins, settings)] + [
             _background(templates, process, channel, bins, settings)
@@ -107,7 +121,8 @@ def _model_spec(templates: Templates, settings: StatsSettings) -> Spec:
         if settings.beta >= 0.2:
             bounds = [[-0.99 / settings.beta, 5.0]]
             parameters += [{"name": name, "bounds": bounds} for name in _per_bin_beta(channel)]
-    return {"channels": channels, "parameters": parameters}
+    used = {m["name"] for c in channels for sample in c["samples"] for m in sample["modifiers"]}
+    return {"channels": channels, "parameters": [p for p in parameters if p["name"] in used]}
 
 
 def build_likelihood(templates: Templates, settings: StatsSettings) -> Likelihood:

@@ -36,10 +36,14 @@ def test_the_recipes(main, samples, tmp_path, monkeypatch):
             if " limit --fileset" in line:
                 results.append(read_json(tmp_path / "results/inference.json"))
 
-    usual, less_data, injected, coarse = results
+    usual, less_data, injected, coarse, by_hand, mass, same_sign = results
     assert less_data["limit"]["expected"][2] > usual["limit"]["expected"][2]
     assert injected["best_fit"]["mu"] == pytest.approx(2, rel=0.01)
     assert len(coarse["categories"][0]["edges"]) <= 3
+    assert by_hand["categories"][0]["edges"] == [0, 0.2, 1]
+    assert mass["categories"][0]["edges"] == [95, 115, 140]
+    assert same_sign["categories"][-1]["name"] == "same_sign"
+    assert "norm_tt" in str(same_sign["workspace"])
     assert "xsec_tt" in str(coarse["workspace"])
     assert 1.5 < read_json(tmp_path / "counting/limit.json")["observed"] < 2.5
     points = read_json(tmp_path / "signals/points.json")["points"]

@@ -17,7 +17,8 @@ from ...common.shipping import Shipped
 from ...models.classifier import TrainedModel
 from ...models.development import is_development
 from ...models.scoring import EventScorer, held_out_scorer
-from ...processors.result import Events, Graphs, archive, in_control
+from ...processors.result import Events, Graphs, archive, in_control, tables_in
+from ...processors.settings import SelectionSettings
 from .runnable import Runnable
 
 
@@ -34,21 +35,23 @@ class Scoring:
             return False
 
     def scored(
-        self, stored: Mapping[str, Any], *, events_only: bool, without_development: bool = False
-    ) -> bytes:
-        """Return a chunk's archive with scores in place of graphs. Every score is made here."""
-        tables = {name.partition("/")[0] for name in stored if name.endswith("/feature_names")}
-        others = () if events_only else (n for n in stored if n.partition("/")[0] not in tables)
-        arrays = {name: stored[name] for name in others}
-        for name in sorted(tables):
+        self, stored: Mapping[str, Any], *, without_development: bool = False
+    ) -> dict[str, Events]:
+        """Return a chunk's events with scores in place of graphs. Every score is made here."""
+        tables = {}
+        for name in sorted(tables_in(stored)):
             events = Events.of(stored, name)
             if without_development:
                 events = events.take(np.flatnonzero(~is_development(events.identity)))
             if not name.startswith(in_control("")):
                 nothing = Graphs.without_nodes(len(events.weight))
                 events = replace(events, graphs=nothing, score=_scorer(self)(events))
-            arrays |= events.arrays(name)
-        return archive(arrays)
+            tables[name] = events
+        return tables
+
+
+def _arrays(tables: Mapping[str, Events]) -> dict[str, Any]:
+    return {key: array for name, own in tables.items() for key, array in own.arrays(name).items()}
 
 
 @lru_cache(maxsize=1)
@@ -63,18 +66,26 @@ class Score:
     scoring: Scoring
     chunk: Path
     without_development: bool
+    #: Those of the run, if its list has functions that run after the classifier.
+    settings: SelectionSettings | None = None
 
     def __str__(self) -> str:
         return f"the scores of {self.chunk}"
 
     def can_run_here(self) -> bool:
+        if self.settings and self.settings.added and not self.settings.added.holds_here():
+            return False
         return os.access(self.chunk, os.R_OK) and self.scoring.is_possible()
 
     def run(self) -> bytes:
         with np.load(self.chunk) as stored:
-            return self.scoring.scored(
-                stored, events_only=True, without_development=self.without_development
-            )
+            tables = self.scoring.scored(stored, without_development=self.without_development)
+        if self.settings is None:
+            return archive(_arrays(tables))
+        from ...processors.definition.resolved import Definition
+        from ...processors.selecting.late import settled_arrays
+
+        return archive(settled_arrays(Definition.of(self.settings), tables))
 
 
 @dataclass(frozen=True)
@@ -95,4 +106,6 @@ class SelectAndScore:
         if isinstance(outcome, str) or not self.scoring.is_possible():
             return outcome
         with np.load(io.BytesIO(outcome)) as stored:
-            return self.scoring.scored(stored, events_only=False)
+            tables = self.scoring.scored(stored)
+            others = {name: stored[name] for name in stored if name.partition("/")[0] not in tables}
+        return archive(others | _arrays(tables))

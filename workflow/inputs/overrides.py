@@ -65,6 +65,8 @@ def _overrides(key: Sequence[str], recipe: RunRecipe, datasets: Sequence[Dataset
             yield f"your classifier {recipe.classifier.name}"
         case ["network", name] if recipe.classifier.name == "trees" and name not in _OF_TREES:
             yield "the choice of trees as the classifier"
+        case ["binning", "max_bins_above" | "max_bins_below"] if config.stats.binning.edges:
+            yield "binning.edges"
         case ["uncertainties", "cross_sections", process] if process in floating:
             yield f"{floating[process]}, which normalises {process},"
         case ["uncertainties", "default_cross_section"]:

@@ -85,7 +85,8 @@ class RunRecipe:
         settings = replace(
             config.selection_settings,
             features=features,
-            added=_shipped(selecting, config),
+            added=(shipped := _shipped(selecting, config)),
+            read_score=_reading_score(shipped, config),
             campaign_rows=rows_of(campaigns.values()),
         )
         definition = Definition.of(settings)
@@ -191,6 +192,14 @@ def _reweightings(
     from ...processors.trials.trying import try_hypotheses
 
     return {name: Shipped.of(own, try_hypotheses) for name, own in groups.items()}
+
+
+def _reading_score(shipped: Shipped[Sequence[Item]] | None, config: Config) -> tuple[str, ...]:
+    if shipped is None:
+        return ()
+    from ...processors.trials.trying import reading_score
+
+    return reading_score(shipped.open(), config.selection_settings)
 
 
 def _checked_and_marked(added: Sequence[Item], definition: Definition) -> dict[str, FeatureMark]:

@@ -85,8 +85,10 @@ def write_histograms(
     import numpy as np
     import uproot
 
-    def score_histogram(edges: tuple[float, ...], content: BinContents) -> hist.Hist:
-        axis = hist.axis.Variable(edges, name="score", label="Score")
+    def as_histogram(binned: Any, content: BinContents) -> hist.Hist:
+        label = getattr(binned, "variable", None)
+        name = "fit" if label else "score"
+        axis = hist.axis.Variable(binned.edges, name=name, label=label or "Score")
         histogram = hist.Hist(axis, storage=hist.storage.Weight())
         histogram[...] = np.column_stack([content.values, content.variances])
         return histogram
@@ -104,7 +106,7 @@ def write_histograms(
         for name, binned in {"score": inference.distribution, **fitted}.items():
             contents = {inference.signal_process: binned.signal, **binned.backgrounds}
             for process, content in contents.items():
-                histograms[process, name] = score_histogram(binned.edges, content)
+                histograms[process, name] = as_histogram(binned, content)
     with uproot.recreate(folder / "histograms.root") as file:
         for (process, name), histogram in histograms.items():
             file[f"{root_directory(process)}/{name}"] = histogram

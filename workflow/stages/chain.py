@@ -25,7 +25,7 @@ from ..inputs.hypotheses import headline_note, with_headline_only
 from ..inputs.recipe import RunRecipe
 from ..inputs.survey import Survey, survey_files
 from ..outputs import writing
-from ..outputs.blinding import visible
+from ..outputs.blinding import visible, with_blind_regions
 from ..terminal import announce, progress_bar
 from .selecting import Frozen, Handed, select
 
@@ -115,7 +115,7 @@ class Stages:
         with self.cache.chunks():
             selection = select(survey, self.executor, self.handed, self._frozen())
         self.recipe.require_filled(selection)
-        return replace(selection, feature_marks=self.recipe.feature_marks)
+        return replace(with_blind_regions(selection), feature_marks=self.recipe.feature_marks)
 
     @cached_property
     def _left_out(self) -> set[str]:
@@ -131,6 +131,16 @@ class Stages:
     @property
     def _visible(self) -> Selection:
         return visible(self.selection, unblind=self.config.stats.unblind)
+
+    @property
+    def _needs_scores(self) -> bool:
+        """Whether some histogram or region is known only once the events are scored."""
+        return bool(self.recipe.definition.late_histograms or self.recipe.definition.late_regions)
+
+    @property
+    def _visible_with_scores(self) -> Selection:
+        selection = self.scoring.settled if self._needs_scores else self.selection
+        return visible(selection, unblind=self.config.stats.unblind)
 
     @cached_property
     def _events_key(self) -> str:
@@ -208,13 +218,12 @@ class Stages:
             survey = self.survey
             with self.cache.chunks():
                 require_same_folds(model, self.device, survey, self.executor)
-        return ScoreStage(
-            self.fitted, self._left_out, model, key, self.cache, self.executor, self.device
-        )
+        where = self.cache, self.executor, self.device
+        return ScoreStage(self.fitted, self._left_out, model, key, *where, self.recipe)
 
     @cached_property
     def score(self) -> Path:
-        is_frozen = self.recipe.model_file is not None
+        is_frozen, stats = self.recipe.model_file is not None, self.config.stats
 
         def fill(folder: Path) -> None:
             from ...models.input_shapes import input_shapes
@@ -227,9 +236,13 @@ class Stages:
             shapes = input_shapes(self.selection, scoring.model)
             summary = ClassifierSummary(scoring.model.classifier.name, is_frozen, shapes)
             writing.write_json(folder / "outputs/classifier.json", summary)
+            if self._needs_scores:
+                shown = self._visible_with_scores
+                writing.write_histograms(folder / "outputs", shown, stats.luminosity_fb)
 
+        drawn = (stats.luminosity_fb, stats.unblind) if self._needs_scores else None
         model = self._model_key(self.train / "outputs/model.safetensors")
-        key = self._events_key, model, is_frozen, sorted(self._left_out)
+        key = self._events_key, model, is_frozen, sorted(self._left_out), stats.binning.edges, drawn
         return self._stage("score", key, fill)
 
     @cached_property
@@ -244,15 +257,16 @@ class Stages:
 
             scores = load_scores(scores_file)
             inference = infer(scores, settings, map_jobs=self.executor.map)
+            shown = self._visible_with_scores
             ours = (
-                *writing.selection_notes(self.selection),
+                *writing.selection_notes(shown),
                 headline_note(self.datasets, scores.hypotheses),
                 _DEVELOPMENT_NOTE if self._left_out else None,
             )
             inference = replace(inference, notes=tuple(filter(None, (*ours, *inference.notes))))
             folder /= "outputs"
             writing.write_inference(folder, inference, self.recipe, self._inputs())
-            writing.write_histograms(folder, self._visible, settings.luminosity_fb, inference)
+            writing.write_histograms(folder, shown, settings.luminosity_fb, inference)
             points = hypothesis_limits(scores, settings, map_jobs=self.executor.map)
             write_hypotheses(folder, points, inference)
 

@@ -111,17 +111,21 @@ class Exports:
         stages, data_below = self.stages, self._data_below()
 
         def write(folder: Path) -> list[str]:
-            from ...models.storage import load
+            from ...models.storage import load, load_scores
             from ..outputs.formats.parquet import write_events
 
             wider = _with_every_variable(stages)
             model = load(stages.train / "outputs/model.safetensors", stages.recipe.classifier)
             where: Any = {"executor": stages.executor, "device": stages.device}
             path = folder / MAIN_OUTPUTS["parquet"][0]
-            write_events(path, wider.survey, wider.fitted, model, data_below=data_below, **where)
+            regions = load_scores(stages.score / "scores.npz").regions
+            blind = [each.name for each in regions if each.is_blind and data_below < math.inf]
+            where |= {"data_below": data_below, "blind_regions": blind}
+            write_events(path, wider.survey, wider.fitted, model, **where)
             is_blind = data_below < math.inf and any(d.kind == "data" for d in stages.datasets)
+            lacking = "".join(f", and those of the region {name}" for name in blind)
             return [
-                f"{path.name} is blind: it lacks data with scores from {data_below:g} up."
+                f"{path.name} is blind: it lacks data with scores from {data_below:g} up{lacking}."
             ] * is_blind
 
         return self._stage("parquet", (stages.select.name, stages.score.name, data_below), write)

@@ -16,6 +16,8 @@ from ...processors.result import Selection
 from ..execution.cache import StageCache, digest
 from ..execution.executors import Executor
 from ..execution.scoring_jobs import Score, Scoring
+from ..inputs.recipe import RunRecipe
+from ..outputs.blinding import with_blind_regions
 
 #: Fewer graphs take less time to score than workers take to import torch.
 _LEAST_BYTES_FOR_WORKERS = 2**27
@@ -32,6 +34,7 @@ class ScoreStage:
     cache: StageCache
     executor: Executor
     device: str
+    recipe: RunRecipe
 
     def whole(self) -> Scores:
         """Return the score of every event."""
@@ -39,26 +42,37 @@ class ScoreStage:
 
     def for_the_fit(self) -> Scores:
         """Return the scores, condensed into sums if there are too many to fit one by one."""
-        if condensing.events_in_fit(self.selection) > condensing.MOST_WHOLE:
-            return condensing.condensed(self._scored)
+        if condensing.events_in_fit(self._scored) > condensing.MOST_WHOLE:
+            return condensing.condensed(self._scored, self.recipe.config.stats.binning.edges or ())
         return self.whole()
+
+    @cached_property
+    def settled(self) -> Selection:
+        """The selection with the regions and the histograms that need scores."""
+        from ...processors.selecting.late import with_late_histograms
+
+        return with_late_histograms(self._scored, self.recipe.definition)
 
     @cached_property
     def _scored(self) -> Selection:
         """The selection with chunks that hold their scores, each cached as soon as it is done."""
         scoring = Scoring(Shipped.of(self.model), self.device)
         jobs, datasets = dict[Path, Score](), []
+        late = self.recipe.selection_settings if self.recipe.definition.has_late_items else None
         with self.cache.chunks("scores") as folder:
             for dataset in self.selection.datasets:
                 is_cut = dataset.source in self.left_out
                 own = {
-                    folder / f"{digest(c.name, self.key, is_cut)}.npz": Score(scoring, c, is_cut)
+                    folder / f"{digest(c.name, self.key, is_cut)}.npz": Score(
+                        scoring, c, is_cut, late
+                    )
                     for c in dataset.chunks
                 }
                 jobs |= {target: job for target, job in own.items() if not target.exists()}
                 datasets.append(replace(dataset, chunks=tuple(own)))
             self._executor_for(jobs.values()).run(jobs, "Scoring")
-        return replace(self.selection, datasets=tuple(datasets))
+        scored = replace(self.selection, datasets=tuple(datasets))
+        return with_blind_regions(scored) if self.recipe.definition.late_regions else scored
 
     def _executor_for(self, jobs: Collection[Score]) -> Executor:
         is_large = sum(job.chunk.stat().st_size for job in jobs) > _LEAST_BYTES_FOR_WORKERS

@@ -184,10 +184,11 @@ def _yields(inference: Inference, number: int, category: Category) -> Table:
     return _table(
         f"Yields {number}",
         f"Events in the bins of the fit, before fitting, for the category {category.name}."
+        + " The outer bins include all beyond them." * bool(category.variable)
         + " A dash marks blinded data." * (None in (data or ())),
         _axis("Control region", [category.name])
-        if category.is_control_region
-        else _axis("Score", list(pairwise(edges))),
+        if category.is_control_region and not category.variable
+        else _axis(category.variable or "Score", list(pairwise(edges))),
         *columns,
     )
 

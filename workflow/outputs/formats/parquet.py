@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,11 @@ from numpy.typing import NDArray
 from pyarrow import parquet
 
 from ....models.classifier import TrainedModel
+from ....models.scoring import EventScorer, held_out_scorer
+from ....processors.definition.resolved import Definition
 from ....processors.numbering import NUMBERS, ReadNumbers
-from ....processors.result import Events, SelectedDataset, Selection, in_control
+from ....processors.result import Events, SelectedDataset, Selection, in_control, waiting_in
+from ....processors.selecting.late import settled, waiting_regions
 from ...errors import WorkflowError
 from ...execution.cache import digest
 from ...execution.executors import Executor
@@ -84,12 +87,27 @@ class _Part:
         return self.events.entry
 
 
-def _parts(selection: Selection) -> Iterator[_Part]:
+def _chunks(
+    selection: Selection, definition: Definition
+) -> Iterator[tuple[SelectedDataset, str, dict[str, Events]]]:
+    """Yield each chunk's dataset, its file, and its nominal events by the name of their table."""
+    names = ["nominal", *[in_control("nominal")] * selection.has_controls]
+    names += [waiting_in(region.name, "nominal") for region in waiting_regions(definition)]
     for dataset in selection.datasets:
-        for name in ("nominal", *[in_control("nominal")] * selection.has_controls):
-            for file, events in zip(dataset.chunk_files, dataset.events(name), strict=True):
-                if len(events.weight):
-                    yield _Part(dataset, file, name == "nominal", events)
+        for file, *tables in zip(dataset.chunk_files, *map(dataset.events, names), strict=True):
+            if any(len(events.weight) for events in tables):
+                yield dataset, file, dict(zip(names, tables, strict=True))
+
+
+def _parts(selection: Selection, definition: Definition, scorer: EventScorer) -> Iterator[_Part]:
+    """Yield each chunk's selected events, and then those of its control regions, with scores."""
+    for dataset, file, tables in _chunks(selection, definition):
+        scored = {
+            name: events if name == in_control("nominal") else replace(events, score=scorer(events))
+            for name, events in tables.items()
+        }
+        for name, events in settled(definition, scored, "nominal")[0].items():
+            yield _Part(dataset, file, name == "nominal", events)
 
 
 def _column_names(names: Sequence[str], taken: set[str]) -> dict[str, str]:
@@ -123,6 +141,8 @@ def _described(part: _Part, selection: Selection, luminosity_fb: float) -> dict[
     }
     if events.region is not None:
         columns["region"] = np.array([None, *(r.name for r in selection.regions)])[events.region]
+    if events.fit_value is not None:
+        columns["fit_value"] = np.ma.masked_array(events.fit_value, np.isnan(events.fit_value))
     if events.kappa_terms is not None and dataset.kind == "signal":
         columns |= dict(zip(_KAPPA_TERMS, events.kappa_terms.T, strict=True))
     return columns
@@ -135,37 +155,44 @@ def write_events(
     model: TrainedModel,
     *,
     data_below: float,
+    blind_regions: Collection[str],
     executor: Executor,
     device: str,
 ) -> None:
-    """Write the table. It holds selected data only where their score is under `data_below`."""
+    """Write the table. It lacks selected data from `data_below` up, and that of `blind_regions`."""
     luminosity_fb, wanted, varied = survey.config.stats.luminosity_fb, [], dict[str, None]()
-    for part in _parts(selection):
-        wanted.append((part.dataset.source, part.file, part.entries))
-        varied |= dict.fromkeys(f"weight_{name}" for name in part.events.varied_weights)
-    numbers, scorer = (
-        _read_numbers(survey, wanted, executor),
-        model.classifier.scorer(model, device),
-    )
+    definition = survey.recipe.definition
+    for dataset, file, tables in _chunks(selection, definition):
+        entries = [each.entry for each in tables.values() if each.entry is not None]
+        wanted.append((dataset.source, file, np.concatenate(entries)))
+        varied |= dict.fromkeys(f"weight_{name}" for name in tables["nominal"].varied_weights)
+    numbers = _read_numbers(survey, wanted, executor)
+    parts = _parts(selection, definition, held_out_scorer(model, device))
 
-    types = _COLUMNS | dict.fromkeys(varied, pa.float64())
+    fitted = ["fit_value"] * any(region.edges for region in selection.regions)
+    types = _COLUMNS | dict.fromkeys([*fitted, *varied], pa.float64())
+    scored = [region.name for region in selection.regions if region.reads_score]
     variables = _column_names(survey.recipe.selection_settings.features, set(types))
     types |= dict.fromkeys(variables.values(), pa.float32())
     facts = {"format": FORMAT_VERSION, "luminosity_fb": luminosity_fb, "data_below": data_below}
     schema = pa.schema(types, metadata={name: str(value) for name, value in facts.items()})
 
     def table_of(part: _Part) -> pa.Table:
-        events, is_shown = part.events, np.ones(len(part.entries), bool)
+        events = part.events
+        assert events.score is not None
         columns = _described(part, selection, luminosity_fb)
         columns |= _numbers_at(numbers[part.dataset.source, part.file], part.entries)
         if part.are_selected:
-            graphs, folds = events.graphs, model.folds_of(events)
-            scores = scorer(graphs.with_features(model.feature_names), folds)
-            names = (variables[name] for name in graphs.feature_names)
-            columns |= {"fold": folds, "score": scores}
-            columns |= dict(zip(names, graphs.features.T, strict=True))
-            is_shown = (scores < data_below) | (part.dataset.kind != "data")
+            names = (variables[name] for name in events.graphs.feature_names)
+            columns |= {"fold": model.folds_of(events), "score": events.score}
+            columns |= dict(zip(names, events.graphs.features.T, strict=True))
+            is_shown = events.score < data_below
+        else:
+            lacks_score = ~np.isin(columns["region"], scored)
+            columns["score"] = np.ma.masked_array(events.score, lacks_score)
+            is_shown = ~np.isin(columns["region"], list(blind_regions))
         if part.dataset.kind != "data":
+            is_shown[:] = True
             # A nuisance that does not act on this process leaves its weight as it is.
             columns = dict.fromkeys(varied, columns["weight"]) | columns
         arrays = [
@@ -175,8 +202,8 @@ def write_events(
         return pa.table(arrays, schema=schema).filter(is_shown)
 
     with parquet.ParquetWriter(path, schema) as writer, progress_bar("Writing events") as progress:
-        for done, table in enumerate(map(table_of, _parts(selection)), start=1):
+        for done, part in enumerate(parts, start=1):
             # An empty row group would tell that its chunk has a blinded event.
-            if len(table):
+            if len(part.entries) and len(table := table_of(part)):
                 writer.write_table(table)
-            progress(done, len(wanted))
+            progress(done, len(wanted) * (1 + selection.has_controls))
