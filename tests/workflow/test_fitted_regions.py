@@ -15,6 +15,7 @@ from coffea.nanoevents import BaseSchema
 from coffea.processor import IterativeExecutor, Runner
 
 from hh_analysis import (
+    Analysis,
     AnalysisError,
     Classifier,
     Cut,
@@ -240,12 +241,40 @@ def test_no_output_holds_the_data_of_a_signal_rich_part(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_other_processes_run_the_functions_that_read_the_score(run, monkeypatch):
+def test_a_clusters_workers_run_the_functions_that_read_the_score(run, tmp_path, monkeypatch):
     monkeypatch.setattr("hh_analysis.workflow.stages.scoring._LEAST_BYTES_FOR_WORKERS", 0)
-    made = run(EXAMPLE, XSEC)
-    made.executor = Executor("futures", workers=2)
-    fitted = by_name(made.limit())["high_score"]
-    assert fitted.signal.values == pytest.approx(in_the_example("hh"))
+    model = run([], XSEC).run("train")["train"] / "outputs/model.safetensors"
+    definition = [ByMet(), *EXAMPLE, replace(SAME_SIGN[0], where=lambda e: e.score > 0.6)]
+    where = {"fileset": tmp_path / "fileset.json", "output": tmp_path / "far"}
+    far = Analysis(
+        definition=definition, model=model, executor=Executor("dask", workers=1), **where
+    )
+    found, alike = by_name(far.limit()), of_same_sign(EVENTS["tt"])
+    assert found["high_score"].signal.values == pytest.approx(in_the_example("hh"))
+    expected = counted("tt", alike, score, (0, 1), lambda e: score(e) > 0.6)
+    assert found["same_sign"].backgrounds["tt"].values == pytest.approx(expected)
+
+
+def test_chunks_with_no_event_in_a_region_keep_the_branches_that_others_need(tmp_path):
+    few = {"hh": EVENTS["hh"][:42], "tt": EVENTS["tt"][:132]}
+    datasets = {
+        name: (
+            [write_delphes(tmp_path / f"{name}.root", own)],
+            {"xsec_fb": 1, "signal": name == "hh"},
+        )
+        for name, own in few.items()
+    }
+    angle = Histogram("phi", lambda e: branch(e.l1, "Phi"), SCORES)
+    regions = [
+        Region("best", lambda e: e.score > 0.6, fit=angle),
+        replace(SAME_SIGN[0], where=lambda e: e.score > 0.6, fit=angle),
+    ]
+    settings = {"input": {"chunk_size": 6}, "network": {"folds": 2}}
+    tt = analysis(tmp_path, datasets, [ByMet(), *regions], **settings).score().datasets[1]
+    for table, entries in ((tt.variations, passing), (tt.controls, of_same_sign)):
+        events = [few["tt"][n] for n in sorted(entries(few["tt"]))]
+        found = table["nominal"].fit_value[table["nominal"].region > 0]
+        assert found.tolist() == [leading_phi(e) for e in events if score(e) > 0.6] != []
 
 
 def test_a_stock_runners_output_needs_no_file_again(run, monkeypatch):
