@@ -58,7 +58,7 @@ def random_events(count: int, seed: int, *, mean_pt: float = 0.06) -> Events:
         graphs=random_graphs(count, seed, mean_pt=mean_pt),
         identity=rng.integers(2**64, size=count, dtype=np.uint64),
         weight=rng.lognormal(0, 0.5, count),
-        same_flavour=rng.random(count) < 0.5,
+        split=rng.random(count) < 0.5,
         varied_weights={},
         kappa_terms=None,
     )

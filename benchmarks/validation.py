@@ -163,7 +163,7 @@ def bins(own: Bundle) -> str:
     backgrounds = [d.variations["nominal"] for d in own.scores.datasets if d.kind == "background"]
     identity, weight, scores, same = (
         np.concatenate([getattr(events, column) for events in backgrounds])
-        for column in ("identity", "weight", "score", "same_flavour")
+        for column in ("identity", "weight", "score", "split")
     )
     rows = []
     for category in own.inference.categories:

@@ -70,7 +70,7 @@ class _Grid:
                 part[own] += fit_bins_of(events.fit_value[own], each.edges)
         score = 0.0 if events.score is None else events.score
         place = np.searchsorted(self.scores, score, side="right") - 1
-        return np.asarray((2 * part + events.same_flavour) * len(self.scores) + place, np.int64)
+        return np.asarray((2 * part + events.split) * len(self.scores) + place, np.int64)
 
     def columns(self, cells: Indices) -> dict[str, Any]:
         """Return the fields of `ScoredEvents` that these cells stand for."""
@@ -78,7 +78,7 @@ class _Grid:
         part, has_fit = category // 2, any(region.edges for region in self._regions)
         return {
             "score": self.scores[place],
-            "same_flavour": category % 2 == 1,
+            "split": category % 2 == 1,
             "region": (np.searchsorted(self._starts, part, side="right") - 1).astype(np.int16),
             "fit_value": np.round(self._values, 12)[part] if has_fit else None,
         }
@@ -223,4 +223,5 @@ def condensed(scored: Selection, edges: Sequence[float] = ()) -> Scores:
     groups, grid = defaultdict(list), _Grid(scored.regions, edges)
     for d in scored.datasets:
         groups[d.process, d.hypothesis, d.kappa_lambda, d.variations, _layout(d)].append(d)
-    return Scores(tuple(_condensed(own, scored, grid) for own in groups.values()), scored.regions)
+    datasets = tuple(_condensed(own, scored, grid) for own in groups.values())
+    return Scores(datasets, scored.regions, scored.split_names)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..processors.result import STANDARD_MODEL, CrossSection, FitRegion, Kind
 from ..processors.result import fit_bins_of as fit_bins_of
+from ..processors.states.bbll.defaults import SPLIT_NAMES
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class ScoredEvents:
     weight: NDArray[np.float64]
     #: Shared by the copies of one hard event, whose weights are summed before squaring.
     identity: NDArray[np.uint64]
-    #: Whether the leptons are ee or μμ.
-    same_flavour: NDArray[np.bool_]
+    #: Whether it lies in the second of `Scores.split_names`.
+    split: NDArray[np.bool_]
     #: (events, 3): weight × (c0 + c1 κλ + c2 κλ²) is the weight at κλ. None if not known.
     kappa_terms: NDArray[np.float64] | None = None
     #: 1 for the first of `Scores.regions` and so on, and 0 for none. None if there are none.
@@ -84,6 +85,8 @@ class Scores:
     datasets: tuple[ScoredDataset, ...]
     #: The regions of the fit that the definition adds.
     regions: tuple[FitRegion, ...] = ()
+    #: The two categories that the config's `categories` asks for, if the final state has them.
+    split_names: tuple[str, ...] = SPLIT_NAMES
 
     def __repr__(self) -> str:
         events = sum(len(dataset.variations["nominal"].score) for dataset in self.datasets)

@@ -71,7 +71,7 @@ def score_with(selection: Selection, scorer: EventScorer) -> Scores:
             controls = _variations(dataset, lambda n: dataset.events(in_control(n)), _as_stored)
         return described(dataset, variations, controls)
 
-    return Scores(tuple(map(scored, selection.datasets)), selection.regions)
+    return Scores(tuple(map(scored, selection.datasets)), selection.regions, selection.split_names)
 
 
 def _as_stored(events: Events) -> NDArray[np.float64]:
@@ -95,7 +95,7 @@ def _variations(
                     scorer(events) if len(events.weight) else np.empty(0),
                     events.weight,
                     events.identity,
-                    events.same_flavour,
+                    events.split,
                     events.kappa_terms,
                     events.region,
                     fit_value=events.fit_value,
@@ -117,7 +117,7 @@ def _join(parts: Sequence[ScoredEvents], dataset: str) -> ScoredEvents:
         scores,
         np.concatenate([part.weight for part in (_NO_EVENTS, *parts)]),
         np.concatenate([part.identity for part in (_NO_EVENTS, *parts)]),
-        np.concatenate([part.same_flavour for part in (_NO_EVENTS, *parts)]),
+        np.concatenate([part.split for part in (_NO_EVENTS, *parts)]),
         _concatenate(terms, len(scores), dataset, "κλ weights") if terms else None,
         np.concatenate(regions) if regions else None,
         fit_value=np.concatenate(values) if values else None,

@@ -6,6 +6,7 @@ Reading scores does not import torch, so that the later stages start quickly.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -19,6 +20,7 @@ from safetensors import SafetensorError
 
 from ..common.files import written_whole
 from ..processors.result import NODE_COLUMNS, CrossSection, FeatureMark, FitRegion
+from ..processors.states.bbll.defaults import SPLIT_NAMES
 from .builtin import CLASSIFIERS
 from .classifier import Classifier, TrainedModel
 from .errors import ModelError
@@ -133,7 +135,8 @@ def save_scores(scores: Scores, path: str | Path) -> None:
     datasets = [
         vars(d) | {table: list(getattr(d, table)) for table in _TABLES} for d in scores.datasets
     ]
-    header = _header(datasets=datasets, regions=list(map(vars, scores.regions)))
+    regions = list(map(vars, scores.regions))
+    header = _header(datasets=datasets, regions=regions, split_names=scores.split_names)
     with written_whole(Path(path)) as file:
         np.savez(file, allow_pickle=False, **arrays, **{_HEADER: np.array(header)})
 
@@ -142,6 +145,8 @@ def load_scores(path: str | Path) -> Scores:
     with _reading(path, "scores"), Path(path).open("rb") as file:
         arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
         header, datasets = _parse_header(str(arrays[_HEADER]), path), []
+        # Up to format 3, the column `split` went by the name of its second category.
+        arrays = {re.sub(f"/{SPLIT_NAMES[1]}$", "/split", key): arrays[key] for key in arrays}
         for index, fields in enumerate(header["datasets"]):
             if header["format_version"] == 2:  # it knew one nuisance that changes weights
                 has_tags = any(name.startswith("btag_") for name in fields["variations"])
@@ -155,7 +160,9 @@ def load_scores(path: str | Path) -> Scores:
                 }
             datasets.append(ScoredDataset(**fields | {"reweighted": tuple(fields["reweighted"])}))
         regions = (FitRegion(**with_tuples(each)) for each in header.get("regions", ()))
-        return Scores(tuple(datasets), tuple(regions))
+        return Scores(
+            tuple(datasets), tuple(regions), tuple(header.get("split_names", SPLIT_NAMES))
+        )
 
 
 def _under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:

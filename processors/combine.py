@@ -212,4 +212,5 @@ def combine(
         plots=definition.plots | definition.late_plots,
         regions=definition.fit_regions,
         blind_from=definition.blind_from,
+        split_names=definition.built_in.split_names,
     )

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.errors import AnalysisError
+from .states.bbll.defaults import SPLIT_NAMES
 
 if TYPE_CHECKING:
     from hist import Hist
@@ -145,7 +146,8 @@ class Events:
     identity: NDArray[np.uint64]
     #: The cross section in fb that each event stands for, maybe negative; 1 for data.
     weight: NDArray[np.float64]
-    same_flavour: NDArray[np.bool_]
+    #: Whether it lies in the second of `Selection.split_names`.
+    split: NDArray[np.bool_]
     #: In place of `weight`, by variation name, such as "btag_up". Nominal events only.
     varied_weights: Mapping[str, NDArray[np.float64]]
     #: (events, 3): weight × (c0 + c1 κλ + c2 κλ²) is the weight at κλ. None if not known.
@@ -203,7 +205,7 @@ class Events:
             graphs,
             self.identity[rows],
             self.weight[rows],
-            self.same_flavour[rows],
+            self.split[rows],
             {name: weight[rows] for name, weight in self.varied_weights.items()},
             **{name: of(getattr(self, name)) for name in _OPTIONAL_COLUMNS},
             kept=self.kept,
@@ -216,7 +218,7 @@ class Events:
             "node_columns": np.array(self.graphs.node_columns, dtype=str),
             "identity": self.identity,
             "weight": self.weight,
-            "same_flavour": self.same_flavour,
+            "split": self.split,
             **{f"varied/{name}": weight for name, weight in self.varied_weights.items()},
             **{name: getattr(self, name) for name in _OPTIONAL_COLUMNS},
             **{f"kept/{name}": array for name, array in self.kept.items()},
@@ -238,7 +240,7 @@ class Events:
             Graphs(offsets, nodes, arrays["delta_r"], arrays["features"], features, columns),
             arrays["identity"],
             arrays["weight"],
-            arrays["same_flavour"],
+            arrays["split"],
             {n.removeprefix("varied/"): a for n, a in arrays.items() if n.startswith("varied/")},
             **{name: arrays.get(name) for name in _OPTIONAL_COLUMNS},
             kept={n.removeprefix("kept/"): a for n, a in arrays.items() if n.startswith("kept/")},
@@ -440,6 +442,8 @@ class Selection:
     feature_marks: Mapping[str, FeatureMark] = field(default_factory=dict)
     #: Blinded data are shown only before this row of the cutflow. None stands for the last.
     blind_from: str | None = None
+    #: The two categories that the config's `categories` asks for, if the final state has them.
+    split_names: tuple[str, ...] = SPLIT_NAMES
 
     @property
     def has_controls(self) -> bool:

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ..stats.result import BinContents, Inference
 from .bbll.labels import BACKGROUNDS, SIGNALS
-from .figures.canvas import RED, literal
+from .colours import RED
+from .figures.canvas import literal
 
 SIGNAL_COLOUR = RED
 _COLOURS = tuple(colour for _, colour in BACKGROUNDS.values() if colour)

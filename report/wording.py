@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from ..stats.result import AllowedKappa, BestFit, Category, Interval
+from .bbll.labels import CATEGORIES
 
 #: By `Inference.observations`. Asimov data has no such result, and so no entry.
 RESULT_LABELS = {"data": "Observed", "injected": "Pseudo-data"}
@@ -18,8 +19,7 @@ METHODS = {
 }
 _CATEGORIES = {
     "all": "All events",
-    "different_flavour": "eμ",
-    "same_flavour": "ee and μμ",
+    **CATEGORIES,
     "other": "Other events",
 }
 

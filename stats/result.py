@@ -122,7 +122,7 @@ class WorkingPoint:
 class Category:
     """The bins of the fit, before fitting."""
 
-    #: "all", "different_flavour", "same_flavour", that of a `Region`, or "other" for the rest.
+    #: "all", one of `Scores.split_names`, that of a `Region`, or "other" for the rest.
     name: str
     #: Rising to 1. They start or end at the working point if the fit leaves out one side of it.
     edges: tuple[float, ...]

@@ -168,7 +168,7 @@ class StatsSettings:
     signal_efficiency: Share = SIGNAL_EFFICIENCY
     binning: BinningRule = field(default_factory=BinningRule)
     uncertainties: Uncertainties = field(default_factory=Uncertainties)
-    #: Whether eμ events are fitted apart from ee and μμ.
+    #: Whether the [final state's two categories](statistics.md#binning) are fitted apart.
     categories: bool = False
     #: Whether the data at high scores are used. A config file cannot set it; use `--unblind`.
     unblind: bool = False

@@ -102,7 +102,7 @@ def kappa_patchset(scores: Scores, inference: Inference, settings: StatsSettings
     """`inference` is that of the same scores and settings; it fixes the binning and the data."""
     signal, workspaces = kappa_signal(scores), {1.0: inference.workspace}
     if not isinstance(signal, str):
-        standard, _ = binned_and_single(samples_of(scores), binning_of(inference, scores.regions))
+        standard, _ = binned_and_single(samples_of(scores), binning_of(inference, scores))
         templates = KappaTemplates(signal, standard)
         workspaces = {k: _workspace(templates.at(k), settings) for k in settings.scans.kappa_lambda}
     points = [
@@ -124,7 +124,7 @@ def reweighted_patchset(
     scores: Scores, inference: Inference, settings: StatsSettings
 ) -> Spec | None:
     """Return a patch for each hypothesis that is made from the headline, or None without any."""
-    (headline, *others), binning = scores.hypotheses, binning_of(inference, scores.regions)
+    (headline, *others), binning = scores.hypotheses, binning_of(inference, scores)
     workspaces = {}
     for name in (each for each in others if source_of(scores, each) == headline):
         # One without selected events has no limit either, and points.json says so.

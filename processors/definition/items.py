@@ -351,7 +351,7 @@ class Region(Item):
             bins = len(self.fit.axis.edges) - 1
             self._require(bins <= MAX_FIT_BINS, f"its fit may have at most {MAX_FIT_BINS} bins")
         self._require(
-            self.name not in ("all", "other", "same_flavour", "different_flavour"),
+            self.name not in ("all", "other"),
             "the fit has a category of that name already",
         )
 

@@ -257,6 +257,8 @@ class Definition:
             if item.name in (_ALL, *self.built_in.plot_names.values()):
                 raise item.fault("that name is taken; choose another")
         for region in self.regions:
+            if region.name in self.built_in.split_names:
+                raise region.fault("the fit has a category of that name already")
             for name in set(region.inverts) - set(cuts):
                 if any(pick.name == name for pick in picks):
                     raise region.fault(f"{name!r} is a Pick, and only a Cut can be inverted")

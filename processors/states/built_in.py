@@ -8,7 +8,7 @@ from typing import Any
 
 from ..definition.items import Item, Variable
 from .bbll import rules, selection, variables
-from .bbll.defaults import Cuts
+from .bbll.defaults import SPLIT_NAMES, Cuts
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class BuiltIn:
     plot_names: Mapping[str, str] = field(default_factory=dict)
     #: Tells apart the two categories that the config's `categories` asks for.
     split: Variable | None = None
+    #: Their names: that of the events for which `split` is False, and that of the others.
+    split_names: tuple[str, ...] = ()
     #: Gives each rule that its picks impose, with invented candidates that break it.
     broken_rules: Callable[..., Iterable[tuple[str, Any]]] = lambda found, view: ()
 
@@ -36,6 +38,7 @@ STATES = {
         variables.VARIABLES,
         selection.PLOT_NAMES,
         variables.same_flavour,
+        SPLIT_NAMES,
         rules.broken,
     ),
 }

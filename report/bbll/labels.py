@@ -1,7 +1,8 @@
-"""How figures and tables name the bundled processes."""
+"""How figures and tables name the bundled processes and the two categories."""
 
-from ..figures.canvas import BLUE, GREY, PURPLE
+from ..colours import BLUE, GREY, PURPLE
 
+CATEGORIES = {"different_flavour": "eμ", "same_flavour": "ee and μμ"}
 #: There are more processes than safe colours, so the last ones take any that is free.
 BACKGROUNDS: dict[str, tuple[str, str | None]] = {
     "tt": (r"$t\bar{t}$", BLUE),

@@ -23,6 +23,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from ...stats.result import Inference
+from ..colours import RED
 from ..wording import code_point, exact, percent
 
 #: An entry of a legend.
@@ -30,8 +31,6 @@ Entry = tuple[Artist, str]
 #: Keyword arguments of an artist.
 Style = dict[str, Any]
 
-# From Petroff's colour-blind-safe sequences, arXiv:2107.02270.
-RED, BLUE, ORANGE, PURPLE, GREY = "#bd1f01", "#3f90da", "#e76300", "#832db6", "#717581"
 CUT_LINE: Style = {"color": "black", "linestyle": "--", "linewidth": 1.1}
 ONE_SIGMA, TWO_SIGMA = "#ffdf7f", "#85d1fb"
 #: A point with too few events for the asymptotic formulae.

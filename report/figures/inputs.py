@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ...models.result import InputShape
+from ..colours import GREY
 from ..processes import SIGNAL_COLOUR
 from ..tables.inputs import by_separation
-from .canvas import GREY, key, literal
+from .canvas import key, literal
 
 #: The table beside the figure has all of them.
 MOST_SHOWN = 24

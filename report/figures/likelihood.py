@@ -11,9 +11,10 @@ from scipy.special import chdtri, erfc
 
 from ...stats.result import CouplingPlane, LikelihoodCurves
 from ...stats.scans.result import LikelihoodPlane
+from ..colours import BLUE, GREY
 from ..wording import RESULT_LABELS
 from . import canvas
-from .canvas import BLUE, GREY, ONE_SIGMA, STANDARD_MODEL, TWO_SIGMA, Entry, Style, key, literal
+from .canvas import ONE_SIGMA, STANDARD_MODEL, TWO_SIGMA, Entry, Style, key, literal
 
 _RISE = r"$-2\,\Delta\ln L$"
 #: The probability outside each interval.

@@ -14,9 +14,10 @@ from matplotlib.path import Path
 from numpy.typing import NDArray
 
 from ...stats.scans.result import Contours, Point, PointLayout, PointScan, ScanAxis
+from ..colours import GREY, RED
 from ..wording import RESULT_LABELS, percent
 from . import canvas
-from .canvas import GREY, ONE_SIGMA, RED, SPARSE, TWO_SIGMA, Entry, Style, key, literal
+from .canvas import ONE_SIGMA, SPARSE, TWO_SIGMA, Entry, Style, key, literal
 
 _MAX_ROWS = 40
 _FAILED: Style = {"marker": "x", "color": RED, "linestyle": "", "markersize": 7, "zorder": 4}

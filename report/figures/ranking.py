@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...stats.result import Ranking
+from ..colours import BLUE, GREY, ORANGE
 from ..wording import FITTED_TO, fitted_mu
-from .canvas import BLUE, GREY, ORANGE, Entry, legend, name_rows
+from .canvas import Entry, legend, name_rows
 
 _MAX_SHOWN = 15
 

@@ -20,24 +20,11 @@ from ...stats.result import (
     LuminosityScan,
     Scans,
 )
+from ..colours import BLUE, GREY, ORANGE, PURPLE, RED
 from ..published import Published
 from ..wording import METHODS, RESULT_LABELS, allowed_by_method, exact, percent
 from . import canvas
-from .canvas import (
-    BLUE,
-    GREY,
-    ORANGE,
-    PURPLE,
-    RED,
-    SPARSE,
-    STANDARD_MODEL,
-    Entry,
-    Style,
-    heading,
-    key,
-    legend_above,
-    origin,
-)
+from .canvas import SPARSE, STANDARD_MODEL, Entry, Style, heading, key, legend_above, origin
 from .likelihood import coupling_plane, likelihood_curves
 from .ranking import nuisance_ranking
 from .stack import Floats

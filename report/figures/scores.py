@@ -6,14 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...stats.result import Inference
+from ..colours import BLUE, GREY, ORANGE
 from ..processes import background_components, signal_component
 from ..published import Published
 from ..wording import percent
 from .canvas import (
-    BLUE,
     CUT_LINE,
-    GREY,
-    ORANGE,
     Entry,
     Style,
     heading,

@@ -8,8 +8,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from ...models.result import TrainingRecord
+from ..colours import BLUE, GREY, ORANGE
 from ..processes import SIGNAL_COLOUR
-from .canvas import BLUE, GREY, ORANGE, Entry, Style, heading, key, legend_above, new_axes
+from .canvas import Entry, Style, heading, key, legend_above, new_axes
 
 
 def loss_curves(training: TrainingRecord) -> Figure:

@@ -102,10 +102,10 @@ def fitted_yields(category: Category, inference: Inference) -> Figure:
             ratio.set_xticks(edges, bin_edges(category.edges), size=12 if len(edges) < 10 else 7)
         ratio.set_xticks([], minor=True)
     name = category.name if category.is_control_region else wording.category(category)
-    flavours = "" if category.name == "all" else f"{literal(name, 7)}, "
+    which = "" if category.name == "all" else f"{literal(name, 7)}, "
     heading(
         axes,
         origin(inference, with_data=data is not None and not injected),
-        f"{flavours}pre-fit, {luminosity_label(inference.luminosity_fb)}",
+        f"{which}pre-fit, {luminosity_label(inference.luminosity_fb)}",
     )
     return figure

@@ -9,7 +9,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...models.result import FitRegion
 from ..arrays import Floats, Mask
 from ..errors import StatsError
 from ..settings import REFERENCE_LUMINOSITY_FB, SIGNAL_EFFICIENCY, StatsSettings
@@ -169,13 +168,14 @@ def _demand(settings: StatsSettings) -> str:
 
 
 def _categories(
-    together: _Category, regions: Sequence[FitRegion], cut: float, settings: StatsSettings
+    together: _Category, samples: Samples, cut: float, settings: StatsSettings
 ) -> tuple[list[_Category], list[str]]:
     """Return those that are binned in the score, and notes on those that had to be merged."""
+    regions, split = samples.regions, samples.split_names
     fitted = [region.name for region in regions if region.edges and not region.is_control]
 
     def part(name: str, apart: Collection[str] = ()) -> _Category:
-        return together.only(name, members_of(regions, name, [*apart, *fitted]))
+        return together.only(name, members_of(regions, name, [*apart, *fitted], split))
 
     whole = part("other") if fitted else together
 
@@ -191,10 +191,12 @@ def _categories(
         if category.name not in own
     ]
     if settings.categories:
-        flavours = [part("different_flavour", own), part("same_flavour", own)]
-        if are_valid(*flavours):
-            return [*own.values(), *flavours], notes
-        notes.append(f"The {'flavour ' * bool(own)}categories were merged: one of them {lack}")
+        if not split:
+            raise StatsError("this final state has no categories of its own; use Region")
+        halves = [part(name, own) for name in split]
+        if are_valid(*halves):
+            return [*own.values(), *halves], notes
+        notes.append(f"The categories {' and '.join(split)} were merged: one of them {lack}")
     if not own:
         return [whole], notes
     other = part("other", own)
@@ -269,8 +271,7 @@ def _by_rule(
         if bins and ((side == "above" and not is_rest) or category.is_valid(low, high, settings)):
             channels.append(category.subdivide(low, high, bins, settings))
         elif bins and (category.members is None or category.has_events(low, high)):
-            name = category.name.replace("_flavour", "-flavour")
-            which = "" if category.members is None else f" in the {name} category"
+            which = "" if category.members is None else f" in the category {category.name}"
             notes.append(
                 f"Events {side} the working point{which} are left out of the fit: "
                 f"they do not give {_demand(settings)}."
@@ -313,7 +314,7 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
         if not (sample.nominal.score >= cut).any()
     ]
 
-    categories, merged = _categories(together, samples.regions, cut, settings)
+    categories, merged = _categories(together, samples, cut, settings)
     notes += merged
     channels = list(own_channels(samples.regions))
     has_fits = any(channel.above for channel in channels)

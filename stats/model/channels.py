@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...models.result import FitRegion, fit_bins_of
+from ...models.result import FitRegion, Scores, fit_bins_of
 from ..arrays import Indices, Mask
 from ..result import Inference
 from .samples import CONTROL_SCORE, FitEvents
@@ -88,23 +88,28 @@ def among(categories: Indices, members: Members) -> Mask:
     return np.ones(len(categories), bool) if members is None else np.isin(categories, members)
 
 
-def members_of(regions: Sequence[FitRegion], name: str, apart: Collection[str]) -> Members:
-    """Of the category or region of this name, where those `apart` have their own channels."""
+def members_of(
+    regions: Sequence[FitRegion], name: str, apart: Collection[str], split: Sequence[str] = ()
+) -> Members:
+    """Of the category or region of this name, where those `apart` have their own channels.
+
+    `split` names the two categories of the final state.
+    """
     numbers = {region.name: number for number, region in enumerate(regions, start=1)}
     if name == "all":
         return None
     own = [numbers[name]] if name in numbers else [0, *(numbers[n] for n in numbers.keys() - apart)]
-    flavours = {"different_flavour": [0], "same_flavour": [1]}.get(name, [0, 1])
-    return tuple(sorted(2 * number + flavour for number in own for flavour in flavours))
+    halves = [split.index(name)] if name in split else [0, 1]
+    return tuple(sorted(2 * number + half for number in own for half in halves))
 
 
-def binning_of(inference: Inference, regions: Sequence[FitRegion]) -> Binning:
+def binning_of(inference: Inference, scores: Scores) -> Binning:
     """The one that an earlier `infer` has chosen."""
     cut, names = inference.working_point.score, {each.name for each in inference.categories}
-    channels = [each for each in own_channels(regions) if each.category in names]
+    channels = [each for each in own_channels(scores.regions) if each.category in names]
     for category in inference.categories:
         if not (category.is_control_region or category.variable):
-            members = members_of(regions, category.name, names)
+            members = members_of(scores.regions, category.name, names, scores.split_names)
             channels += both_sides(category.name, category.edges, cut, members)
     return Binning(cut, tuple(channels))
 

@@ -28,7 +28,7 @@ class FitEvents:
     weight: Floats
     #: Numbers the hard events from 0; copies share a number.
     hard: Indices
-    #: Twice the number of its region, plus 1 for ee and μμ.
+    #: Twice the number of its region, plus 1 in the second of `Samples.split_names`.
     category: Indices
     #: By hard event: how many like it share its weight. None if each stands for itself alone.
     multiplicity: Floats | None = None
@@ -126,6 +126,8 @@ class Samples:
     regions: tuple[FitRegion, ...] = ()
     #: If there are data: the selected events of every signal, which blinding must hide.
     every_signal: tuple[FitEvents, ...] = ()
+    #: As `Scores.split_names`.
+    split_names: tuple[str, ...] = ()
 
     def background_events(self) -> list[FitEvents]:
         return [sample.nominal for sample in self.backgrounds.values()]
@@ -202,7 +204,7 @@ def merge(datasets: Sequence[ScoredDataset]) -> Sample:
             column(parts, "score", np.float64),
             column(parts, "weight", np.float64),
             number,
-            2 * column(parts, "region", np.int16) + column(parts, "same_flavour", np.int16),
+            2 * column(parts, "region", np.int16) + column(parts, "split", np.int16),
             multiplicity,
             column(parts, "fit_value", np.float64) if has_values else None,
         )
@@ -285,6 +287,7 @@ def samples_of(scores: Scores) -> Samples:
         merge(recorded).fitted if recorded else None,
         scores.regions,
         _every_signal(whole) if recorded else (),
+        scores.split_names,
     )
 
 

@@ -33,7 +33,7 @@ def check_fit(inference: Inference) -> Diagnostics:
 
 def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans:
     """`inference` is that of the same scores and settings; it fixes the binning and the data."""
-    samples, binning = samples_of(scores), binning_of(inference, scores.regions)
+    samples, binning = samples_of(scores), binning_of(inference, scores)
     binned, single = binned_and_single(samples, binning)
     likelihood = build_likelihood(binned, settings)
     counts = data = None

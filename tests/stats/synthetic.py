@@ -18,14 +18,14 @@ BACKGROUNDS_FB = {
 }
 
 
-def events(score, weight, *, identity=None, same_flavour=None, kappa_terms=None):
+def events(score, weight, *, identity=None, split=None, kappa_terms=None):
     score = np.asarray(score, dtype=float)
     number = np.arange(len(score))
     return ScoredEvents(
         score,
         np.broadcast_to(weight, score.shape).astype(float),
         np.asarray(number if identity is None else identity, dtype=np.uint64),
-        number % 2 == 0 if same_flavour is None else same_flavour,
+        number % 2 == 0 if split is None else split,
         kappa_terms,
     )
 

@@ -31,7 +31,7 @@ def test_every_bin_meets_the_rule_in_a_plain_loop(seed, size, log_xsec, categori
     choice = choose(dataset("tt", background), categories=categories)
     assert choice.rule_met
     regions = choice.binning.channels
-    columns = background.score, background.weight, background.identity, background.same_flavour
+    columns = background.score, background.weight, background.identity, background.split
     assert [r.name for r in regions] == sorted(r.name for r in regions)
     index = choice.binning.index(merge([dataset("tt", background)]).nominal)
     by_index = iter(np.bincount(index + 1, background.weight)[1:])
@@ -84,7 +84,7 @@ def test_a_coarse_background_that_misses_the_top_by_luck_does_not_pass_for_zero(
 
 def test_a_thin_category_is_merged():
     flavour = np.arange(2000) % 200 == 0
-    background = events(np.linspace(0, 1, 2000), 1e-4, same_flavour=flavour)
+    background = events(np.linspace(0, 1, 2000), 1e-4, split=flavour)
     choice = choose(dataset("tt", background), categories=True)
     assert {region.category for region in choice.binning.channels} == {"all"}
     assert "merged" in choice.notes[0]

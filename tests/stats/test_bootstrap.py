@@ -53,10 +53,8 @@ def test_the_error_equals_error_propagation_where_the_cut_cannot_move():
 def test_the_error_covers_bins_that_other_events_would_have_merged():
     def simulation(signal, clean, dirty):
         """A category needs 25 background events, and the one with all the signal has about 27."""
-        hh = events(np.full(signal, 0.9), 1e-5, same_flavour=np.ones(signal, bool))
-        tt = events(
-            np.full(clean + dirty, 0.9), 1e-3, same_flavour=np.arange(clean + dirty) < clean
-        )
+        hh = events(np.full(signal, 0.9), 1e-5, split=np.ones(signal, bool))
+        tt = events(np.full(clean + dirty, 0.9), 1e-3, split=np.arange(clean + dirty) < clean)
         return Scores((dataset("hh", hh, kind="signal"), dataset("tt", tt)))
 
     sizes, settings, rng = (400, 27, 1000), StatsSettings(categories=True), np.random.default_rng(1)

@@ -57,7 +57,9 @@ def test_edges_by_hand_are_the_bins(edges, working_point):
     assert inference.working_point.score == working_point
     expected, _ = np.histogram(TT.score, edges, weights=3000 * TT.weight)
     assert yields_at(inference, "tt").tolist() == pytest.approx(expected)
-    assert binning_of(inference, ()) == choose_binning(samples_of(PLAIN), by_hand(*edges)).binning
+    assert (
+        binning_of(inference, PLAIN) == choose_binning(samples_of(PLAIN), by_hand(*edges)).binning
+    )
 
 
 def test_an_empty_bin_is_refused_and_a_weak_one_named():

@@ -14,6 +14,8 @@ from ....common.ranges import CLOSED, Threshold
 
 #: The rows of the presets' cutflow. Those of campaigns come after `two_leptons`, and a user's last.
 CUTS = ("all", "two_b_jets", "two_leptons", "met", "dr_ll", "dr_bb", "m_ll", "m_bb")
+#: The two categories that the config's `categories` asks for.
+SPLIT_NAMES = ("different_flavour", "same_flavour")
 #: What `event_features` gives the network: the names of all the built-in variables.
 FEATURE_COLUMNS = (
     "m_bb", "dr_bb", "pt_bb", "m_ll", "dr_ll", "pt_ll", "met", "dphi_ll_met", "dphi_bb_llmet",

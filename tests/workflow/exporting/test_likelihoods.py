@@ -50,7 +50,7 @@ def test_the_patchset_gives_the_limits_of_the_kappa_scan(tmp_path, scores, infer
     for path, document in zip(files, (made.background, made.patchset), strict=True):
         path.write_text(json.dumps(document))
     points = scan_patchset(*files, cache=tmp_path, executor=Executor("iterative")).points
-    templates = binned_and_single(samples_of(scores), binning_of(inference, ()))
+    templates = binned_and_single(samples_of(scores), binning_of(inference, scores))
     ours = KappaModel(kappa_signal(scores), *templates, SETTINGS).scan(sparse=False)
     assert [point.name[13:] for point in points] == ["m2p5", "1", "4"]
     for point, band, theory in zip(points, ours.expected, ours.theory, strict=True):
