@@ -51,7 +51,7 @@ def _tables(selection: Selection, *variations: str) -> list[str]:
 
 
 class _Grid:
-    """Numbers the cells: by region, by the bin of its `fit`, by flavour, and then by score."""
+    """Numbers the cells: by region, by the bin of its `fit`, by `split`, and then by score."""
 
     def __init__(self, regions: Sequence[FitRegion], edges: Sequence[float]) -> None:
         self.scores, self._regions = np.union1d(_GRID, edges[:-1]), regions
@@ -93,7 +93,7 @@ def _chunks(
 
 
 def _yields_above(datasets: Sequence[SelectedDataset], names: Sequence[str], grid: _Grid) -> Floats:
-    """For each cell: Σ|w| of its category, from that score up."""
+    """Return, for each cell, Σ|w| of its category from that score up."""
     sums = np.zeros(grid.size)
     for chunk in _chunks(datasets, names):
         for events in chunk.values():

@@ -30,7 +30,7 @@ class _WithoutDevelopment(SelectedDataset):
 
 
 def without_development(selection: Selection, names: Collection[str]) -> Selection:
-    """In the datasets of these names, the other three quarters stand for the whole."""
+    """Drop that quarter of the named datasets, and let the rest stand for the whole."""
     datasets = (
         replace(_WithoutDevelopment(**vars(d)), scale=d.scale * PARTS / (PARTS - 1))
         if d.source in names

@@ -52,7 +52,7 @@ class PairRows:
 
 
 def predict(layers: Layers, rows: PairRows) -> NDArray[np.float64]:
-    """For each event, the sum over its pairs of exp(network), and at most 1."""
+    """Return each event's sum of exp(network) over its pairs, but at most 1."""
     (weights, biases), *later = layers
     values = rows.features @ weights + biases
     for weights, biases in later:

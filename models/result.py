@@ -81,7 +81,7 @@ class ScoredDataset:
 class Scores:
     """The score and the weight of every selected event. Data are not blinded here."""
 
-    #: One `ScoredDataset` for each dataset of the fileset.
+    #: One `ScoredDataset` for each dataset of the fileset, and more for each `Hypothesis`.
     datasets: tuple[ScoredDataset, ...]
     #: The regions of the fit that the definition adds.
     regions: tuple[FitRegion, ...] = ()

@@ -74,7 +74,7 @@ class TrainingSet:
 
     @property
     def digest(self) -> str:
-        """Of all that a training depends on."""
+        """A digest of all that a training depends on."""
         content = hashlib.sha256(repr((self.settings, self.background_classes)).encode())
         marks = [mark.sums or mark.code for mark in self.feature_marks.values()]
         content.update(repr((self.feature_names, self.graphs.node_columns, marks)).encode())
@@ -84,7 +84,7 @@ class TrainingSet:
         return content.hexdigest()
 
     def without_fold(self, fold: int, member: int, device: str) -> TrainingSet:
-        """For one member of that fold's ensemble."""
+        """Return the events on which one member of that fold's ensemble is fitted."""
         fitted, validation = split(self.identity, self.is_signal, fold, member, self.settings)
         rows = np.union1d(fitted, validation)
         return TrainingSet(

@@ -17,7 +17,7 @@ from .selecting.histograms import summed
 
 
 def _hashes(chunk: Path, name: str) -> Hashes:
-    """Of the chunk's candidates: their "fingerprint", or the "number" that only data has."""
+    """Return the "fingerprint" of each candidate, or the "number" that only data has."""
     with np.load(chunk) as stored:
         return stored.get(f"candidates/{name}", np.empty(0, np.uint64))
 
@@ -49,7 +49,7 @@ def _find(hashes: Hashes, rising: Hashes) -> tuple[NDArray[np.int64], NDArray[np
 
 
 def _first_of(keys: NDArray[np.integer]) -> NDArray[np.int64]:
-    """For each key, the place where it first occurs."""
+    """Return the place where each key first occurs."""
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     return first[group]
 

@@ -84,7 +84,7 @@ class Graphs:
         )
 
     def with_features(self, names: Sequence[str]) -> Graphs:
-        """Only these columns, in this order."""
+        """Return the graphs with only these features, in this order."""
         if missing := [name for name in names if name not in self.feature_names]:
             raise AnalysisError(
                 f"the classifier uses the feature {missing[0]!r}, but the selection lacks it"
@@ -167,6 +167,9 @@ class Events:
     #: What the functions that run after the classifier will read, until they have run. It is looked
     #: up by `entry`, so it stays whole when events are taken.
     kept: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Events: {len(self.weight):,} events>"
 
     def scaled(self, factor: float | NDArray[np.float64]) -> Events:
         """Return them with every weight multiplied by a number, or by one for each event."""
@@ -282,27 +285,37 @@ def reweighted_name(histogram: str, column: int) -> str:
 class SelectedDataset:
     """One dataset's selected events, which stay on disk until they are asked for."""
 
+    #: Its name in the fileset.
     name: str
+    #: The process to which it is added.
     process: str
+    #: "signal", "background" or "data".
     kind: Kind
+    #: The self-coupling with which it was simulated.
     kappa_lambda: float
     #: Turns the stored generator weights into fb.
     scale: float
     #: "nominal", and the sides of each `Shift`, such as "jes_up".
     variations: tuple[str, ...]
+    #: The files in the cache that hold its events. `events()` reads them one at a time.
     chunks: tuple[Path, ...]
     #: For each chunk, the path or URL of the file that it came from.
     chunk_files: tuple[str, ...] = ()
-    #: Of a signal: the hypothesis that it belongs to, and the numbers that describe it.
+    #: The hypothesis that a signal belongs to.
     hypothesis: str | None = None
+    #: The numbers that describe that hypothesis, such as a mass.
     parameters: Mapping[str, float] = field(default_factory=dict)
-    #: As its metadata state it, times its campaign's share of the luminosity. None for data.
+    #: The simulated cross section, times its campaign's share of the luminosity. None for data.
     xsec_fb: float | None = None
+    #: The same before any decay, if the metadata state it.
     full_xsec_fb: float | None = None
-    #: Of a signal, with the other datasets that are added to it.
+    #: What μ = 1 stands for, for a signal and the datasets that are added to it.
     cross_section: CrossSection | None = None
     #: For a signal that a `Hypothesis` has made: the dataset whose events it shares.
     made_from: Reweighting | None = None
+
+    def __repr__(self) -> str:
+        return f"<SelectedDataset {self.name}: {self.kind}, {len(self.variations)} variations>"
 
     @property
     def source(self) -> str:
@@ -392,10 +405,15 @@ class Plot:
 
 @dataclass(frozen=True)
 class CutflowRow:
+    """What is left of one process after a cut and all those before it."""
+
+    #: The name of the cut or the pick.
     cut: str
+    #: The number of stored events, without their weights.
     events: int | None
-    #: None for data.
+    #: Their cross section in fb. None for data.
     xsec_fb: float | None
+    #: Its MC error.
     xsec_error_fb: float | None
     #: (Σw)² / Σw², with the copies of a hard event summed first.
     effective_events: float | None
@@ -422,28 +440,37 @@ class FeatureMark:
 
 @dataclass(frozen=True)
 class Selection:
+    """The cutflow, the histograms and the selected events. Data are not blinded here."""
+
+    #: One `SelectedDataset` for each dataset of the fileset, and more for each `Hypothesis`.
     datasets: tuple[SelectedDataset, ...]
-    #: By process. A signal made at another κλ is listed apart from the SM one.
+    #: The `CutflowRow` of each cut, by process. Signals at other κλ are listed apart.
     cutflow: Mapping[str, tuple[CutflowRow, ...]]
-    #: By process, then "cutflow", "cutflow_unweighted" or one of `plots`.
+    #: A `Hist` by process, then "cutflow", "cutflow_unweighted" or one of `plots`.
     #: Weights are in fb, and for data in events. Bins that lack events are NaN.
     histograms: Mapping[str, Mapping[str, Hist]]
-    #: The reason, by file.
+    #: Why each bad file was left out, by its location.
     skipped: Mapping[str, str]
-    #: That of the files from `simulate`; None if there are none.
+    #: The detector of the files from `simulate`; None if there are none.
     detector: str | None = None
-    #: These events have tuned the simulation, so they give no honest result.
+    #: Whether these events have tuned the simulation, so they give no honest result.
     pilot: bool = False
+    #: The label, the edges and any cut of each histogram, by its name.
     plots: Mapping[str, Plot] = field(default_factory=dict)
+    #: The regions of the fit that the definition adds.
     regions: tuple[FitRegion, ...] = ()
     #: What a reader of the result must know about its input.
     notes: tuple[str, ...] = ()
-    #: Of the features that are not built in, by name.
+    #: What lets a model notice that a user's `Feature` has changed, by its name.
     feature_marks: Mapping[str, FeatureMark] = field(default_factory=dict)
     #: Blinded data are shown only before this row of the cutflow. None stands for the last.
     blind_from: str | None = None
     #: The two categories that the config's `categories` asks for, if the final state has them.
     split_names: tuple[str, ...] = SPLIT_NAMES
+
+    def __repr__(self) -> str:
+        left = sum(rows[-1].events or 0 for rows in self.cutflow.values() if rows)
+        return f"<Selection: {left:,} events in {len(self.datasets)} datasets>"
 
     @property
     def has_controls(self) -> bool:

@@ -50,7 +50,7 @@ class Variations:
 
     @property
     def weights_only(self) -> Variations:
-        """Without those that move objects."""
+        """The same sizes, without those that move objects."""
         return Variations(0.0, self.b_tag, self.b_tag_efficiency, mistag=self.mistag)
 
 

@@ -14,7 +14,7 @@ from .tables.table import Table
 
 @dataclass(frozen=True)
 class Additions:
-    """By default there are none."""
+    """What one final state adds to the general report. By default it is nothing."""
 
     #: The page's template, which may extend the general one, and more values for it.
     template: str = "page.html.j2"

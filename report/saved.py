@@ -43,7 +43,7 @@ class SelectionSummary:
 
 @dataclass(frozen=True)
 class Distribution:
-    """At the run's luminosity. The outer bins include all beyond them. NaN means not known."""
+    """A histogram in events. The outer bins include all beyond them, and NaN means not known."""
 
     plot: Plot
     edges: tuple[float, ...]
@@ -78,7 +78,7 @@ class Results:
         return [process for process in self.processes("signal") if f" + {process} + " in joined]
 
     def xsec(self, processes: Iterable[str], position: int) -> Estimate | None:
-        """Of these simulated processes together, after one cut. None if a skim hides it."""
+        """Add up these simulated processes after one cut, or return None if a skim hides it."""
         rows = [self.cutflow[process][position] for process in processes]
         if any(row.filtered for row in rows):
             return None

@@ -71,7 +71,7 @@ def conditions(luminosity_fb: float, beta: float) -> str:
 
 
 def bin_edges(edges: Sequence[float]) -> list[str]:
-    """With enough decimals to tell all of them apart."""
+    """Write the edges with enough decimals to tell all of them apart."""
     decimals = next(n for n in range(3, 18) if len({f"{e:.{n}f}" for e in edges}) == len(edges))
     return [f"{edge:.{decimals}f}" for edge in edges]
 
@@ -93,7 +93,7 @@ def allowed_by_method(allowed: AllowedKappa, observations: str) -> dict[str, tup
 
 
 def allowed_values(pieces: Sequence[Interval]) -> str:
-    """At an open end, the true end lies beyond the scan."""
+    """Write the intervals. At an open end, the true end lies beyond the scan."""
 
     def piece(interval: Interval) -> str:
         low, high = _fixed(interval.low, 1), _fixed(interval.high, 1)

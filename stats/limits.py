@@ -186,7 +186,7 @@ def exclusion_with(spec: Spec, measurement: Measurement, options: FitOptions) ->
 def upper_limit(
     workspace: Spec, *, map_jobs: MapJobs = map, progress: Progress = _unwatched, **options: Any
 ) -> Limit:
-    """Of a workspace in memory. `options` are those of `FitOptions`, such as `cl`.
+    """Find the limit of a workspace in memory. `options` are those of `FitOptions`.
 
     Toys run if `toys` asks for them or the limit needs them. `map_jobs` works like `map`.
     """

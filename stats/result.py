@@ -255,7 +255,7 @@ class LuminosityScan:
 
 @dataclass(frozen=True)
 class LuminosityNeeded:
-    """In fb⁻¹; None if never reached, that is, not by `DiscoveryScan.max_luminosity_fb`."""
+    """The fb⁻¹ that a significance takes, or None beyond `DiscoveryScan.max_luminosity_fb`."""
 
     sigma: float
     stat_only: float | None

@@ -119,7 +119,7 @@ class Uncertainties:
 
     @property
     def showers(self) -> dict[str, float]:
-        """By process: its uncertainty above the working point, from a key `PROCESS_shower`."""
+        """Each process's uncertainty above the working point, from a key `PROCESS_shower`."""
         keys = (key for key in vars(self) if key.endswith("_shower"))
         return {key.removesuffix("_shower"): getattr(self, key) for key in keys}
 

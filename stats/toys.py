@@ -150,13 +150,13 @@ def _resampled(toys: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _expected_statistic(toys: Floats, sigma: float) -> Floats:
-    """At each μ, the √q̃μ of an experiment without signal that fluctuates up by `sigma`."""
+    """Return √q̃μ at each μ for an experiment without signal that fluctuates up by `sigma`."""
     quantile = ndtr(-sigma)
     return np.quantile(toys[:, 0], quantile, axis=0, weights=toys[:, 1], method="inverted_cdf")
 
 
 def _significances(toys: Floats, statistic: Floats) -> Floats:
-    """At each μ, the two-sided significance with this statistic's CLs. NaN if no toy reaches it.
+    """Turn this statistic's CLs at each μ into two-sided σ, or NaN if no toy reaches it.
 
     Asymptotically it is linear in μ, and with few events nearly a power of it.
     """
@@ -167,7 +167,7 @@ def _significances(toys: Floats, statistic: Floats) -> Floats:
 
 
 def _crossing(grid: Floats, toys: Floats, statistic: Floats, cl: float) -> float:
-    """Where CLs last falls below 1 − CL. Infinite above the grid, and NaN below or without toys."""
+    """Find where CLs last falls below 1 − CL: ∞ above the grid, and NaN below or without toys."""
     excess = np.log(_significances(toys, statistic) / -ndtri((1 - cl) / 2))
     if np.isnan(excess).any():
         return math.nan

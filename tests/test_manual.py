@@ -45,6 +45,7 @@ def test_every_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch)
 def test_the_reference_is_up_to_date_and_whole():
     for path, write in write_api.PAGES.items():
         assert path.read_text() == write(), "run `make api`"
+        assert "|  |" not in write(), "describe each field in a #: comment"
     assert sorted(re.findall(r"(?m)^## (\w+)", write_api.page())) == sorted(hh_analysis.__all__)
 
 

@@ -61,7 +61,7 @@ class GraphNetwork(Classifier):
 
 
 def networks_of(model: TrainedModel) -> Ensembles:
-    """By fold, then member; on the CPU and in evaluation mode."""
+    """Build the networks by fold and then member, on the CPU and in evaluation mode."""
     from .network import restore
 
     if not all(np.isfinite(a).all() for fold in model.fits for fit in fold for a in fit.values()):

@@ -144,7 +144,7 @@ class Campaign:
 
     @property
     def flags(self) -> dict[str, tuple[str, ...]]:
-        """By the row of the cutflow that they decide."""
+        """The names of the branches that decide each row of the cutflow."""
         return {"trigger": self.rules.triggers, "filters": self.rules.filters}
 
     @property

@@ -48,7 +48,7 @@ def _opened(compressed: Shipped[bytes]) -> Any:
 
 
 def _variable(source: ak.Array, name: str) -> NDArray[Any]:
-    """Of events, or of a flat array of objects, whose momenta a shift may have moved."""
+    """Read a variable of events, or of a flat array of objects that a shift may have moved."""
     if "collection" not in source.fields:
         values = branch(source, name)
         if values.ndim != 1:

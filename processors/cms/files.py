@@ -35,7 +35,7 @@ def _read_corrections(path: Path) -> dict[str, Any]:
 
 
 def _payload(lookup: Lookup, corrections: dict[str, Any]) -> Payload:
-    """Only the one correction, since a file may hold hundreds."""
+    """Return only the one correction, since a file may hold hundreds."""
     from difflib import get_close_matches
 
     from correctionlib import CorrectionSet

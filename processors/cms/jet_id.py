@@ -63,7 +63,7 @@ def _tight(rule: str, jets: Leaves) -> NDArray[np.bool_]:
 
 
 def jet_id(rule: str, jets: Leaves) -> NDArray[np.int64]:
-    """As a right Jet_jetId would be. `jets` has "eta" and the leaves of `leaves_for`."""
+    """Work out a right Jet_jetId. `jets` has "eta" and the leaves of `leaves_for`."""
     tight = _tight(rule, jets)
     if "muEF" not in jets:
         return TIGHT * tight.astype(np.int64)

@@ -185,7 +185,7 @@ class Definition:
 
     @property
     def plots(self) -> dict[str, Plot]:
-        """By their names among the histograms."""
+        """What each histogram shows, by its name."""
         plots = {}
         for cut in self.cuts:
             axis = cut.axis or self._axis_for(cut)

@@ -51,7 +51,7 @@ class Branches:
         return self._events[self._paths[name]]
 
     def any(self, name: str) -> ak.Array:
-        """Also those that the built-in analysis does not read."""
+        """Return a branch, even one that the built-in analysis does not read."""
         if name not in self and name not in self._more:
             self._more[name] = self._read_more(name)
         if (values := self[name] if name in self else self._more[name]) is None:

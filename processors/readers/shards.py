@@ -86,7 +86,7 @@ def _require_one(values: Mapping[str, str], fault: str) -> None:
 
 
 def require_one_production(files: Mapping[str, Shard | None]) -> None:
-    """Of a whole fileset. None stands for a file that is no shard."""
+    """Refuse a fileset that mixes detectors, or pilots with others. None marks a non-shard."""
     detectors = {location: shard.detector for location, shard in files.items() if shard}
     fault = "The fileset mixes detectors"
     if any(f"{name}-2" in detectors.values() for name in set(detectors.values())):

@@ -165,7 +165,7 @@ def flags_of(item: Item, function: Variable, lists: ak.Array) -> NDArray[np.bool
 
 
 def entries_of(item: Item, function: Variable, events: ak.Array) -> tuple[Indices, NDArray[Any]]:
-    """Of a variable with any number of values for each event: their events, and the values."""
+    """Return the values of a variable with any number for each event, after their events."""
     if not len(events):
         return np.empty(0, np.int64), np.empty(0)
     with blaming(item, function):

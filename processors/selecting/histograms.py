@@ -54,7 +54,7 @@ def blank_outside(sums: Array, plot: Plot, low: float, high: float) -> None:
 def candidates_fills(
     definition: Definition, events: ak.Array, decisions: Decisions, count: int
 ) -> dict[str, Fills]:
-    """Of the first `count` candidates. The cutflow has them from the last pick's row on."""
+    """Bin the first `count` candidates. The cutflow has them from the last pick's row on."""
     passed, plots = decisions.passed[:, :count], definition.plots
 
     def binned(name: str, rows: Indices, values: NDArray[Any]) -> Fills:

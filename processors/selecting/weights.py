@@ -22,7 +22,7 @@ def corrected(weights: Sequence[Weight], events: ak.Array, generated: Array) -> 
 
 
 def varied(weights: Sequence[Weight], events: ak.Array, generated: Array) -> dict[str, Array]:
-    """By the name of the variation: the weights with that factor in place of its nominal one."""
+    """Return the weights under each variation, with its factor in place of the nominal one."""
     if not len(events):
         return {name: generated for each in weights for name in each.sides}
     total = Weights(len(events), storeIndividual=True)

@@ -178,7 +178,7 @@ def log_ticks(axis: Axis, low: float, high: float) -> None:
 
 
 def positive_range(*series: ArrayLike) -> tuple[float, float]:
-    """For a logarithmic axis, with a margin."""
+    """Return a range for a logarithmic axis, with a margin."""
     values = np.concatenate([np.ravel(np.asarray(each, float)) for each in series])
     values = values[(values > 0) & (values < math.inf)]
     return values.min() / 1.5, values.max() * 1.2

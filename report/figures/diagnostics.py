@@ -89,7 +89,7 @@ def correlations(checks: Diagnostics) -> Figure:
 def _sum(
     channels: Sequence[ChannelYields], kind: str, names: Sequence[str] | None = None
 ) -> Floats:
-    """Of these samples, or of all, in the bins of all channels."""
+    """Add up these samples, or all, in the bins of all channels."""
     return np.concatenate(
         [
             sum(
@@ -167,7 +167,7 @@ def postfit_yields(checks: Diagnostics, channels: Sequence[ChannelYields]) -> Fi
 
 
 def channel_groups(checks: Diagnostics) -> dict[str, list[ChannelYields]]:
-    """By the name of their figure. Of very many channels, only the first ones are drawn."""
+    """Group the channels by the name of their figure. Of very many, only the first are drawn."""
     groups: list[list[ChannelYields]] = [[]]
     for channel in checks.channels:
         bins = sum(len(each.total) for each in [*groups[-1], channel])

@@ -26,7 +26,7 @@ _FEW_EVENTS = "Too few events"
 
 @dataclass(frozen=True)
 class _Limits:
-    """Of some points, in fb if all have that. NaN where there is none."""
+    """The limits of some points, in fb if all have that, and NaN where there is none."""
 
     expected: NDArray[np.float64]
     observed: NDArray[np.float64]

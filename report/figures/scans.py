@@ -138,7 +138,7 @@ def _draw_intervals(
 
 
 def _smooth(scan: KappaScan, fine: Floats, limits: Sequence[float | None]) -> Floats:
-    """At the values `fine` of κλ. Theory over limit is all but a parabola, unlike the limit."""
+    """Interpolate limits to the κλ of `fine`, through theory over limit: nearly a parabola."""
     x, strength = np.array(scan.kappa_lambda), np.divide(scan.theory, np.array(limits, float))
     smooth = np.full(len(fine), np.nan)
     for run in np.ma.clump_unmasked(np.ma.masked_invalid(strength)):

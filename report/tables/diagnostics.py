@@ -50,7 +50,7 @@ def uncertainty_by_group(checks: Diagnostics) -> Table:
 
 def parameters(checks: Diagnostics) -> Table:
     def tidy(value: float | None) -> float | None:
-        """Without the remainder of a converged fit."""
+        """Round away the tiny remainder that a converged fit leaves."""
         return None if value is None else round(value, 6)
 
     return Table(

@@ -56,7 +56,7 @@ def _inert(field: Cell) -> Cell:
 
 
 def to_csv(table: Table) -> str:
-    """At full precision, with each error in a column of its own."""
+    """Write the table at full precision, with each error in a column of its own."""
     uncertain = table.columns_holding(Estimate)
 
     def fields(cells: Sequence[Cell], errors: Sequence[Cell]) -> list[Cell]:

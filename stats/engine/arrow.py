@@ -88,7 +88,7 @@ class Arrow:
 
 @dataclass(frozen=True)
 class Jacobian:
-    """Of the expected counts."""
+    """The derivatives of the expected counts by the parameters."""
 
     layout: Layout
     #: (bins, shared) and (slots, bins).
@@ -174,7 +174,7 @@ class Solver:
         self.convex = self._positive and (self._locals is None or self._locals.convex)
 
     def __call__(self, sides: Floats, *, leave_saddle: bool = False) -> Floats:
-        """For (parameters, any) right-hand sides."""
+        """Solve for right-hand sides of the shape (parameters, any)."""
         layout, shared = self._layout, sides[self._layout.shared]
         if self._locals is None:
             solution = np.empty_like(sides)

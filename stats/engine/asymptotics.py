@@ -128,7 +128,7 @@ class Profile:
 
     @property
     def rival_mus(self) -> list[float]:
-        """Where −ln L has other low minima, rising. Such a μ may be allowed above excluded ones."""
+        """Find the μ of other low minima, rising. Such a μ may be allowed above excluded ones."""
         if self._rivals is None:
             self._rivals = fit(self.likelihood, self.data, [self.best.parameters]).rivals
         return sorted(float(parameters[self.likelihood.poi]) for parameters in self._rivals)
@@ -144,7 +144,7 @@ class Profile:
 
 
 def asimov_profile(likelihood: Likelihood, truth: Fit | float) -> Profile:
-    """Of the Asimov data for a fit's parameters, or for a μ and nominal nuisances."""
+    """Profile the Asimov data of a fit's parameters, or of a μ and nominal nuisances."""
     parameters = truth.parameters if isinstance(truth, Fit) else likelihood.with_poi(truth)
     return Profile(likelihood, likelihood.asimov(parameters), best=Fit(parameters, 0.0))
 

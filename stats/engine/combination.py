@@ -14,7 +14,7 @@ ASIMOV_MEASUREMENT = "background_only_asimov"
 
 
 def choose_measurement(specs: Sequence[Spec], name: str | None) -> list[Spec]:
-    """Of each workspace, the measurement of that name or its only one; with no name, its first."""
+    """Take each workspace's measurement of that name or its only one; with no name, its first."""
     if name is None:
         return [spec["measurements"][0] for spec in specs]
     offered = [spec["measurements"] for spec in specs]

@@ -174,7 +174,7 @@ def _minimise(
     known: Sequence[_End],
     max_steps: int | None = None,
 ) -> _End:
-    """Where the descent ends. One that is bound for a `known` minimum stops early, with that."""
+    """Descend to a minimum. A descent that is bound for a `known` one stops early, with that."""
     point, converged = Evaluation(likelihood, start, data), False
     if not math.isfinite(point.nll) or not free.any():
         return _End(point, start, point.nll, math.isfinite(point.nll))
@@ -245,7 +245,7 @@ def _gauss_newton_step(here: Derivatives, moving: Mask, scale: Floats) -> Floats
 
 
 def within_bounds(likelihood: Likelihood, parameters: Floats, target: Floats) -> Floats:
-    """As far from `parameters` towards `target` as each may go in one step."""
+    """Move `parameters` as far towards `target` as each may go in one step."""
     # A positive factor that fell to its tiny bound could only double its way back.
     lower = np.maximum(likelihood.lower, np.where(likelihood.lower > 0, parameters / 5, -math.inf))
     return np.minimum(np.maximum(target, lower), likelihood.upper)

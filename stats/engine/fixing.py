@@ -35,7 +35,7 @@ def _named(measurement: Measurement, pattern: str) -> list[int]:
 
 
 def with_fixed(measurement: Measurement, values: Mapping[str, float | None]) -> Measurement:
-    """With these parameters held at their values, or for None at their initial ones."""
+    """Hold these parameters at their values, or for None at their initial ones."""
     if not values:
         return measurement
     likelihood = measurement.likelihood

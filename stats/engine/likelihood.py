@@ -122,7 +122,7 @@ class Likelihood(Parameters):
         return replace(self, fixed=np.arange(len(self.names)) != self.poi)
 
     def scaled(self, factor: float) -> Likelihood:
-        """At `factor` times the luminosity, with the same relative uncertainties."""
+        """Return it at `factor` times the luminosity, with the same relative uncertainties."""
         assert isinstance(self.rates, Rates)
         return replace(self, rates=replace(self.rates, scale=self.rates.scale * factor))
 
@@ -196,6 +196,6 @@ def likelihood_of_channels(channels: Channels, config: MeasurementConfig) -> Lik
 
 
 def likelihood_of_spec(spec: dict[str, Any], poi: str) -> Likelihood:
-    """Of what `pyhf.Model` takes: `channels`, and maybe `parameters`."""
+    """Build the likelihood of what `pyhf.Model` takes: `channels`, and maybe `parameters`."""
     config = checked(MeasurementConfig, {"poi": poi, "parameters": spec.get("parameters", [])})
     return likelihood_of_channels(read_channels(spec["channels"], {}), config)

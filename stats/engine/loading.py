@@ -114,7 +114,7 @@ class _Files:
         return taken
 
     def point(self, patches: Sequence[Patch]) -> GridPoint:
-        """From one patch of each patchset."""
+        """Make one point from one patch of each patchset."""
         workspaces = [self.whole] if self._patches_the_whole else self.parts
         by_owner = dict(zip(self._owners, patches, strict=True))
         own = [by_owner[i].operations if i in by_owner else [] for i in range(len(workspaces))]

@@ -135,7 +135,7 @@ def _without_cards(spec: Spec) -> Spec:
 
 
 def _testing(likelihood: Likelihood, poi: str) -> Likelihood:
-    """With another parameter of interest, which like any ranges from zero up."""
+    """Take another parameter of interest, which like any ranges from zero up."""
     shared = [likelihood.names[index] for index in likelihood.rates.layout.shared]
     if poi not in shared:
         raise StatsError(
@@ -200,7 +200,7 @@ class Background:
         ]
 
     def patched(self, operations: Sequence[Spec]) -> Measurement:
-        """With one JSON patch applied. Neither the background nor the patch is changed."""
+        """Apply one JSON patch. Neither the background nor the patch is changed."""
         with pyhf_errors("cannot apply the patch"):
             spec, _ = apply_operations(self.spec, operations)
         known = {id(document): sample for document, sample in self._samples}

@@ -198,7 +198,7 @@ class NewtonOptimizer:
 
 
 def _array(tensor: Any) -> Floats:
-    """From a list, or from a tensor of any of pyhf's backends, without losing digits."""
+    """Convert a list, or a tensor of any of pyhf's backends, without losing digits."""
     return np.array(tensor if isinstance(tensor, list) else pyhf.tensorlib.tolist(tensor), float)
 
 

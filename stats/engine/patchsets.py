@@ -36,7 +36,7 @@ class Patchset:
 
 
 def patchset_of(document: Any, path: Path) -> Patchset:
-    """From the content of the file at `path`."""
+    """Read a patchset from the content of the file at `path`."""
     import pyhf  # slow, and nothing else in a limit needs it
 
     with pyhf_errors(str(path)):

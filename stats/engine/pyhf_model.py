@@ -58,7 +58,7 @@ class PyhfModel:
         return placed
 
     def data(self, values: Floats) -> Data:
-        """From pyhf's list of the bins' counts and the auxiliary data."""
+        """Read pyhf's list of the bins' counts and the auxiliary data."""
         bins, auxiliary = len(self.likelihood.bins), np.zeros(len(self.likelihood.names))
         if values.shape != (size := bins + len(self.units),):
             raise pyhf.exceptions.InvalidPdfData(

@@ -27,7 +27,7 @@ MAX_RANKED = 100
 
 
 def _lowest_mu(likelihood: Likelihood, parameters: Floats) -> float:
-    """Where the signal cancels most of a bin's background, with the nuisances as given."""
+    """Find the μ at which the signal cancels most of a bin's background, for these nuisances."""
     background = likelihood.rates(likelihood.with_poi(0, parameters))
     signal = likelihood.rates(likelihood.with_poi(1, parameters)) - background
     # The signal must more than make up for a negative background.
@@ -40,7 +40,7 @@ def _lowest_mu(likelihood: Likelihood, parameters: Floats) -> float:
 
 
 def _with_floor(likelihood: Likelihood, data: Data, start: Fit) -> Likelihood:
-    """With the lowest μ that the fitted background allows, as that follows μ downwards."""
+    """Give μ the lowest bound that the fitted background allows, as that follows μ downwards."""
     poi, found = likelihood.poi, start
     floor, least = min(_lowest_mu(likelihood, start.parameters), start.parameters[poi]), start.nll
     for _ in range(_FLOOR_STEPS):
@@ -56,13 +56,13 @@ def _with_floor(likelihood: Likelihood, data: Data, start: Fit) -> Likelihood:
 
 
 def signed_profile(likelihood: Likelihood, data: Data) -> Profile:
-    """With μ free to be negative: a bound at 0 would bias it and hide impacts."""
+    """Profile with μ free to be negative: a bound at 0 would bias it and hide impacts."""
     start = fit_without_signal(likelihood, data) or Profile(likelihood, data).best
     return Profile(_with_floor(likelihood, data, start), data)
 
 
 def held(profile: Profile, which: Mask) -> Profile:
-    """With these parameters fixed at their best-fit values."""
+    """Fix these parameters at their best-fit values."""
     likelihood, best = profile.likelihood, Fit(profile.best.parameters, profile.best.nll)
     initial = np.where(which, best.parameters, likelihood.initial)
     likelihood = replace(likelihood, fixed=likelihood.fixed | which, initial=initial)
@@ -88,7 +88,7 @@ def best_fit(profile: Profile) -> BestFit:
 
 @dataclass(frozen=True)
 class Covariance:
-    """From the Hessian at the best fit."""
+    """The parameters' covariance, from the Hessian at the best fit."""
 
     #: Those that are not fixed, not at a bound, and change the likelihood.
     free: Mask
@@ -122,7 +122,7 @@ def rank_nuisances(
     labels: Sequence[str],
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[RankedNuisance, ...]:
-    """Of more than `MAX_RANKED`, those that are most correlated with μ."""
+    """Rank the nuisances: at most `MAX_RANKED`, which are those most correlated with μ."""
     likelihood, best = profile.likelihood, profile.best.parameters
     widths, covariance = likelihood.widths(), covariance_of(profile)
     errors = covariance.errors

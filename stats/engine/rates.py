@@ -96,7 +96,7 @@ class Rates:
         return self.layout.shared[self.first_shift :]
 
     def sum_blocks(self, weights: Floats, table: Floats) -> Floats:
-        """For each bin, the sum over its cells of their weight × their block's row of `table`."""
+        """Sum weight × their block's row of `table` over the cells of each bin."""
         matrix = copy.copy(self._blocks_in_bins)
         matrix.data = weights[matrix.data]
         return matrix @ table

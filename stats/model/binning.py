@@ -115,7 +115,7 @@ def _highest_valid_cut(
 
 
 def _below(events: FitEvents, score: float) -> FitEvents:
-    """Of events with the highest score first."""
+    """Return the events below a score, given them with the highest first."""
     return events[np.count_nonzero(events.score >= score) :]
 
 
@@ -147,7 +147,7 @@ class _Category:
         return bool(meets_rule(self._backgrounds_below(high), np.array([low]), settings)[0])
 
     def subdivide(self, low: float, high: float, bins: int, settings: StatsSettings) -> Channel:
-        """From the top, bins with equal shares of the signal, each widened to meet the rule."""
+        """Make bins from the top with equal shares of the signal, each widened to meet the rule."""
         edges = [high]
         for bins_left in range(bins, 1, -1):
             signal = _below(self.signal, edges[0])

@@ -50,7 +50,7 @@ def _falling(events: FitEvents) -> tuple[Indices, Indices]:
 
 
 def _reweighted(sample: Sample, multiplicity: Floats, counts: Indices) -> Sample:
-    """Of condensed scores, where a row can stand for any number of draws. Plain sums stay."""
+    """Resample condensed scores, in which a row can stand for many draws. Plain sums stay."""
     is_sum = np.isinf(multiplicity)
     factor = np.where(is_sum, 1, counts / multiplicity)
     drawn = np.where(is_sum | (counts == 0), np.inf, counts)
@@ -84,7 +84,7 @@ def replica(samples: Samples, counts_of: Callable[[Sample], Indices]) -> Samples
 
 
 def _replica_answers(drawn: Samples, settings: StatsSettings) -> tuple[Answers, Answers] | None:
-    """With its own working point and bins. None if too few events were drawn for an answer.
+    """Fit one replica with its own bins, or return None if it has too few events.
 
     Other events could have led to fewer bins, which moves a result more than their contents do.
     """

@@ -54,7 +54,7 @@ class Binning:
 
     @property
     def is_scored(self) -> Mask:
-        """For each bin: it is no control region."""
+        """Whether each bin holds selected events, and is no control region."""
         sizes = [len(channel.edges) - 1 for channel in self.channels]
         return np.repeat([not channel.is_control_region for channel in self.channels], sizes)
 
@@ -91,7 +91,7 @@ def among(categories: Indices, members: Members) -> Mask:
 def members_of(
     regions: Sequence[FitRegion], name: str, apart: Collection[str], split: Sequence[str] = ()
 ) -> Members:
-    """Of the category or region of this name, where those `apart` have their own channels.
+    """Return what a category or region takes, where those `apart` have their own channels.
 
     `split` names the two categories of the final state.
     """

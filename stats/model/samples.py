@@ -41,7 +41,7 @@ class FitEvents:
         return FitEvents(*columns, self.multiplicity, values)
 
     def variance_factors(self, hard_events: int) -> Floats:
-        """For the first so many hard events: what turns the square of a weight into a variance."""
+        """Return what turns a squared weight into a variance, for the first so many hard events."""
         return (
             np.ones(hard_events)
             if self.multiplicity is None
@@ -252,7 +252,7 @@ def _every_signal(scores: Scores) -> tuple[FitEvents, ...]:
 
 
 def samples_of(scores: Scores) -> Samples:
-    """With the signal of the headline hypothesis."""
+    """Group the datasets for the fit, with the signal of the headline hypothesis."""
     whole, scores = scores, scores.of()
     for dataset in scores.datasets:
         _check(dataset)

@@ -34,7 +34,7 @@ def _lowest(nll: Callable[[float], float], grid: Sequence[float]) -> float:
 
 
 def _curve(nll: Callable[[float], float], grid: Sequence[float]) -> LikelihoodCurve:
-    """With finer steps where the curve is low."""
+    """Scan the likelihood, with finer steps where it is low."""
     nll = cache(nll)
     best = _lowest(nll, grid)
     low = [best, *(value for value in grid if 2 * (nll(value) - nll(best)) < REACH**2)]

@@ -41,7 +41,7 @@ class Meaning:
 
 @dataclass(frozen=True)
 class _Use:
-    """Of a modifier, by one sample in one channel."""
+    """One use of a modifier, by one sample in one channel."""
 
     kind: str
     channel: str
@@ -55,7 +55,7 @@ def is_signal(sample: Spec, poi: str) -> bool:
 
 
 def samples_in(spec: Spec, poi: str) -> dict[str, dict[str, bool]]:
-    """For each channel, whether each of its samples is a signal."""
+    """Tell, for each channel, whether each of its samples is a signal."""
     samples = {
         channel["name"]: {each["name"]: is_signal(each, poi) for each in channel["samples"]}
         for channel in spec.get("channels", [])

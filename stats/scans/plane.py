@@ -102,7 +102,7 @@ def _both_free(spec: Spec, options: FitOptions, second: str) -> tuple[Likelihood
 def likelihood_plane(
     spec: Spec, options: FitOptions, second: str, *, map_jobs: MapJobs = map
 ) -> LikelihoodPlane:
-    """Of `options.poi` and `second`. Without data, of the Asimov data at their initial values."""
+    """Scan `options.poi` and `second`. Without data, fit Asimov data at their initial values."""
     likelihood, observed, index = _both_free(spec, options, second)
     data, pair = observed or likelihood.asimov(likelihood.initial), [likelihood.poi, index]
     best = fit(likelihood, data, [likelihood.initial])

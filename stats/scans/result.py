@@ -149,7 +149,7 @@ class GoodnessOfFit:
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Of the fit in which μ is free."""
+    """The checks of the fit in which μ is free."""
 
     #: "asimov" is the background plus the signal at μ = 1.
     fitted_to: Literal["asimov", "injected", "data"]

@@ -55,6 +55,14 @@ def test_the_recipes(main, samples, tmp_path, monkeypatch):
     assert names["scores"]["hh"].weight.sum() == pytest.approx(selected["xsec_fb"])
 
     analysis = names["analysis"]
-    scores = analysis.score()
-    for result in scores, scores.datasets[0], analysis.limit():
+    selection, scores = analysis.select(), analysis.score()
+    events = next(selection.datasets[0].events())
+    for result in (
+        selection,
+        *selection.datasets,
+        events,
+        scores,
+        *scores.datasets,
+        analysis.limit(),
+    ):
         assert len(repr(result)) < 200

@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 import awkward as ak
+import hist
 import numpy as np
 import pandas as pd
 import pyhf
 import pytest
+import uproot
 from coffea.nanoevents import BaseSchema
 from coffea.processor import IterativeExecutor, Runner
 from hypothesis import given, settings
@@ -18,7 +20,9 @@ from hh_analysis import (
     AnalysisError,
     BoostedTrees,
     Executor,
+    Histogram,
     Hypothesis,
+    Region,
     Weight,
     branch,
     load_definition,
@@ -103,6 +107,25 @@ def test_the_histograms_of_a_replacing_region_are_reweighted_too(tmp_path, sampl
     plain, own = (selection.histograms[label][name].sum(flow=True) for label in ("hh", "hh (a)"))
     assert (own.value, own.variance) == pytest.approx((3 * plain.value, 9 * plain.variance))
     assert own.value > 0
+
+
+@pytest.mark.parametrize("most_whole", [10**6, 0], ids=["events", "sums"])
+def test_it_is_fitted_and_drawn_where_the_score_decides(tmp_path, samples, monkeypatch, most_whole):
+    monkeypatch.setattr("hh_analysis.models.condensing.MOST_WHOLE", most_whole)
+    mass = Histogram("m_bb", lambda e: e.bb.mass, hist.axis.Variable([95, 120, 140]))
+    definition = [
+        TREES,
+        Region("best", lambda e: e.score > 0.3, fit=mass),
+        Histogram("scores", lambda e: e.score, hist.axis.Regular(4, 0, 1)),
+        Hypothesis("a", weight=3),
+    ]
+    run = analysis(tmp_path, files(samples), definition, luminosity_fb=300)
+    standard, own = run.hypotheses().points
+    assert own.limit_fb.expected == pytest.approx(standard.limit_fb.expected, rel=1e-3)
+    with uproot.open(run.output / "histograms.root") as file:
+        plain, tripled = (file[f"{label}/scores"].values() for label in ("hh", "hh (a)"))
+    assert tripled == pytest.approx(3 * plain)
+    assert plain.sum() > 0
 
 
 def test_a_new_hypothesis_reads_only_its_signal_and_leaves_the_headline_alone(tmp_path, samples):

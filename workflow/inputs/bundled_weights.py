@@ -16,7 +16,7 @@ FOLDER = Path(__file__).parents[2] / "models" / "weights"
 
 
 def bundled_weights(datasets: Sequence[Dataset], config: Config) -> Path | None:
-    """Where weights for exactly these events and settings would be; None outside the bundle."""
+    """Return where weights for these very events and settings would be, if all are bundled."""
     paths = {d.name: [Path(source.location) for source in d.sources] for d in datasets}
     inside = BUNDLE.parent.resolve()
     if not all(p.is_relative_to(inside) and p.is_file() for own in paths.values() for p in own):

@@ -112,7 +112,7 @@ def luminosity_shares(datasets: Sequence[Dataset], config: Config) -> dict[str, 
 
 
 def require_whole_campaigns(datasets: Sequence[Dataset], config: Config) -> None:
-    """Before a fit to data, which must cover all of the luminosity."""
+    """Refuse a fit to data that do not cover all of the luminosity."""
     used = campaigns_covered(datasets)
     if not (used and config.stats.unblind):
         return

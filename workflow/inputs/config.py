@@ -124,7 +124,7 @@ class Config:
 
     @property
     def selection_settings(self) -> SelectionSettings:
-        """Without a user's definition."""
+        """The settings of the selection, before a user's definition is added."""
         takes_them = self.network.event_features or self.classifier == "trees"
         features = FEATURE_COLUMNS if takes_them and self.state == "bbll" else ()
         tables = self.selection, self.variations, self.nanoaod
@@ -133,7 +133,7 @@ class Config:
         )
 
     def as_document(self) -> dict[str, Any]:
-        """In the layout of a config file."""
+        """Return the settings in the layout of a config file."""
         sections = asdict(self)
         del sections["folder"]
         if self.state == "blank":

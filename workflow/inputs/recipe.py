@@ -119,7 +119,7 @@ class RunRecipe:
         return [item for item in own if is_standard and item.of == dataset.hypothesis]
 
     def definition_for(self, dataset: Dataset) -> Definition:
-        """With its campaign's corrections."""
+        """Return the definition with the corrections of this dataset's campaign."""
         if dataset.name not in self.campaigns:
             return self.definition
         return Definition.of(self.settings_for(dataset))
@@ -164,7 +164,7 @@ class RunRecipe:
                     trial.require_possible(item, is_empty=True)
 
     def record(self) -> dict[str, Any]:
-        """For results.json, without the paths, which say who ran it and where."""
+        """Describe the run for results.json, without paths, which say who ran it and where."""
         return {
             "final_state": self.config.state,
             "classifier": self.classifier.name,

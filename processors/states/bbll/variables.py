@@ -204,7 +204,7 @@ def same_flavour(events: Events) -> Values:
 
 @_shared
 def _momenta(events: Events) -> dict[str, Any]:
-    """As the compiled minimisers take them: (px, py, pz, E), and for MET (px, py)."""
+    """Return (px, py, pz, E), and for MET (px, py), as the compiled minimisers take them."""
     momenta = {
         name: Particles(*(ak.to_numpy(events[name][c]) for c in ("pt", "eta", "phi", "mass"))).p4
         for name in ("b1", "b2", "l1", "l2", "met")

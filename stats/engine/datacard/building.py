@@ -98,7 +98,7 @@ def _effective_events(events: float, error: float) -> int:
 def _with_mc_errors(
     rates: CardRates, blocks: Sequence[_Block], coefficients: Floats, known: dict[str, Parameter]
 ) -> CardRates:
-    """With Combine's choice of parameters for each bin, which are added to those `known`."""
+    """Add Combine's choice of MC parameters for each bin to the model and to those `known`."""
     own, slot, of_sum = (each.copy() for each in (rates.mc.own, rates.mc.slot, rates.mc.of_sum))
     multiplies, events, errors = own >= 0, np.maximum(rates.nominal, _TRACE), rates.mc.error
 

@@ -16,7 +16,7 @@ def _numbers(path: Path) -> list[float]:
 
 
 def _rivals(paths: Sequence[Path]) -> dict[Path, list[Path]]:
-    """For each card, the others that have one of its channels, and so cannot join it."""
+    """Find, for each card, the others that have one of its channels and so cannot join it."""
     channels = {path: channels_of(path) for path in paths if "$MASS" not in str(path)}
     rivals = {
         path: [other for other in channels if other != path and channels[other] & own]

@@ -100,7 +100,7 @@ class CardRates:
         return {name: cells[own] for name, own in self.samples.items()}
 
     def sum_blocks(self, weights: Floats, table: Floats) -> Floats:
-        """For each bin, the sum over its cells of their weight × their block's row of `table`."""
+        """Sum weight × their block's row of `table` over the cells of each bin."""
         matrix = copy.copy(self._blocks_in_bins)
         matrix.data = weights
         return matrix @ table
