@@ -155,7 +155,7 @@ def test_the_phase_2_card_removes_neutral_pile_up(signal, tmp_path, monkeypatch)
 
 def test_pile_up_noise_on_the_met_has_its_stated_size_and_a_tail(signal, tmp_path):
     events, _ = shower_again(signal, tmp_path, load_detector("hl-lhc", 1e4), copies=6, density=0)
-    squares = np.unique(events.MissingET.MET[:, 0] / 1e4) ** 2 / 2
+    squares = np.unique(ak.to_numpy(events.MissingET.MET[:, 0]) / 1e4) ** 2 / 2
     assert squares.mean() == pytest.approx(1, rel=0.3)
     # One Gaussian would give e^-6, which is 0.25%.
     assert 0.008 < np.mean(squares > 6) < 0.05
