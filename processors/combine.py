@@ -13,8 +13,15 @@ import numpy as np
 from .definition.resolved import Definition
 from .errors import InputError
 from .readers.shards import Shard, is_skim
-from .result import CutflowRow, SelectedDataset, Selection, reweighted_name
-from .selecting.histograms import as_histogram, axes_of, blank_outside
+from .result import (
+    CutflowRow,
+    SelectedDataset,
+    Selection,
+    nominal_name,
+    reweighted_name,
+    varied_name,
+)
+from .selecting.histograms import ALL_VARIED, added, as_histogram, axes_of, blank_outside
 from .selecting.kinematics import Array
 from .states.bbll.coverage import whole_ranges
 from .states.bbll.defaults import Cuts
@@ -61,19 +68,16 @@ class ProcessedDataset:
         return replace(self.described, chunks=tuple(origins), chunk_files=tuple(origins.values()))
 
 
-def _total(parts: Iterable[Sums], nothing: Sums) -> Sums:
-    total = {name: zeros.copy() for name, zeros in nothing.items()}
-    for part in parts:
-        for name, sums in total.items():
-            sums += part[name]
-    return total
-
-
 def _load(chunk: Path, names: Iterable[str], column: int | None = None) -> Sums:
-    """Read a chunk's histograms, or those of the `Hypothesis` in that column."""
-    keys = {name: name if column is None else reweighted_name(name, column) for name in names}
+    """Read a chunk's histograms with their variations, or those of that column's `Hypothesis`."""
     with np.load(chunk) as stored:
-        return {name: stored[f"histograms/{key}"] for name, key in keys.items()}
+        if column is not None:
+            return {name: stored[f"histograms/{reweighted_name(name, column)}"] for name in names}
+        sums = {name: stored[f"histograms/{name}"] for name in names}
+        for name in names:
+            if (varied := stored.get(f"histograms/{varied_name(name, ALL_VARIED)}")) is not None:
+                sums |= {varied_name(name, each): varied[each] for each in varied.dtype.names}
+        return sums
 
 
 def _negative_weights(file: ProcessedFile) -> float:
@@ -122,11 +126,13 @@ def _scale(dataset: ProcessedDataset, own_sums: Sequence[float], events: float) 
 
 
 def _normalised(dataset: ProcessedDataset, nothing: Sums) -> tuple[float, Sums]:
-    total, own_sums, made_from = _total([], nothing), [], dataset.described.made_from
+    total, own_sums, made_from = added([nothing]), [], dataset.described.made_from
     column = made_from.column if made_from else None
     for file in dataset.files:
-        read = _total((_load(chunk, nothing, column) for chunk in file.chunks), nothing)
-        total = _total([total, read], nothing)
+        read = nothing
+        for chunk in file.chunks:
+            read = added([read, _load(chunk, nothing, column)])
+        total = added([total, read])
         own_sums.append(read["cutflow"][0, 0])
     total["cutflow_unweighted"][:, 0] -= dataset.foreign
     if dataset.xsec_fb is None:
@@ -152,7 +158,8 @@ def _blank_incomplete(
     for ranges in whole_ranges(shards, cuts):
         for cut, (low, high) in ranges.items():
             if (name := definition.n_minus_1_name(cut)) in plots:
-                blank_outside(total[name], plots[name], low, high)
+                for each in (each for each in total if nominal_name(each) == name):
+                    blank_outside(total[each], plots[name], low, high)
 
 
 def _cutflow(rows: Sequence[str], total: Sums, *, is_data: bool) -> Iterator[CutflowRow]:
@@ -192,13 +199,13 @@ def combine(
             )
         )
         parts[dataset.described.label].append(scaled)
-    totals = {label: _total(own, nothing) for label, own in parts.items()}
+    totals = {label: added(own) for label, own in parts.items()}
     cutflow = {
         d.label: tuple(_cutflow(definition.rows, totals[d.label], is_data=d.kind == "data"))
         for d in selected
     }
     histograms = {
-        label: {name: as_histogram(axes[name], sums) for name, sums in total.items()}
+        label: {name: as_histogram(axes[nominal_name(name)], sums) for name, sums in total.items()}
         for label, total in totals.items()
     }
     shards = [shard for dataset in datasets for shard in dataset.shards]

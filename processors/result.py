@@ -281,6 +281,22 @@ def reweighted_name(histogram: str, column: int) -> str:
     return f"{column}/{histogram}"
 
 
+def varied_name(histogram: str, variation: str) -> str:
+    """Return the name of a histogram under one side of a nuisance, as in "m_bb.jes_up"."""
+    return f"{histogram}.{variation}"
+
+
+def nominal_name(histogram: str) -> str:
+    """Return the name of a histogram without any variation."""
+    return histogram.partition(".")[0]
+
+
+def variations_of(histogram: str, names: Iterable[str]) -> list[str]:
+    """Return the variations under which a histogram stands among these names."""
+    start = varied_name(histogram, "")
+    return [name.removeprefix(start) for name in names if name.startswith(start)]
+
+
 @dataclass(frozen=True)
 class SelectedDataset:
     """One dataset's selected events, which stay on disk until they are asked for."""
@@ -446,7 +462,8 @@ class Selection:
     datasets: tuple[SelectedDataset, ...]
     #: The `CutflowRow` of each cut, by process. Signals at other κλ are listed apart.
     cutflow: Mapping[str, tuple[CutflowRow, ...]]
-    #: A `Hist` by process, then "cutflow", "cutflow_unweighted" or one of `plots`.
+    #: A `Hist` by process, then "cutflow", "cutflow_unweighted" or one of `plots`. Simulation
+    #: also has each of those plots under each side of its nuisances, as in "m_bb.jes_up".
     #: Weights are in fb, and for data in events. Bins that lack events are NaN.
     histograms: Mapping[str, Mapping[str, Hist]]
     #: Why each bad file was left out, by its location.

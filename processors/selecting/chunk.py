@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -17,14 +18,14 @@ from ..definition.resolved import Definition
 from ..errors import InputError
 from ..readers.branches import Branches, FileOfEvents
 from ..readers.objects import Contents
-from ..result import Events, Graphs, in_control, reweighted_name, waiting_in
+from ..result import Events, Graphs, in_control, reweighted_name, varied_name, waiting_in
 from . import weights
 from .candidates import candidates, fingerprints
 from .decisions import Decisions, apply_cut, decide
 from .evaluating import is_users
 from .graphs import build_graphs
 from .hashing import Hashes, hash_rows
-from .histograms import candidates_fills, candidates_sums, row_sums
+from .histograms import ALL_VARIED, candidates_fills, candidates_sums, packed, row_sums, varied_sums
 from .identity import identities
 from .keeping import keep
 from .kernels import Indices, count_flags
@@ -52,6 +53,12 @@ class _Batch:
     found: Scene
     events: ak.Array
     decisions: Decisions
+
+
+def _joined(batches: Sequence[Mapping[str, Mapping[str, Array]]]) -> dict[str, Array]:
+    """Return one array for each histogram, with the variations of all batches."""
+    found = {n: ChainMap(*(dict(each[n]) for each in batches)) for n in batches[0]}
+    return {varied_name(name, ALL_VARIED): packed(own) for name, own in found.items() if own}
 
 
 @dataclass(frozen=True)
@@ -92,14 +99,16 @@ class ChunkSelector:
         batches = self._batches()
         first = next(batches)
         sums, record = self._histograms(first)
-        selected = self._selected(first)
+        selected, varied = self._selected(first), [self._varied_histograms(first)]
         for batch in batches:
             selected |= self._selected(batch)
-        return sums, selected, record
+            varied.append(self._varied_histograms(batch))
+        return sums | _joined(varied), selected, record
 
     def run_region(self, taken: Mapping[str, Indices]) -> Outcome:
         """Return only the list's one region, without the entries that each variation has taken."""
         inside: dict[str, Events] = {}
+        varied = []
         (region,) = self.definition.regions
         for batch in self._batches():
             columns, is_in = batch.found.columns, batch.decisions.may_be_in(1).copy()
@@ -107,13 +116,16 @@ class ChunkSelector:
                 is_taken = np.isin(self.start + columns["entry"], taken[name])
                 is_in &= ~(is_taken & (columns["variation"] == place))
             is_known = is_in & (region.name not in self.definition.late_regions)
+            own = replace(
+                batch, decisions=replace(batch.decisions, region=is_known.astype(np.int16))
+            )
             if not inside:
-                decisions = replace(batch.decisions, region=is_known.astype(np.int16))
-                sums, record = self._histograms(replace(batch, decisions=decisions))
+                sums, record = self._histograms(own)
+            varied.append(self._varied_histograms(own))
             controls = self._events(batch, is_known, with_graphs=False)
             inside |= {in_control(name): events for name, events in controls.items()}
             inside |= self._waiting(batch, region, is_in)
-        return sums, inside, record
+        return sums | _joined(varied), inside, record
 
     def cuts_passed(self) -> Mask:
         """Return whether each event passes each row. It fails those that it has no objects for."""
@@ -265,6 +277,39 @@ class ChunkSelector:
             record["entry"] = self.start + entry
             record |= {f"fills/{name}": np.array(each, np.int32) for name, each in fills.items()}
         return sums, record
+
+    def _varied_histograms(self, batch: _Batch) -> dict[str, dict[str, Array]]:
+        """Return each plot's sums under this batch's shifts, and under the varied weights."""
+        definition, columns = self.definition, batch.found.columns
+        acting, plots = definition.weights(self.process), definition.plots
+        if not (definition.shifts(self.process) or any(each.sides for each in acting)):
+            return {}
+        every = candidates_fills(definition, batch.events, batch.decisions, len(batch.found))
+        fills = {name: every[name] for name in plots}
+        is_used = np.zeros(len(batch.found), bool)
+        for rows, _ in fills.values():
+            is_used[rows] = True
+
+        # Corrections are slow, so only the candidates in some histogram get their weights.
+        def spread(values: Array, rows: Mask) -> Array:
+            whole = np.zeros(len(rows))
+            whole[rows] = values
+            return whole
+
+        def weighed(rows: Mask) -> tuple[Any, ...]:
+            return acting, batch.events[rows], self.objects.weight[columns["entry"][rows]]
+
+        own = {name: is_used & (columns["variation"] == n) for n, name in enumerate(batch.names)}
+        found = {}
+        if (nominal := own.pop("nominal", None)) is not None:
+            sides = weights.varied(*weighed(nominal))
+            found = {name: (spread(each, nominal), nominal) for name, each in sides.items()}
+            is_used &= ~nominal
+        weight = spread(weights.corrected(*weighed(is_used)), is_used)
+        found |= {name: (weight, rows) for name, rows in own.items()}
+        entry, hard_id = columns["entry"], self.objects.hard_id
+        hard_event = np.unique(entry if hard_id is None else hard_id[entry], return_inverse=True)[1]
+        return varied_sums(fills, plots, found, hard_event)
 
     def _selected(self, batch: _Batch) -> dict[str, Events]:
         decisions = batch.decisions

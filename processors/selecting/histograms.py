@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import awkward as ak
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..definition.resolved import Definition
-from ..result import Plot, bins_of
+from ..result import Plot, bins_of, nominal_name
 from .decisions import Decisions
 from .evaluating import entries_of
 from .kernels import Indices
@@ -20,6 +20,8 @@ from .kinematics import Array
 
 #: What goes into one histogram: for each entry, its event and its bin. Bins count the underflow.
 Fills = tuple[Indices, Indices]
+#: In place of a variation's name: the array that holds all of a chunk's varied sums, as its fields.
+ALL_VARIED = "varied"
 
 
 def axis_of(name: str, plot: Plot) -> Any:
@@ -104,6 +106,38 @@ def candidates_sums(
     }
     counts = np.bincount(fills["cutflow_unweighted"][1], minlength=rows).astype(np.float64)
     return {**sums, "cutflow_unweighted": np.array([counts, counts])}
+
+
+def varied_sums(
+    fills: Mapping[str, Fills],
+    plots: Mapping[str, Plot],
+    weights: Mapping[str, tuple[Array, NDArray[np.bool_]]],
+    hard_event: Indices,
+) -> dict[str, dict[str, Array]]:
+    """Return the sums by histogram and variation. `weights` also says which events each one has."""
+    return {
+        name: {
+            variation: summed(
+                (rows[has[rows]], bins[has[rows]]), len(plots[name].edges) + 1, weight, hard_event
+            )
+            for variation, (weight, has) in weights.items()
+        }
+        for name, (rows, bins) in fills.items()
+    }
+
+
+def packed(by_variation: Mapping[str, Array]) -> NDArray[Any]:
+    """Join one histogram's varied sums into one array, since many small ones are slow to read."""
+    return np.rec.fromarrays(list(by_variation.values()), names=list(by_variation)).view(np.ndarray)
+
+
+def added(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """Add up the sums of several datasets. One that lacks a variation gives its nominal sums."""
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {
+        name: np.sum([part.get(name, part[nominal_name(name)]) for part in parts], axis=0)
+        for name in names
+    }
 
 
 def row_sums(weight: Array, hard_id: Indices | None) -> tuple[float, float]:

@@ -6,7 +6,8 @@ shows which branches to keep for them. `settled` then runs them on the scored ev
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,10 +21,21 @@ from ..definition.final_state import FinalState
 from ..definition.items import Histogram, Region
 from ..definition.resolved import Definition
 from ..readers.branches import FileOfEvents
-from ..result import Events, Graphs, Selection, bins_of, in_control, waiting_in
+from ..result import (
+    Events,
+    Graphs,
+    Plot,
+    SelectedDataset,
+    Selection,
+    bins_of,
+    in_control,
+    nominal_name,
+    varied_name,
+    waiting_in,
+)
 from .evaluating import condition_of, entries_of, values_of
 from .hashing import hash_rows
-from .histograms import Fills, as_histogram, axis_of, summed
+from .histograms import Fills, added, as_histogram, axis_of, summed
 from .keeping import restored
 from .kernels import Indices
 from .kinematics import Array
@@ -141,7 +153,7 @@ def waiting_regions(definition: Definition) -> list[Region]:
 def settled(
     definition: Definition, tables: Mapping[str, Events], variation: str
 ) -> tuple[dict[str, Events], dict[str, Fills]]:
-    """Return a variation's selected and control events, and the nominal one's late fills.
+    """Return a variation's selected and control events, and its late fills.
 
     `tables` are those of one chunk, with scores. Each event ends up in one region at most.
     """
@@ -150,7 +162,6 @@ def settled(
     def finished(events: Events, late: LateItems | None, state: FinalState) -> Events:
         if late is None:
             return replace(events, fit_value=np.full(len(events.weight), np.nan))
-        late = late if variation == "nominal" else replace(late, histograms=())
         events, own = late.finished(events, state)
         fills.update(own)
         return events
@@ -181,39 +192,56 @@ def settled_arrays(definition: Definition, tables: Mapping[str, Events]) -> dict
     arrays: dict[str, NDArray[Any]] = {}
     for variation in (name for name in tables if "." not in name):
         done, fills = settled(definition, tables, variation)
-        arrays |= {f"fills/{name}": np.array(own) for name, own in fills.items()}
+        arrays |= {f"fills/{variation}/{name}": np.array(own) for name, own in fills.items()}
         for name, events in done.items():
             arrays |= events.arrays(name)
     return arrays
 
 
+def _late_sums(
+    dataset: SelectedDataset, variation: str, plots: Mapping[str, Plot], *, has_controls: bool
+) -> Iterator[dict[str, Array]]:
+    """Yield each chunk's sums under one shift or none, and under any varied weights."""
+    names = [variation, *[in_control(variation)] * has_controls]
+    for chunk, *tables in zip(dataset.chunks, *map(dataset.events, names), strict=True):
+        entry, weight, identity = (
+            np.concatenate([getattr(events, column) for events in tables])
+            for column in ("entry", "weight", "identity")
+        )
+        weights = {variation: weight} | {
+            name: np.concatenate([events.varied_weights[name] for events in tables])
+            for name in tables[0].varied_weights
+        }
+        order, hard_event = np.argsort(entry), np.unique(identity, return_inverse=True)[1]
+        sums = {}
+        with np.load(chunk) as stored:
+            for name, plot in plots.items():
+                fills = stored[f"fills/{variation}/{name}"]
+                entries, bins = fills[:, np.isin(fills[0], entry)]
+                rows = order[np.searchsorted(entry[order], entries)]
+                for side, own in weights.items():
+                    key = name if side == "nominal" else varied_name(name, side)
+                    sums[key] = summed((rows, bins), len(plot.edges) + 1, own, hard_event)
+        yield sums
+
+
 def with_late_histograms(scored: Selection, definition: Definition) -> Selection:
     """Add the late histograms to a selection whose chunks hold `settled_arrays`."""
-    plots, names = (
-        definition.late_plots,
-        ["nominal", *[in_control("nominal")] * scored.has_controls],
-    )
-    sums = {
-        label: {name: np.zeros((2, len(plot.edges) + 1)) for name, plot in plots.items()}
-        for label in scored.histograms
-    }
+    plots = definition.late_plots
+    nothing = {name: np.zeros((2, len(plot.edges) + 1)) for name, plot in plots.items()}
+    sums = dict.fromkeys(scored.histograms, nothing)
     for dataset in (each for each in scored.datasets if plots and each.label in sums):
-        for chunk, *tables in zip(dataset.chunks, *map(dataset.events, names), strict=True):
-            entry, weight, identity = (
-                np.concatenate([getattr(events, column) for events in tables])
-                for column in ("entry", "weight", "identity")
-            )
-            order, hard_event = np.argsort(entry), np.unique(identity, return_inverse=True)[1]
-            with np.load(chunk) as stored:
-                for name, total in sums[dataset.label].items():
-                    fills = stored[f"fills/{name}"]
-                    entries, bins = fills[:, np.isin(fills[0], entry)]
-                    rows = order[np.searchsorted(entry[order], entries)]
-                    total += summed((rows, bins), total.shape[1], weight, hard_event)
+        by_variation = (
+            _late_sums(dataset, variation, plots, has_controls=scored.has_controls)
+            for variation in dataset.variations
+        )
+        for parts in zip(*by_variation, strict=True):
+            sums[dataset.label] = added([sums[dataset.label], ChainMap(*parts)])
+    axes = {name: axis_of(name, plot) for name, plot in plots.items()}
     histograms = {
         label: {
             **scored.histograms[label],
-            **{name: as_histogram(axis_of(name, plots[name]), each) for name, each in own.items()},
+            **{name: as_histogram(axes[nominal_name(name)], each) for name, each in own.items()},
         }
         for label, own in sums.items()
     }

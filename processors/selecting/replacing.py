@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..result import in_control, reweighted_name
+from ..result import in_control, reweighted_name, varied_name
 from .chunk import ChunkSelector, Outcome
+from .histograms import ALL_VARIED
 
 
 def _with_candidates(
@@ -49,4 +50,5 @@ def with_region(outcome: Outcome, selector: ChunkSelector, number: int) -> Outco
     record = _with_candidates(record, own_record, histograms)
     columns = range(len(selector.hypotheses))
     names = [*histograms, *(reweighted_name(name, c) for name in histograms for c in columns)]
+    names += own_sums.keys() & {varied_name(name, ALL_VARIED) for name in histograms}
     return sums | {name: own_sums[name] for name in names}, events | inside, record
