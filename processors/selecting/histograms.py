@@ -128,7 +128,8 @@ def varied_sums(
 
 def packed(by_variation: Mapping[str, Array]) -> NDArray[Any]:
     """Join one histogram's varied sums into one array, since many small ones are slow to read."""
-    return np.rec.fromarrays(list(by_variation.values()), names=list(by_variation)).view(np.ndarray)
+    fields = [(name, np.float64) for name in by_variation]
+    return np.rec.fromarrays(list(by_variation.values()), dtype=fields).view(np.ndarray)
 
 
 def added(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
