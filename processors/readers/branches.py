@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ...common.errors import DefinitionError
 from ..errors import InputError
 from .not_numbers import LAST_CUT, Losses
+from .objects import flattened
 
 #: In the events' `attrs`: reads a branch that they were made without. None if there is none.
 READ_MORE = "@read_more"
@@ -35,6 +36,7 @@ class Branches:
             READ_MORE, lambda name: None
         )
         self.in_file: Collection[str] = events.attrs.get(IN_FILE, self._paths)
+        self._taken: dict[str, ak.Array] = {}
         self._more: dict[str, ak.Array | None] = {}
         self._asked: set[str] = set()
         self.losses = Losses()
@@ -48,7 +50,9 @@ class Branches:
     def __getitem__(self, name: str) -> ak.Array:
         if name not in self:
             raise InputError(f"it lacks the branch {name}")
-        return self._events[self._paths[name]]
+        if name not in self._taken:
+            self._taken[name] = self._events[self._paths[name]]
+        return self._taken[name]
 
     def any(self, name: str) -> ak.Array:
         """Return a branch, even one that the built-in analysis does not read."""
@@ -70,7 +74,7 @@ class Branches:
         return found
 
     def per_event(self, name: str) -> NDArray[Any]:
-        values: NDArray[Any] = ak.to_numpy(ak.ravel(self[name]))
+        values = flattened(self[name])
         if len(values) != len(self):
             raise InputError(f"{name} does not hold one value for each event")
         return values

@@ -32,8 +32,7 @@ class Collection:
     @staticmethod
     def of(prefix: str, **jagged: ak.Array) -> Collection:
         """Flatten columns of one shape."""
-        counts = ak.to_numpy(ak.num(next(iter(jagged.values()))))
-        offsets = np.concatenate([[0], np.cumsum(counts)])
+        offsets = offsets_of(next(iter(jagged.values())))
         columns = {key: flattened(column) for key, column in jagged.items()}
         for key, column in columns.items():
             if len(column) != offsets[-1]:
@@ -77,11 +76,21 @@ class Collection:
         return kept.with_columns(index=rows - self.offsets[kept.owner])
 
 
+def offsets_of(lists: ak.Array) -> NDArray[np.int64]:
+    """Return where each event's values begin among the `flattened` ones, and where the last end."""
+    layout = lists.layout
+    if isinstance(layout, ak.contents.ListOffsetArray):
+        offsets = np.asarray(layout.offsets.data, np.int64)
+        return np.asarray(offsets - offsets[0])
+    return np.concatenate([[0], np.cumsum(ak.to_numpy(ak.num(lists)))])
+
+
 def flattened(lists: ak.Array) -> NDArray[Any]:
     layout = lists.layout
     if isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy:
         # Unlike ak.flatten, this copies nothing.
-        return np.asarray(layout.content.data)[layout.offsets[0] : layout.offsets[-1]]
+        offsets = np.asarray(layout.offsets.data)
+        return np.asarray(layout.content.data)[offsets[0] : offsets[-1]]
     return np.asarray(ak.to_numpy(ak.flatten(lists, axis=None)))
 
 

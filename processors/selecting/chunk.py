@@ -169,7 +169,13 @@ class ChunkSelector:
         return Scene.of(self.objects, self._state.acceptance, events, to_shift=to_shift)
 
     @cached_property
+    def _nominal(self) -> Scene:
+        return self._scene(self._promising)
+
+    @cached_property
     def _for_our_shifts(self) -> Scene:
+        if self.objects.rejected_jets is None:
+            return self._nominal
         return self._scene(self._promising, to_shift=True)
 
     @cached_property
@@ -185,7 +191,7 @@ class ChunkSelector:
         return identities(self.branches, distinct)[place], self.former_identities(distinct)[place]
 
     def _variations(self) -> Iterator[tuple[str, Scene]]:
-        yield "nominal", self._scene(self._promising)
+        yield "nominal", self._nominal
         for shift in self.definition.shifts(self.process):
             for name, move in shift.sides.items():
                 scene = self._for_users_shifts if is_users(move) else self._for_our_shifts

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection as Names
 
-import awkward as ak
 import numpy as np
 
 from ..readers import nanoaod
 from ..readers.branches import Branches
 from ..readers.formats import reader_for
-from ..readers.objects import Collection, flattened
+from ..readers.objects import Collection, flattened, offsets_of
 from .hashing import Hashes, hash_rows
 from .kernels import Indices
 
@@ -43,9 +42,9 @@ def stored(branches: Branches, names: Names[str], entries: Indices) -> Collectio
     """Return these branches of one collection for these events, as the file has them."""
     arrays = {name: branches.any(name) for name in names}
     first = next(iter(arrays.values()))
-    counts = ak.to_numpy(ak.num(first)) if first.ndim > 1 else np.ones(len(first), np.int64)
+    offsets = offsets_of(first) if first.ndim > 1 else np.arange(len(first) + 1)
     columns = {name: flattened(array) for name, array in arrays.items()}
-    whole = Collection(np.concatenate([[0], np.cumsum(counts)]), columns)
+    whole = Collection(offsets, columns)
     return whole.regrouped(*whole.rows(entries))
 
 
