@@ -12,6 +12,7 @@ import numpy as np
 from jinja2 import StrictUndefined, Template
 
 from benchmarks import flavour_cone
+from benchmarks.closure import ratio
 from benchmarks.markdown import table
 from benchmarks.yields import Yield
 from hh_analysis.models.result import Scores
@@ -82,16 +83,6 @@ def seconds(records: Mapping[Path, Mapping], processes: Sequence[str]) -> float:
 
 def in_fb(row: CutflowRow) -> str:
     return with_error(row.xsec_fb, row.xsec_error_fb) if row.events else "no event"
-
-
-def ratio(row: CutflowRow, other: CutflowRow) -> str:
-    """Of independent samples."""
-    if not (row.events and other.events):
-        return "no event"
-    value = row.xsec_fb / other.xsec_fb
-    return with_error(
-        value, value * math.sqrt(1 / row.effective_events + 1 / other.effective_events)
-    )
 
 
 def cutflow(selection: Selection) -> str:
