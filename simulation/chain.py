@@ -38,6 +38,7 @@ def shower_card(process: Process, piece: Slice, seed: int, *, pilot: bool = Fals
         f"Sampling:density = {piece.density}",
         f"Sampling:flat = {piece.flat / (piece.events * piece.copies)}",
         f"Sampling:passes = {piece.passes}",
+        f"Sampling:thinning = {piece.thinning}",
         f"Sampling:biasPt = {piece.bias_pt or 0}",
         f"Sampling:pilot = {'on' if pilot else 'off'}",
         # A light parton of the matrix element already stands for the hard radiation.

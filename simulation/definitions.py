@@ -41,6 +41,8 @@ class Sampling(BaseModel, frozen=True, extra="forbid"):
     density: float = Field(default=1.0, ge=0)
     flat: PositiveInt = 300
     passes: float = Field(default=1.0, ge=1, le=16)
+    #: The events of least importance are stored this many times less often.
+    thinning: float = Field(default=1.0, ge=1, le=1000)
     #: MadGraph favours events whose leptons and neutrinos together have more pT than this.
     bias_pt: float | None = Field(default=None, ge=10, le=2000)
 

@@ -16,7 +16,7 @@ double cpuSeconds() { return double(std::clock()) / CLOCKS_PER_SEC; }
 int run(char* argv[]) {
   Pythia8::Pythia pythia;
   pythia.settings.addMode("Sampling:copies", 1, true, false, 1, 0);
-  for (std::string name : {"density", "flat", "passes", "biasPt"})
+  for (std::string name : {"density", "flat", "passes", "thinning", "biasPt"})
     pythia.settings.addParm("Sampling:" + name, 1., true, false, 0., 0.);
   for (std::string name : {"Sampling:pilot", "Higgs:secondIs35", "Overlap:vetoBottomPairs"})
     pythia.settings.addFlag(name, false);
@@ -27,7 +27,7 @@ int run(char* argv[]) {
       argv[1], pythia.mode("Sampling:copies"), pythia.parm("Sampling:biasPt"),
       pythia.flag("Higgs:secondIs35"));
   Sampler::Settings settings{pythia.parm("Sampling:density"), pythia.parm("Sampling:flat"),
-                             pythia.parm("Sampling:passes")};
+                             pythia.parm("Sampling:passes"), pythia.parm("Sampling:thinning")};
   auto sampler = std::make_shared<Sampler>(settings, argv[4], *hardEvents, pythia.rndm,
                                            pythia.flag("Sampling:pilot"));
   pythia.setLHAupPtr(hardEvents);

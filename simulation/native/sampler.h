@@ -13,9 +13,10 @@
 class Sampler : public Pythia8::UserHooks {
  public:
   struct Settings {
-    double density;  // multiplies the importance; 0 keeps every event
-    double flat;     // the least chance to be stored
-    double passes;   // the most branches that one stage makes of an event
+    double density;   // multiplies the importance; 0 keeps every event
+    double flat;      // the least chance to be stored
+    double passes;    // the most branches that one stage makes of an event
+    double thinning;  // divides the chance to be stored at importance 0, and not at all at 1
   };
 
   Sampler(Settings settings, const std::string& importance, RepeatedHardEvents& hardEvents,
@@ -107,6 +108,7 @@ class Sampler : public Pythia8::UserHooks {
   double wanted(Stage stage, double importance) const {
     if (settings_.density == 0.) return stage == kTags ? kPlainTags : 1.;
     double effort = kEffort[stage] * (stage == kTags && pilot_.recording() ? kPilotTags : 1.);
+    if (stage == kTags) effort *= std::lerp(1. / settings_.thinning, 1., importance);
     return effort * settings_.density * importance / hardEvents_.bias() +
            kFlatEffort[stage] * settings_.flat;
   }

@@ -106,7 +106,8 @@ def test_the_sampler_evaluates_the_importance_as_it_is_fitted(signal, stage):
 
 
 def test_roulette_leaves_the_sum_of_weights_unchanged(signal, tmp_path):
-    events, counters = shower_again(signal, tmp_path, copies=20, density=3, flat=400, passes=3)
+    sampling = {"copies": 20, "density": 3, "flat": 400, "passes": 3, "thinning": 2}
+    events, counters = shower_again(signal, tmp_path, **sampling)
     weights = ak.to_numpy(events.Weight)
     assert weights.min() < 0.3 < 4 < weights.max()  # both splitting and roulette took place
     assert weights.max() < 1.1 * counters["trials"] / 400 * 3  # the flat part bounds them

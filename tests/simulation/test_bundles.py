@@ -1,0 +1,57 @@
+"""The committed shards are those of their plans, and share no hard event with another bundle."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from hh_analysis.simulation import plans
+from hh_analysis.simulation.definitions import Slice
+from hh_analysis.simulation.detectors import load_detector
+from hh_analysis.simulation.importance import bundled_importance, load_importance
+from hh_analysis.simulation.shard_job import Recipe
+from hh_analysis.simulation.shards import records_in
+
+SIMULATION = Path(plans.__file__).parent
+BUNDLES = ["paper", "hl-lhc", "resonances"]
+
+
+def planned(name):
+    plan = plans.load_plan(name)
+    importance = load_importance(bundled_importance(plan.detector))
+    recipe = Recipe(load_detector(plan.detector), importance, name.endswith("-pilot"))
+    return {str(job): job for process in plan.processes for job in plan.jobs(process, recipe)}
+
+
+def test_no_two_planned_or_earlier_shards_of_a_process_share_a_seed_or_a_name():
+    jobs = [job for name in plans.built_in_names() for job in planned(name).values()]
+    # The pilots of both detectors are the same hard events, and are in no bundle.
+    pilots = {(job.process.name, job.seed) for job in jobs if job.recipe.pilot}
+    final = [job for job in jobs if not job.recipe.pilot]
+    folders = [path.parent for path in (SIMULATION / "samples").rglob("fileset.json")]
+    earlier = {path: record for folder in folders for path, record in records_in(folder).items()}
+    assert len(earlier) > 100
+
+    seeds = Counter((job.process.name, job.seed) for job in final)
+    seeds.update(pilots | {(path.parent.name, record["seed"]) for path, record in earlier.items()})
+    assert max(seeds.values()) == 1
+    # A hard event's number follows from the name of its shard.
+    names = Counter(map(str, final))
+    names.update({f"{path.parent.name}/{path.stem}" for path in earlier})
+    assert max(names.values()) == 1
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_a_bundle_holds_only_shards_as_they_were_planned(name):
+    jobs = planned(name)
+    for path, record in records_in(SIMULATION / "bundles" / name).items():
+        job = jobs[f"{path.parent.name}/{path.stem}"]
+        made = {piece["name"]: piece for piece in record["definition"]["slices"]}
+        assert Slice(**made[job.piece.name]) == job.piece, path
+        assert record["seed"] == job.seed, path
+        assert record["detector"] == job.recipe.detector.name, path
+        assert record["importance"] == job.recipe.importance.digest, path
+
+
+def test_the_bundles_stay_small_enough_for_a_wheel():
+    assert sum(path.stat().st_size for path in (SIMULATION / "bundles").rglob("*.root")) < 95e6
