@@ -13,6 +13,7 @@ from hh_analysis.report.saved import read_results
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.inputs.config import load_config
 from hh_analysis.workflow.pipeline import Analysis
+from tests.stored.example_sums import sums_of
 
 STORED = Path(__file__).parents[1] / "stored"
 RELEASED = STORED / "0.3.0"
@@ -92,3 +93,9 @@ def test_results_that_cannot_be_drawn_are_named(main, tmp_path, name, content, c
     status, printed = main("report", "--from", path.parent)
     assert status == 1
     assert cause in printed
+
+
+@pytest.mark.parametrize("example", ["boosted", "control_region", "jet_resolution"])
+def test_the_examples_give_the_yields_and_scores_of_0_7_0(tmp_path, example):
+    expected = json.loads((STORED / "0.7.0/examples.json").read_text())[example]
+    assert sums_of(example, tmp_path) == pytest.approx(expected, rel=1e-5)
