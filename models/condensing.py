@@ -25,7 +25,7 @@ from ..processors.result import (
     in_control,
 )
 from .errors import ModelError
-from .result import ScoredDataset, ScoredEvents, Scores
+from .result import SCORE_GRID, ScoredDataset, ScoredEvents, Scores
 from .scoring import described
 from .thinning import lot
 
@@ -36,8 +36,6 @@ Indices = NDArray[np.int64]
 MOST_WHOLE = 500_000
 #: Of one process and category, each time that the yield above a score grows by a factor of e.
 _KEPT_PER_E_FOLD = 2000
-#: The lower edges. Even steps in the logit resolve the scores near 0 and 1.
-_GRID = np.union1d(np.arange(1000) / 1000, 1 / (1 + np.exp(-np.arange(-1200, 1201) / 100)))
 
 
 def events_in_fit(selection: Selection) -> int:
@@ -54,7 +52,7 @@ class _Grid:
     """Numbers the cells: by region, by the bin of its `fit`, by `split`, and then by score."""
 
     def __init__(self, regions: Sequence[FitRegion], edges: Sequence[float]) -> None:
-        self.scores, self._regions = np.union1d(_GRID, edges[:-1]), regions
+        self.scores, self._regions = np.union1d(SCORE_GRID, edges[:-1]), regions
         lower_edges = [(np.nan,), *(region.edges[:-1] or (np.nan,) for region in regions)]
         self._starts = np.cumsum([0, *map(len, lower_edges)])
         self._values = np.concatenate(lower_edges)

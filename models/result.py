@@ -13,6 +13,9 @@ from ..processors.result import STANDARD_MODEL, CrossSection, FitRegion, Kind
 from ..processors.result import fit_bins_of as fit_bins_of
 from ..processors.states.bbll.defaults import SPLIT_NAMES
 
+#: Condensed scores are rounded down to these. Even steps in the logit resolve both ends.
+SCORE_GRID = np.union1d(np.arange(1000) / 1000, 1 / (1 + np.exp(-np.arange(-1200, 1201) / 100)))
+
 
 @dataclass(frozen=True)
 class ScoredEvents:

@@ -45,6 +45,15 @@ def fit_bins_of(values: NDArray[Any], edges: Sequence[float]) -> NDArray[np.int6
     return bins_of(values, edges[1:-1])
 
 
+def with_flow(bins: NDArray[Any]) -> NDArray[np.float64]:
+    """Add the underflow and the overflow to the outer bins."""
+    inside = bins[1:-1].astype(np.float64)
+    # Nothing lies below zero in the built-in histograms, which mark their underflow as not known.
+    inside[0] += np.nan_to_num(bins[0])
+    inside[-1] += bins[-1]
+    return inside
+
+
 def archive(arrays: Mapping[str, Any]) -> bytes:
     """The content of a chunk's npz file."""
     content = io.BytesIO()

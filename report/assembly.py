@@ -9,18 +9,28 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
+from pydantic import TypeAdapter
 
 from . import wording
 from .figures import canvas
+from .saved import LOOK_FILE
+from .settings import FigureSettings
 from .tables.latex import to_latex
 from .tables.table import Table, cell_text, to_csv
 
 
-def write_figures(figures: Iterable[tuple[str, Figure]], folder: Path) -> None:
+def write_figures(
+    figures: Iterable[tuple[str, Figure]], folder: Path, look: FigureSettings | None = None
+) -> None:
     """Pass a generator, so that each figure is made in the shared style."""
-    with canvas.hep_style():
+    with canvas.hep_style(look):
         for name, figure in figures:
             canvas.save(figure, folder, name)
+
+
+def write_look(look: FigureSettings, folder: Path) -> None:
+    """Record how the figures look, so that they can be drawn again in the same way."""
+    (folder / LOOK_FILE).write_bytes(TypeAdapter(FigureSettings).dump_json(look, indent=1))
 
 
 def write_tables(tables: Iterable[Table], folder: Path) -> None:

@@ -21,6 +21,8 @@ class Additions:
     values: Mapping[str, Any] = field(default_factory=dict)
     #: An analysis of this final state, for the figures to compare with.
     published: Published | None = None
+    #: Given results.json and the detector: whether the run is that very analysis.
+    repeats_it: Callable[[Mapping[str, Any], str | None], bool] = lambda record, detector: False
     tables: Callable[[Results], Sequence[Table]] = lambda results: ()
 
 
@@ -29,6 +31,7 @@ _BY_STATE = {
         "bbll/page.html.j2",
         {"paper": paper, "comparing": tables},
         paper.PUBLISHED,
+        tables.is_the_papers,
         tables.comparisons,
     )
 }
@@ -37,3 +40,9 @@ _BY_STATE = {
 def additions_for(final_state: str) -> Additions:
     """Return what the final state of this name adds, which may be nothing."""
     return _BY_STATE.get(final_state, Additions())
+
+
+def published_for(record: Mapping[str, Any], detector: str | None) -> Published | None:
+    """Return the published results that figures may mark, which only that same analysis has."""
+    additions = additions_for(record.get("final_state", "bbll"))
+    return additions.published if additions.repeats_it(record, detector) else None

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from ..common.errors import AnalysisError
-from .assembly import fill_template, pictures_in, write_tables
+from ..stats.result import Inference
+from . import wording
+from .assembly import fill_template, pictures_in, write_look, write_tables
 from .figures import canvas
 from .figures import scores as score_figures
 from .figures import training as training_figures
@@ -17,8 +19,9 @@ from .figures.diagnostics import diagnostic_figures
 from .figures.distributions import distribution
 from .figures.event_graph import event_graph, event_tables
 from .figures.inputs import MOST_SHOWN, classifier_inputs
-from .final_states import additions_for
+from .final_states import additions_for, published_for
 from .saved import Results, read_results
+from .settings import FigureSettings
 from .tables.cutflow import cutflow
 from .tables.diagnostics import diagnostic_tables, likelihood_intervals
 from .tables.inputs import classifier_inputs as inputs_table
@@ -30,7 +33,8 @@ from .tables.table import Table
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     """All but those of the scans, which the scan stage has drawn."""
-    inference, published = results.inference, additions_for(results.final_state).published
+    inference, fit_name = results.inference, wording.fit_name(results.inference)
+    published = published_for(results.record, results.selection.detector)
     if results.selection.example_event is not None:
         yield "event_graph", event_graph(results.selection.example_event)
     if results.classifier and results.classifier.inputs:
@@ -44,12 +48,17 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
     yield "score_distribution", yield_figures.score_distribution(inference)
     for category in inference.categories:
         yield f"yields_{category.name}", yield_figures.fitted_yields(category, inference)
+        if after := results.predictions.categories.get(category.name):
+            figure = yield_figures.fitted_yields(category, inference, after)
+            yield f"yields_{category.name}.postfit", figure
     if results.diagnostics:
         source = canvas.origin(inference, with_data=results.unblinded)
         conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
         yield from diagnostic_figures(results.diagnostics, "SM", source, conditions)
     for name, stored in results.distributions.items():
         yield name, distribution(stored, results)
+        if stored.after_fit:
+            yield f"{name}.postfit", distribution(stored, results, fit_name)
 
 
 def tables(results: Results) -> dict[str, Table]:
@@ -76,9 +85,47 @@ def tables(results: Results) -> dict[str, Table]:
     return {table.name: table for table in made}
 
 
+def _after_the_fit(inference: Inference) -> str:
+    if inference.fitted_regions:
+        return "after the fit of the control regions' data, without signal"
+    return f"after the fit to the {wording.FITTED_TO[inference.observations]}"
+
+
+def _captions(results: Results, pictures: Collection[str]) -> dict[str, str]:
+    """Return those of the figures that can open the page, in their order on it."""
+    captions = {
+        "score_distribution": "The score, on an axis that opens up its top. The signal is not "
+        "stacked, and the black line is the total background, negative yields included. Below, "
+        "the red line is signal plus background."
+    }
+    for category in results.inference.categories:
+        name = f"yields_{category.name}"
+        captions[name] = (
+            f"{wording.category(category)}: the bins of the fit. The band holds all uncertainties "
+            "of the background. Below, the red line is signal plus background."
+        )
+        if f"{name}.postfit" in pictures:
+            after = _after_the_fit(results.inference)
+            captions[f"{name}.postfit"] = f"{wording.category(category)}: the bins {after}."
+    if "points" in pictures and results.hypotheses and len(results.hypotheses.points) > 1:
+        captions["points"] = (
+            "The limit of each hypothesis. Each of the fileset has its own bins, which those "
+            "reweighted from it share."
+        )
+    return captions
+
+
+def _main_figure(inference: Inference, available: Collection[str]) -> str:
+    """Prefer the limits of several signals, then a fit in another variable, then the score."""
+    own = [c.name for c in inference.categories if c.variable and not c.is_control_region]
+    fitted = (f"yields_{name}{ending}" for name in own for ending in (".postfit", ""))
+    return next(name for name in ("points", *fitted, "score_distribution") if name in available)
+
+
 def render(results: Results, pictures: Mapping[str, bytes]) -> str:
     """`pictures` holds each figure's PNG, by name."""
     included, additions = results.processes("background"), additions_for(results.final_state)
+    captions = _captions(results, pictures)
     return fill_template(
         additions.template,
         pictures,
@@ -86,12 +133,18 @@ def render(results: Results, pictures: Mapping[str, bytes]) -> str:
         tables=tables(results),
         included=included,
         empty=[process for process in included if not results.cutflow[process][-1].events],
+        captions=captions,
+        main=_main_figure(results.inference, captions),
+        after_the_fit=_after_the_fit(results.inference),
+        published=published_for(results.record, results.selection.detector),
         most_inputs=MOST_SHOWN,
         **additions.values,
     )
 
 
-def write_report(results_folder: Path, target_folder: Path) -> None:
+def write_report(
+    results_folder: Path, target_folder: Path, look: FigureSettings | None = None
+) -> None:
     """Write report.html, figures/ and tables/. The two folders may be the same."""
     results = read_results(results_folder)
     figures_folder = target_folder / "figures"
@@ -102,7 +155,7 @@ def write_report(results_folder: Path, target_folder: Path) -> None:
     reported = results_folder == target_folder or (results_folder / "report.html").exists()
     earlier = () if reported else figures_folder.iterdir()
     drawn = {path.stem.lower() for path in earlier}
-    with canvas.hep_style():
+    with canvas.hep_style(look):
         for name, figure in figures(results):
             if name in results.distributions and name.lower() in drawn:
                 raise AnalysisError(
@@ -110,6 +163,7 @@ def write_report(results_folder: Path, target_folder: Path) -> None:
                 )
             drawn.add(name.lower())
             canvas.save(figure, figures_folder, name)
+    write_look(look or FigureSettings(), target_folder)
     write_tables(tables(results).values(), target_folder / "tables")
     pictures = pictures_in(figures_folder)
     (target_folder / "report.html").write_bytes(render(results, pictures).encode())

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..stats.result import BinContents, Inference
+from ..stats.result import AfterFit, BinContents, Inference
 from .bbll.labels import BACKGROUNDS, SIGNALS
 from .colours import RED
-from .figures.canvas import literal
+from .figures.canvas import label_of, literal
 
-SIGNAL_COLOUR = RED
+SIGNAL_COLOUR, FITTED_SIGNAL_COLOUR = RED, "#f0a79b"
 _COLOURS = tuple(colour for _, colour in BACKGROUNDS.values() if colour)
 
 
@@ -30,16 +30,23 @@ def component(label: str, colour: str, parts: Iterable[BinContents]) -> Componen
     return Component(label, colour, values, variances)
 
 
-def signal_component(inference: Inference, parts: Iterable[BinContents]) -> Component:
-    name = inference.signal_process
+def named_signal(name: str, parts: Iterable[BinContents]) -> Component:
+    """Return the signal of this name, which joins those of its processes with " + "."""
     # The names of several processes would be cut down to their two ends.
-    return component("All signal" if " + " in name else literal(name, 8), SIGNAL_COLOUR, parts)
+    label = "All signal" if " + " in name else label_of(name, literal(name, 8))
+    return component(label, SIGNAL_COLOUR, parts)
+
+
+def signal_component(inference: Inference, parts: Iterable[BinContents]) -> Component:
+    """Return the signal of a fit."""
+    return named_signal(inference.signal_process, parts)
 
 
 def signal_decays(histograms: Mapping[str, BinContents]) -> list[Component]:
     """The parts of a signal that has several of the bundled decays."""
     known = [name for name in SIGNALS if name in histograms]
-    return [component(*SIGNALS[n], [histograms[n]]) for n in known] if len(known) > 1 else []
+    parts = [component(label_of(n, SIGNALS[n][0]), SIGNALS[n][1], [histograms[n]]) for n in known]
+    return parts if len(parts) > 1 else []
 
 
 def styles(ranked: Sequence[str]) -> Iterator[tuple[str, str, Sequence[str]]]:
@@ -49,16 +56,29 @@ def styles(ranked: Sequence[str]) -> Iterator[tuple[str, str, Sequence[str]]]:
     free = (colour for colour in _COLOURS if colour not in taken)
     for process in named:
         label, colour = BACKGROUNDS.get(process, (literal(process), None))
-        yield label, colour or next(free), [process]
+        yield label_of(process, label), colour or next(free), [process]
     if rest := ranked[len(named) :]:
         yield f"{len(rest)} others", next(free), rest
+
+
+def stacked(ranked: Sequence[str], histograms: Mapping[str, BinContents]) -> list[Component]:
+    """Return the layers of a stack of these backgrounds, in the same order."""
+    return [
+        component(label, colour, [histograms[process] for process in processes])
+        for label, colour, processes in styles(ranked)
+    ]
 
 
 def background_components(
     inference: Inference, histograms: Mapping[str, BinContents]
 ) -> list[Component]:
-    """Largest first."""
-    return [
-        component(label, colour, [histograms[process] for process in processes])
-        for label, colour, processes in styles(list(inference.distribution.backgrounds))
-    ]
+    """Return the layers of a fit's backgrounds, with the largest first."""
+    return stacked(list(inference.distribution.backgrounds), histograms)
+
+
+def fitted_components(ranked: Sequence[str], after: AfterFit) -> list[Component]:
+    """Return the layers after a fit, with any fitted signal on top."""
+    none = (0.0,) * len(after.signal)
+    layers = stacked(ranked, {n: BinContents(own, none) for n, own in after.backgrounds.items()})
+    signal = component("Signal, fitted", FITTED_SIGNAL_COLOUR, [BinContents(after.signal, none)])
+    return [signal, *layers] if np.abs(after.signal).max() > 1e-9 else layers

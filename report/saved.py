@@ -10,18 +10,19 @@ from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import uproot
 from pydantic import TypeAdapter, ValidationError
 
 from ..common.documents import explain
 from ..common.errors import AnalysisError
 from ..models.result import BinContents, ClassifierSummary, TrainingRecord
-from ..processors.result import CutflowRow, Plot
-from ..stats.result import Estimate, Inference, Scans, ToyLimit
+from ..processors.result import CutflowRow, Plot, with_flow
+from ..stats.result import AfterFit, Estimate, Inference, Predictions, Scans, ToyLimit
 from ..stats.scans.result import Diagnostics, PointScan
 from .bbll.migration import plots_before_format_3
+from .settings import FigureSettings
 
+LOOK_FILE = "figures.json"
 Content = TypeVar("Content")
 
 
@@ -39,6 +40,10 @@ class SelectionSummary:
     detector: str | None = None
     #: Empty before format 3.
     plots: dict[str, Plot] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    #: Results up to 0.7.0 lack these two, which their inference gives.
+    luminosity_fb: float = math.nan
+    signals: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,14 +53,64 @@ class Distribution:
     plot: Plot
     edges: tuple[float, ...]
     by_process: dict[str, BinContents]
+    #: Of the total background, from all nuisances. None in results up to 0.7.0.
+    uncertainty: tuple[float, ...] | None = None
+    #: None unless data were fitted.
+    after_fit: AfterFit | None = None
 
 
 @dataclass(frozen=True)
-class Results:
+class Selected:
+    """What is known once the events are selected."""
+
     cutflow: dict[str, tuple[CutflowRow, ...]]
     selection: SelectionSummary
     #: By the name of their figure.
     distributions: dict[str, Distribution]
+    #: Empty in results up to 0.7.0.
+    predictions: Predictions
+
+    def processes(self, kind: str) -> list[str]:
+        """Return the names of the processes of one kind."""
+        return [process for process, own in self.selection.kinds.items() if own == kind]
+
+    def xsec(self, processes: Iterable[str], position: int) -> Estimate | None:
+        """Add up these simulated processes after one cut, or return None if a skim hides it."""
+        rows = [self.cutflow[process][position] for process in processes]
+        if any(row.filtered for row in rows):
+            return None
+        errors = (row.xsec_error_fb or 0 for row in rows)
+        return Estimate(sum(row.xsec_fb or 0 for row in rows), math.hypot(*errors))
+
+    @property
+    def filtered(self) -> bool:
+        return any(row.filtered for rows in self.cutflow.values() for row in rows)
+
+    @property
+    def marks_unknown_bins(self) -> bool:
+        """Whether the bins that a skim leaves incomplete hold NaN."""
+        return True
+
+    @property
+    def luminosity_fb(self) -> float:
+        return self.selection.luminosity_fb
+
+    @property
+    def standard_signals(self) -> list[str]:
+        """The processes that figures show as the signal."""
+        return list(self.selection.signals)
+
+    @property
+    def ranked_backgrounds(self) -> list[str]:
+        """The backgrounds, with the one that has the most selected events first."""
+        own = self.processes("background")
+        return sorted(own, key=lambda process: -(self.cutflow[process][-1].xsec_fb or 0))
+
+
+@dataclass(frozen=True)
+class Results(Selected):
+    """All that a whole run has stored."""
+
     training: TrainingRecord
     inference: Inference
     scans: Scans
@@ -68,8 +123,17 @@ class Results:
     #: None in results of versions up to 0.4.0.
     diagnostics: Diagnostics | None
 
-    def processes(self, kind: str) -> list[str]:
-        return [process for process, own in self.selection.kinds.items() if own == kind]
+    @property
+    def marks_unknown_bins(self) -> bool:
+        return bool(self.record["format"] > 1)
+
+    @property
+    def luminosity_fb(self) -> float:
+        return self.inference.luminosity_fb
+
+    @property
+    def ranked_backgrounds(self) -> list[str]:
+        return list(self.inference.distribution.backgrounds)
 
     @property
     def standard_signals(self) -> list[str]:
@@ -77,22 +141,10 @@ class Results:
         joined = f" + {self.inference.signal_process} + "
         return [process for process in self.processes("signal") if f" + {process} + " in joined]
 
-    def xsec(self, processes: Iterable[str], position: int) -> Estimate | None:
-        """Add up these simulated processes after one cut, or return None if a skim hides it."""
-        rows = [self.cutflow[process][position] for process in processes]
-        if any(row.filtered for row in rows):
-            return None
-        errors = (row.xsec_error_fb or 0 for row in rows)
-        return Estimate(sum(row.xsec_fb or 0 for row in rows), math.hypot(*errors))
-
     @property
     def final_state(self) -> str:
         """The name of the preset's final state. Results of 0.7.0 and earlier all had one."""
         return str(self.record.get("final_state", "bbll"))
-
-    @property
-    def filtered(self) -> bool:
-        return any(row.filtered for rows in self.cutflow.values() for row in rows)
 
     @property
     def unblinded(self) -> bool:
@@ -110,16 +162,8 @@ def _read_if_there(path: Path, kind: type[Content]) -> Content | None:
     return _read(path, kind) if path.exists() else None
 
 
-def _with_flow(bins: np.ndarray) -> tuple[float, ...]:
-    inside = bins[1:-1].astype(float)
-    # Nothing lies below zero in the built-in histograms, which mark their underflow as not known.
-    inside[0] += np.nan_to_num(bins[0])
-    inside[-1] += bins[-1]
-    return tuple(inside.tolist())
-
-
 def _read_distributions(
-    path: Path, plots: dict[str, Plot], processes: list[str]
+    path: Path, plots: dict[str, Plot], processes: list[str], predictions: Predictions
 ) -> dict[str, Distribution]:
     escapes = {ord(sign): f"%{ord(sign):02X}" for sign in "%/:;"}
     found: dict[str, Distribution] = {}
@@ -129,27 +173,41 @@ def _read_distributions(
             # Blinded data have few of them.
             if (stored := file[process.translate(escapes)].get(name)) is not None:
                 edges = tuple(stored.axis().edges().tolist())
-                own = found.setdefault(name.replace("/", "_"), Distribution(plot, edges, {}))
+                more = predictions.uncertainties.get(name), predictions.histograms.get(name)
+                own = found.setdefault(name.replace("/", "_"), Distribution(plot, edges, {}, *more))
+                sums = stored.values(flow=True), stored.variances(flow=True)
                 own.by_process[process] = BinContents(
-                    _with_flow(stored.values(flow=True)), _with_flow(stored.variances(flow=True))
+                    *(tuple(with_flow(each).tolist()) for each in sums)
                 )
     return found
 
 
-def read_results(folder: Path) -> Results:
+def read_look(folder: Path) -> FigureSettings:
+    """Return how the figures in this folder were drawn, or else the defaults."""
+    return _read_if_there(folder / LOOK_FILE, FigureSettings) or FigureSettings()
+
+
+def read_selected(folder: Path, record: dict[str, Any] | None = None) -> Selected:
+    """Read what the selection has stored. `record` is results.json, if there is one."""
     selection = _read(folder / "selection.json", SelectionSummary)
-    record = json.loads((folder / "results.json").read_bytes())
-    is_old = not selection.plots and "final_state" not in record
-    plots = plots_before_format_3(record["config"]["selection"]) if is_old else selection.plots
+    plots = selection.plots
+    if record and not plots and "final_state" not in record:
+        plots = plots_before_format_3(record["config"]["selection"])
+    predictions = _read_if_there(folder / "predictions.json", Predictions) or Predictions()
     histograms = folder / "histograms.root"
     try:
-        distributions = _read_distributions(histograms, plots, list(selection.kinds))
+        distributions = _read_distributions(histograms, plots, list(selection.kinds), predictions)
     except Exception as error:  # a damaged ROOT file can fail in any way
         raise AnalysisError(f"{histograms}: it is damaged, or of another run") from error
+    cutflow = _read(folder / "cutflow.json", dict[str, tuple[CutflowRow, ...]])
+    return Selected(cutflow, selection, distributions, predictions)
+
+
+def read_results(folder: Path) -> Results:
+    """Read the output folder of a run that went at least as far as the scans."""
+    record = json.loads((folder / "results.json").read_bytes())
     return Results(
-        cutflow=_read(folder / "cutflow.json", dict[str, tuple[CutflowRow, ...]]),
-        selection=selection,
-        distributions=distributions,
+        **vars(read_selected(folder, record)),
         training=_read(folder / "training.json", TrainingRecord),
         inference=_read(folder / "inference.json", Inference),
         scans=_read(folder / "scans.json", Scans),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..stats.result import AllowedKappa, BestFit, Category, Interval
+from ..stats.result import AllowedKappa, BestFit, Category, Inference, Interval
 from .bbll.labels import CATEGORIES
 
 #: By `Inference.observations`. Asimov data has no such result, and so no entry.
@@ -27,6 +27,13 @@ _CATEGORIES = {
 def category(bins: Category) -> str:
     name = _CATEGORIES.get(bins.name, bins.name)
     return f"Control region {name}" if bins.is_control_region else name
+
+
+def fit_name(inference: Inference) -> str:
+    """Say which fit a figure comes after."""
+    if inference.fitted_regions:
+        return "after the control regions' fit"
+    return "post-fit" if inference.observations == "data" else "after the fit to pseudo-data"
 
 
 def _decimals(value: float, digits: int) -> int:

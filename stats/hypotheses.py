@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..models.result import Scores
+from .control_fit import BlindData, blind_data
 from .engine.combination import ASIMOV_MEASUREMENT
 from .engine.loading import Measurement
 from .errors import StatsError
@@ -43,7 +44,8 @@ def _point(settings: StatsSettings, labels: tuple[str, ...], job: tuple[str, Sco
         choice = choose_binning(samples, rule)
         if source != name:
             samples = samples_for(scores.of(name), settings)
-        likelihood = build_likelihood(binned_and_single(samples, choice.binning)[0], settings)
+        templates, _ = binned_and_single(samples, choice.binning)
+        likelihood = build_likelihood(templates, settings)
         data = None
         if settings.unblind and samples.data is not None:
             data = likelihood.data(count_data(samples.data, choice.binning))
@@ -53,6 +55,8 @@ def _point(settings: StatsSettings, labels: tuple[str, ...], job: tuple[str, Sco
             xsec_fb = truth.total_background.xsec_fb + settings.inject * truth.signal.xsec_fb
             data = likelihood.data(xsec_fb * settings.luminosity_fb)
         measurement = Measurement(ASIMOV_MEASUREMENT if data is None else "data", likelihood, data)
+        if isinstance(blind := blind_data(samples, templates, likelihood, settings), BlindData):
+            measurement = blind.measurement
         exclusion = exclusion_of(measurement, cl=settings.cl)
     except StatsError as error:
         return Point(name, values, error=str(error))

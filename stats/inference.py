@@ -9,6 +9,7 @@ import numpy as np
 
 from ..models.result import Scores
 from .arrays import Floats
+from .control_fit import BlindData, blind_data
 from .engine.asymptotics import Cls
 from .engine.combination import ASIMOV_MEASUREMENT
 from .engine.documents import Spec
@@ -16,13 +17,15 @@ from .engine.likelihood import Likelihood
 from .engine.loading import Measurement
 from .engine.ranking import best_fit, signed_profile
 from .errors import StatsError
-from .limits import limit_of
+from .limits import NO_OBSERVED_LIMIT, limit_of
 from .model.answers import answers
 from .model.binning import choose_binning
 from .model.bootstrap import mc_errors
+from .model.channels import Binning, both_sides
 from .model.performance import (
     count_data,
     histogram,
+    opened_edges,
     roc,
     score_distribution,
     visible_data,
@@ -31,7 +34,7 @@ from .model.performance import (
 from .model.samples import Samples, samples_for
 from .model.templates import Template, Templates, binned_and_single
 from .model.workspace import build_likelihood, build_workspace
-from .result import BinContents, Category, Inference, Limit
+from .result import BinContents, Category, Inference, Limit, ScoreDistribution
 from .settings import StatsSettings
 from .through_pyhf import limit_from_pyhf
 from .toys import MapJobs
@@ -93,6 +96,18 @@ def _categories(
     return tuple(categories)
 
 
+def _opened_distribution(
+    samples: Samples, binning: Binning, settings: StatsSettings
+) -> ScoreDistribution:
+    """Return the score in bins that narrow towards 1, with the band that a fit in them has."""
+    cut = binning.working_point
+    edges, top_width = opened_edges(samples.signal.nominal, cut)
+    fine = Binning(cut, tuple(both_sides("all", edges, cut, None)))
+    band = _background_uncertainty(build_likelihood(binned_and_single(samples, fine)[0], settings))
+    distribution = score_distribution(samples, cut, settings, edges)
+    return replace(distribution, top_width=top_width, uncertainty=tuple(band.tolist()))
+
+
 def _nominal_limit(workspace: Spec, measurement: Measurement, settings: StatsSettings) -> Limit:
     """What pyhf expects with the nuisances at their nominal values, whatever the data."""
     test = Cls(measurement.likelihood)
@@ -118,6 +133,9 @@ def infer(scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map) -
 
     name = ASIMOV_MEASUREMENT if data is None else observations
     measurement = Measurement(name, likelihood, data)
+    found = blind_data(samples, templates, likelihood, settings)
+    if blind := (found if isinstance(found, BlindData) else None):
+        measurement, counts, name = blind.measurement, blind.counts, blind.measurement.name
     ours = limit_of(
         measurement,
         cl=settings.cl,
@@ -129,8 +147,16 @@ def infer(scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map) -
     max_mu = max(10.0, 2 * ours.highest)
     workspace = build_workspace(templates, settings, counts, name=name, max_mu=max_mu)
     limit = limit_from_pyhf(workspace, measurement, ours, settings.engine)
-    nominal = limit if data is None else _nominal_limit(workspace, measurement, settings)
+    nominal = (
+        limit if measurement.data is None else _nominal_limit(workspace, measurement, settings)
+    )
     assert nominal.significance is not None
+    if blind:
+        # Ours says more than the general note on channels without data.
+        others = (note for note in limit.notes if not note.startswith(NO_OBSERVED_LIMIT))
+        limit = replace(limit, notes=(blind.note, *others))
+    elif isinstance(found, str):
+        limit = replace(limit, notes=(found, *limit.notes))
     significance, expected_limit = answers(templates, single, settings)
     significance_error, limit_error = mc_errors(samples, settings, map_jobs=map_jobs)
     return Inference(
@@ -151,4 +177,6 @@ def infer(scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map) -
         roc=roc(samples, settings),
         distribution=score_distribution(samples, binning.working_point, settings),
         notes=(*choice.notes, *dict.fromkeys((*limit.notes, *nominal.notes))),
+        fitted_regions=blind.regions if blind else (),
+        opened_distribution=_opened_distribution(samples, binning, settings),
     )

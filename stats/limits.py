@@ -22,6 +22,8 @@ from .toys import MapJobs, deciding_background, run_toys
 _FEW_EVENTS = 2.7
 #: They give a limit to about 2%.
 _UNASKED_TOYS = 500
+#: How the note on channels without data starts.
+NO_OBSERVED_LIMIT = "There is no observed limit"
 
 #: Is told the steps that are done, and their total so far.
 Progress = Callable[[int, int], None]
@@ -82,7 +84,7 @@ def _asymptotic_limit(measurement: Measurement, cl: float, steps: _Steps) -> tup
         )
     if measurement.asimov_channels and measurement.data is not None:
         notes.append(
-            "There is no observed limit, since these channels hold the expected background in "
+            f"{NO_OBSERVED_LIMIT}, since these channels hold the expected background in "
             f"place of data: {', '.join(map(repr, measurement.asimov_channels))}."
         )
     limit = replace(limit, measurement=measurement.name, bounds_reached=bounds, notes=tuple(notes))

@@ -7,7 +7,7 @@ A bin holds the scores from its lower edge up to its upper one, which only the l
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
@@ -153,7 +153,7 @@ class Roc:
 
 @dataclass(frozen=True)
 class ScoreDistribution:
-    """The score in fine, even bins, for figures."""
+    """The score in fine bins, for figures."""
 
     edges: tuple[float, ...]
     signal: BinContents
@@ -164,6 +164,10 @@ class ScoreDistribution:
     #: None where the background above that edge fails the binning rule.
     significance_stat_only: tuple[float | None, ...]
     significance_with_beta: tuple[float | None, ...]
+    #: The bins are about even in −ln(1 − score + `top_width`). None if they are even in the score.
+    top_width: float | None = None
+    #: Of the total background, as in `Category`. Only the opened bins have it.
+    uncertainty: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -219,12 +223,45 @@ class Inference:
     #: Sentences to show beside the limit: its own notes, and where the sample forced a departure
     #: from the settings.
     notes: tuple[str, ...]
+    #: The control regions whose recorded data a blind analysis has fitted. All other bins of
+    #: `workspace` hold what that fit expects, and `limit` follows from it.
+    fitted_regions: tuple[str, ...] = ()
+    #: The scores in bins that narrow towards 1, with an edge at the working point. None in results
+    #: up to 0.7.0.
+    opened_distribution: ScoreDistribution | None = None
 
     def __repr__(self) -> str:
         return (
             f"<Inference of {self.signal_process} at {self.luminosity_fb:g} fb⁻¹: "
             f"{self.limit!r}, {len(self.notes)} notes>"
         )
+
+
+@dataclass(frozen=True)
+class AfterFit:
+    """The events in the bins of one figure, with the fitted values of all parameters."""
+
+    backgrounds: dict[str, tuple[float, ...]]
+    #: At the fitted μ.
+    signal: tuple[float, ...]
+    #: Of the sum of all these, with the correlations of the parameters.
+    uncertainty: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What the nuisances and the fit make of each histogram, as `predictions.json` holds it."""
+
+    #: By histogram: the uncertainty of its total background before any fit.
+    uncertainties: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    #: By histogram and by category of the fit. Both are empty if no data were fitted.
+    histograms: dict[str, AfterFit] = field(default_factory=dict)
+    categories: dict[str, AfterFit] = field(default_factory=dict)
+    #: By free factor or nuisance that the fit has moved: its value and its error.
+    parameters: dict[str, tuple[float, float]] = field(default_factory=dict)
+    #: A sentence, if data were fitted and there is still nothing to show.
+    why_no_fit: str | None = None
+    format: int = 1
 
 
 @dataclass(frozen=True)

@@ -184,6 +184,9 @@ class StatsSettings:
     scans: ScanGrids = field(default_factory=ScanGrids)
     #: The optimiser with which pyhf finds the limit and the significance.
     engine: Engine = "newton"
+    #: Whether the recorded data of [control regions](plots.md#the-blind-fit) are fitted while the
+    #: analysis is blind.
+    fit_control_regions: bool = True
 
     def __post_init__(self) -> None:
         if self.signal_events is not None and self.signal_efficiency != SIGNAL_EFFICIENCY:

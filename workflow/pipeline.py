@@ -20,6 +20,7 @@ from .inputs.campaigns import luminosity_shares, require_whole_campaigns
 from .inputs.config import Config, changed_config
 from .inputs.fileset import BUNDLED, joined_datasets
 from .inputs.hypotheses import with_headline_only
+from .inputs.labels import require_labels, with_energy
 from .inputs.overrides import require_effect
 from .inputs.recipe import RunRecipe
 from .inputs.survey import Survey
@@ -28,6 +29,7 @@ from .stages import exporting
 from .stages.chain import MAIN_OUTPUTS, ORDER, Stages, read_inference, stages_up_to
 from .stages.selecting import Handed
 from .stages.varying import changes_of, scan_setting, write_variation
+from .terminal import say
 
 if TYPE_CHECKING:
     from ..processors.processor import HiggsPairProcessor
@@ -65,6 +67,8 @@ class Analysis:
         self.datasets = joined_datasets(self.filesets, config)
         self.recipe = RunRecipe.of(config, list(definition), model, self.datasets)
         self.config = self.recipe.config
+        categories = "all", "other", *self.recipe.definition.built_in.split_names
+        require_labels(self.recipe.added, config.figures, self.datasets, categories)
         self.output = Path(output).expanduser().resolve()
         self.executor = executor or Executor()
         self.device = device
@@ -74,6 +78,13 @@ class Analysis:
             "model": model,
             "fileset": self.filesets,
         }
+
+    def _lack_for_a_fit(self) -> str | None:
+        """Say what the fileset lacks for a training or a fit, or return None."""
+        fitted = with_headline_only(self.datasets)
+        if not any(d.kind == "signal" and d.metadata.kappa_lambda == 1 for d in fitted):
+            return 'no dataset with "signal": true at κλ = 1'
+        return None if any(d.kind == "background" for d in self.datasets) else "no background"
 
     def _require_datasets_for(self, last: str) -> None:
         if last not in ORDER:
@@ -90,13 +101,8 @@ class Analysis:
         # A frozen model can score any events.
         if last == "select" or (last == "score" and self.recipe.model_file):
             return
-        fitted = with_headline_only(self.datasets)
-        if not any(d.kind == "signal" and d.metadata.kappa_lambda == 1 for d in fitted):
-            raise WorkflowError(
-                f'{name} has no dataset with "signal": true at κλ = 1; only select can run.'
-            )
-        if not backgrounds:
-            raise WorkflowError(f"{name} has no background; only select can run.")
+        if lack := self._lack_for_a_fit():
+            raise WorkflowError(f"{name} has {lack}; only select and report can run.")
         require_whole_campaigns(self.datasets, self.config)
         self.config.stats.uncertainties.require_processes(backgrounds)
 
@@ -123,8 +129,31 @@ class Analysis:
             self._publish(folder, made)
             yield stages
 
+    def _draw(self, last: str, remark: str = "") -> dict[str, Path]:
+        """Run up to "select" or "score", and draw the histograms that are known by then."""
+        self._require_datasets_for(last)
+        folder = OutputFolder(self.output)
+        names = [name for stage in (*stages_up_to(last), "report") for name in MAIN_OUTPUTS[stage]]
+        with folder.locked(names), self.executor:
+            stages = self._fresh_stages()
+            made, plots = stages.up_to(last), stages.plots(last, remark)
+            self._publish(folder, made)
+            # What a fit of the same events has written says more, and so stays.
+            drawn = outputs_of([plots])
+            if "limit" in folder.stages:
+                del drawn["predictions.json"]
+            if "report" not in folder.stages:
+                folder.add(drawn)
+            return made | {"plots": plots}
+
     def run(self, last: str = "report") -> dict[str, Path]:
-        """Each stage's folder in the cache, up to `last`. "train" takes no bundled weights."""
+        """Each stage's folder in the cache, up to `last` or "plots". "train" always trains."""
+        if last == "plots":
+            return self._draw("select")
+        if last == "report" and (lack := self._lack_for_a_fit()):
+            remark = f"The fileset has {lack}, so there is no fit."
+            say(remark, stderr=True)
+            return self._draw("score" if self.recipe.model_file else "select", remark)
         with self._stages(last) as stages:
             return stages.up_to(last)
 
@@ -132,6 +161,11 @@ class Analysis:
         """The cutflow, the histograms and the selected events. They are not blinded."""
         with self._stages("select") as stages:
             return stages.selection
+
+    def plots(self) -> Path:
+        """The path of a page with the histograms and the cutflow. Nothing is trained or fitted."""
+        self.run("plots")
+        return self.output / "report.html"
 
     def score(self) -> Scores:
         """Each selected event's score and weight. They are not blinded."""
@@ -156,7 +190,7 @@ class Analysis:
         return TypeAdapter(Scans).validate_json(saved.read_bytes())
 
     def report(self) -> Path:
-        """The path of the page."""
+        """The path of the page. Without a signal or a background, it is that of `plots`."""
         self.run("report")
         return self.output / "report.html"
 
@@ -209,7 +243,9 @@ class Analysis:
         with folder.locked(["points.json", "points.csv"]), self.executor:
             scan = scan_setting(key, values, stages_at, StageCache(self.output), self.executor)
             with folder.scratch("made") as made:
-                write_variation(made / "outputs", scan, self.config.stats)
+                campaigns = {each.name for each in self.recipe.campaigns.values()}
+                look = with_energy(self.config.figures, campaigns, None)
+                write_variation(made / "outputs", scan, self.config.stats, look)
                 model = self.recipe.model_file
                 folder.publish_scan(outputs_of([made]), [model] if model else [])
         return scan

@@ -18,6 +18,7 @@ from ..report.wording import with_error
 #: The cutflow shows an MC error above this share of its number.
 _LARGE_MC_ERROR = 0.1
 _ACTIVITIES = {
+    "plots": "Drawing the histograms",
     "select": "Filling cutflows",
     "weights": "Taking the bundled weights",
     "model": "Taking the given model",

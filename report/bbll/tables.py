@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from ...stats.result import Estimate, LuminosityScan
 from ..saved import Results
@@ -13,10 +14,20 @@ from ..wording import METHODS, exact, percent
 from . import paper
 
 
+def _has_its_events(record: Mapping[str, Any], detector: str | None) -> bool:
+    cuts = record.get("paper_cuts", record["preset"] == "paper")
+    return cuts and detector in (None, "paper", "paper-2")
+
+
 def as_in_paper(results: Results) -> bool:
     """Tell whether the cuts and the detector are the paper's."""
-    cuts = results.record.get("paper_cuts", results.record["preset"] == "paper")
-    return cuts and results.selection.detector in (None, "paper", "paper-2")
+    return _has_its_events(results.record, results.selection.detector)
+
+
+def is_the_papers(record: Mapping[str, Any], detector: str | None) -> bool:
+    """Tell whether a run has the paper's samples, cuts and kind of classifier."""
+    is_network = record["preset"] == "paper" and record.get("classifier", "network") == "network"
+    return is_network and detector is not None and _has_its_events(record, detector)
 
 
 def _sum(parts: Iterable[Estimate]) -> Estimate:

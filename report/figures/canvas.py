@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,14 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.lines import Line2D
+from matplotlib.text import Annotation, Text
 from matplotlib.ticker import FixedLocator, FuncFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from ...stats.result import Inference
 from ..colours import RED
+from ..mathtext import fault_of, pieces_of
+from ..settings import FigureSettings
 from ..wording import code_point, exact, percent
 
 #: An entry of a legend.
@@ -50,6 +54,13 @@ STANDARD_MODEL: Style = {
 }
 
 _FONTS = ("TeX Gyre Heros", "DejaVu Sans")
+_SERIF_FONTS = ("TeX Gyre Termes", "DejaVu Serif", "DejaVu Sans")
+_LOOK: ContextVar[FigureSettings] = ContextVar("look")
+#: How the heading of a figure without data starts.
+_SIMULATION = "Simulation"
+#: Marks the text that names the experiment.
+_EXPERIMENT = "experiment"
+_PER_FB = "fb$^{-1}$"
 _LEGEND_POINTS = 11
 _LEGEND_ROW_INCHES = 1.55 * _LEGEND_POINTS / 72
 #: mplhep's sizes are meant for a canvas of ten inches.
@@ -59,8 +70,23 @@ _SMALLER_CANVAS = {
     "figure.subplot.right": 0.96,
     "figure.subplot.bottom": 0.12,
     "figure.subplot.top": 0.93,
-    "font.family": list(_FONTS),
     "font.size": 14,
+    "axes.labelsize": "medium",
+    "axes.labelpad": 4,
+    "axes.autolimit_mode": "data",
+    "axes.xmargin": 0.05,
+    "axes.ymargin": 0.05,
+    "legend.title_fontsize": _LEGEND_POINTS,
+    "legend.borderpad": 0.5,
+    "legend.borderaxespad": 0.5,
+    "lines.markersize": 6,
+    "lines.markeredgewidth": 1,
+    "patch.linewidth": 1,
+    "savefig.bbox": "standard",
+    **{f"{axis}tick.labelsize": "small" for axis in "xy"},
+    **{f"{axis}tick.major.pad": 6 for axis in "xy"},
+    **{f"{axis}tick.major.width": 0.8 for axis in "xy"},
+    **{f"{axis}tick.minor.width": 0.6 for axis in "xy"},
     "axes.linewidth": 1.1,
     "axes.unicode_minus": True,
     "axes.formatter.useoffset": False,
@@ -79,9 +105,22 @@ _SMALLER_CANVAS = {
 }
 
 
-def hep_style() -> AbstractContextManager[None]:
-    """Figures are made and saved inside it. The caller's settings come back afterwards."""
-    return matplotlib.style.context([mplhep.style.ROOT, _SMALLER_CANVAS], after_reset=True)
+@contextmanager
+def hep_style(look: FigureSettings | None = None) -> Iterator[None]:
+    """Make and save figures inside it. The caller's settings come back afterwards."""
+    look = look or FigureSettings()
+    style = getattr(mplhep.style, "LHCb2" if look.style == "LHCb" else look.style)
+    fonts = {"font.family": list(_SERIF_FONTS if style["font.family"] == "serif" else _FONTS)}
+    token = _LOOK.set(look)
+    try:
+        with matplotlib.style.context([style, _SMALLER_CANVAS, fonts], after_reset=True):
+            yield
+    finally:
+        _LOOK.reset(token)
+
+
+def _look() -> FigureSettings:
+    return _LOOK.get(FigureSettings())
 
 
 @cache
@@ -95,6 +134,12 @@ def _width_em(character: str) -> float:
     return 0
 
 
+def _label_width_em(label: str) -> float:
+    """Estimate the width of a label, where each command of LaTeX counts as one letter."""
+    plain = re.sub(r"\\(bar|overline|hat|tilde|math\w\w|text|rm)\b|[${}^_]", "", label)
+    return sum(map(_width_em, re.sub(r"\\[A-Za-z]+", "n", plain)))
+
+
 def literal(text: str, max_em: float = 11.5) -> str:
     """A user's text as a label: never mathtext, never a missing glyph, never too wide."""
     text = "".join(each if _width_em(each) else code_point(each) for each in text)
@@ -106,21 +151,89 @@ def literal(text: str, max_em: float = 11.5) -> str:
     return text.replace("$", r"\$")
 
 
+def typeset(label: str, max_em: float = 26) -> str:
+    """Return a user's label with its LaTeX as mathtext, and all else as `literal` text."""
+    pieces = pieces_of(label)
+    if len(pieces) == 1 or fault_of(label):
+        return literal(label.replace(r"\$", "$"), max_em)
+    return "".join(
+        f"${piece}$" if place % 2 else literal(piece.replace(r"\$", "$"), max_em)
+        for place, piece in enumerate(pieces)
+    )
+
+
+def label_of(name: str, usual: str) -> str:
+    """Return the config's label for a process or a region, or else the usual one."""
+    given = _look().labels.get(name)
+    return usual if given is None else typeset(given, 14)
+
+
 def luminosity_label(luminosity_fb: float, beta: float | None = None) -> str:
-    label = f"{exact(luminosity_fb)} fb$^{{-1}}$"
+    label = f"{exact(luminosity_fb)} {_PER_FB}"
     return label if beta is None else f"{label}, β = {percent(beta)}"
 
 
-def heading(axes: Axes, left: str, right: str = "") -> None:
-    axes.text(0, 1.02, left, transform=axes.transAxes, size=12, style="italic")
-    axes.text(1, 1.02, right, transform=axes.transAxes, size=12, ha="right")
+def _name_experiment(figure: Figure, at: tuple[float, float], frame: Any, left: str) -> list[Text]:
+    """Write the experiment in bold, and its label after it."""
+    look = _look()
+    size = {"ALICE": 15, "LHCb": 16}.get(look.style, 17)
+    style: Style = {"size": size, "weight": "bold", "gid": _EXPERIMENT, "transform": frame}
+    name = figure.text(
+        *at, typeset(look.experiment), style="italic" if look.style == "ATLAS" else None, **style
+    )
+    says_so = left.startswith(_SIMULATION) and _SIMULATION.lower() not in look.label.lower()
+    words = " ".join(filter(None, [_SIMULATION * says_so, typeset(look.label)]))
+    label = Annotation(
+        words,
+        (1, at[1]),
+        (4 * bool(look.experiment), 0),
+        xycoords=(name, frame),
+        textcoords="offset points",
+        size=12.5,
+        style="normal" if look.style == "ATLAS" else "italic",
+        annotation_clip=False,
+    )
+    figure.add_artist(label)
+    return [name, label]
+
+
+def _with_energy(conditions: str) -> str:
+    look = _look()
+    if look.energy_tev is None:
+        return conditions
+    energy = f"{exact(look.energy_tev)} TeV"
+    if look.style == "CMS" and _PER_FB in conditions:
+        return conditions.replace(_PER_FB, f"{_PER_FB} ({energy})", 1)
+    return ", ".join(filter(None, [rf"$\sqrt{{s}}$ = {energy}", conditions]))
+
+
+def heading(axes: Axes, left: str, right: str = "", height: float = 1.02) -> None:
+    """Write above the axes. The user's experiment and label take the place of `left`."""
+    look, figure = _look(), axes.get_figure(root=True)
+    assert figure is not None
+    if look.experiment or look.label:
+        texts = _name_experiment(figure, (0, height), axes.transAxes, left)
+    else:
+        texts = [axes.text(0, height, left, transform=axes.transAxes, size=12, style="italic")]
+    place: Style = {"transform": axes.transAxes, "ha": "right"}
+    texts.append(axes.text(1, height, _with_energy(right), size=12, **place))
+    width = sum(_label_width_em(each.get_text()) * float(each.get_fontsize()) for each in texts)
+    room = 0.92 * 72 * axes.bbox.width / figure.dpi
+    for text in texts if width > room else ():
+        text.set_fontsize(float(text.get_fontsize()) * room / width)
+
+
+def origin_of(backgrounds: int, *, with_data: bool) -> str:
+    """Say how complete the background is, since a figure travels without the page."""
+    source = "Data and MC" if with_data else _SIMULATION
+    if not backgrounds:
+        return "Data" if with_data else source
+    return f"{source}, {backgrounds} background{'s' * (backgrounds != 1)}"
 
 
 def origin(inference: Inference, *, with_data: bool = False) -> str:
-    """A figure travels without the page, so it says how complete the background is."""
-    count = len(inference.distribution.backgrounds)
-    source = "Data and MC" if with_data else "Simulation"
-    return f"{source}, {count} background{'s' * (count != 1)}"
+    """Return `origin_of` the backgrounds of a fit."""
+    return origin_of(len(inference.distribution.backgrounds), with_data=with_data)
 
 
 def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
@@ -192,14 +305,21 @@ def legend(axes: Axes, entries: Sequence[Entry], **options: Any) -> None:
 
 
 def legend_above(
-    axes: Axes, entries: Sequence[Entry], low: float, high: float, *, log: bool = False
+    axes: Axes,
+    entries: Sequence[Entry],
+    low: float,
+    high: float,
+    *,
+    log: bool = False,
+    title: str = "",
 ) -> float:
     """Show `low` to `high` with the legend clear above. Returns the height that this range has."""
-    visible = (re.sub(r"\\bar|[${}]", "", label) for _, label in entries)
-    columns = 3 if max(sum(map(_width_em, label)) for label in visible) < 7.5 else 2
-    legend(axes, entries, loc="upper left", ncols=columns)
+    columns = 3 if max((_label_width_em(label) for _, label in entries), default=0) < 7.5 else 2
+    legend(axes, entries, loc="upper left", ncols=columns, title=title or None, alignment="left")
     inches = axes.bbox.height / axes.figure.dpi
-    height = 1 - (math.ceil(len(entries) / columns) + 0.9) * _LEGEND_ROW_INCHES / inches
+    height = (
+        1 - (math.ceil(len(entries) / columns) + bool(title) + 0.9) * _LEGEND_ROW_INCHES / inches
+    )
     if log:
         axes.set_ylim(low, low * (high / low) ** (1 / height))
         axes.set_yscale("log")
@@ -211,6 +331,9 @@ def legend_above(
 
 def save(figure: Figure, folder: Path, name: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    look = _look()
+    if (look.experiment or look.label) and all(t.get_gid() != _EXPERIMENT for t in figure.texts):
+        _name_experiment(figure, (0.01, 1 - 0.27 / figure.get_figheight()), figure.transFigure, "")
     # Without a date, the same results give the same file.
     figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
     figure.savefig(folder / f"{name}.png")

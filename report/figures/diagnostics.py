@@ -11,19 +11,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...stats.scans.result import ChannelYields, Diagnostics
-from ..processes import SIGNAL_COLOUR, Component, styles
+from ..processes import FITTED_SIGNAL_COLOUR, SIGNAL_COLOUR, Component, styles
 from ..wording import FITTED_TO, fitted_mu
 from . import canvas
 from .canvas import Style, literal
 from .likelihood import likelihood_curves
-from .stack import Floats, Points, draw_band, draw_points, draw_stack
+from .stack import Floats, Points, draw_ratio, draw_stack
 
 _MAX_PULLS = 50
 _MAX_CORRELATED = 20
 #: Channels share a figure up to these numbers of bins and channels.
 _MAX_BINS, _MAX_CHANNELS = 60, 6
 _MAX_YIELD_FIGURES = 12
-_FITTED_SIGNAL_COLOUR = "#f0a79b"
 
 
 def _title(checks: Diagnostics) -> str:
@@ -115,7 +114,7 @@ def _stacked(checks: Diagnostics, channels: Sequence[ChannelYields]) -> list[Com
         (label, colour, _sum(channels, "backgrounds", names))
         for label, colour, names in styles(sorted(shares, key=lambda name: -shares[name]))
     ]
-    parts.insert(0, ("Signal, fitted", _FITTED_SIGNAL_COLOUR, _sum(channels, "signals")))
+    parts.insert(0, ("Signal, fitted", FITTED_SIGNAL_COLOUR, _sum(channels, "signals")))
     return [Component(label, colour, values, 0 * values) for label, colour, values in parts]
 
 
@@ -132,7 +131,9 @@ def _name_channels(axes: Axes, channels: Sequence[ChannelYields], ends: Sequence
     axes.tick_params("x", which="major", length=0, pad=6)
 
 
-def postfit_yields(checks: Diagnostics, channels: Sequence[ChannelYields]) -> Figure:
+def postfit_yields(
+    checks: Diagnostics, channels: Sequence[ChannelYields], left: str = "", right: str = ""
+) -> Figure:
     def joined(field: str) -> Floats:
         return np.concatenate([getattr(channel, field) for channel in channels])
 
@@ -144,25 +145,25 @@ def postfit_yields(checks: Diagnostics, channels: Sequence[ChannelYields]) -> Fi
         data = Points(FITTED_TO[checks.fitted_to].capitalize(), joined("data").tolist())
     signal = Component("Signal, μ = 1", SIGNAL_COLOUR, joined("prefit_signal"), 0 * total)
     stacked = _stacked(checks, channels)
-    height = draw_stack(axes, edges, stacked, signal, data, marks=[], log=True, uncertainty=error)
+    height = draw_stack(
+        axes,
+        edges,
+        stacked,
+        signal,
+        data,
+        marks=[],
+        log=True,
+        uncertainty=error,
+        title=f"{_title(checks)}: {fitted_mu(checks.best_fit)}",
+    )
 
-    total = np.where(total > 1e-6, total, np.nan)
-    draw_band(ratio, edges, 1 - error / total, 1 + error / total)
-    ratio.axhline(1, color="black", linewidth=0.8)
-    deviations = [error / total]
-    if data is not None:
-        ratios = [each / total for each in data.interval()]
-        draw_points(ratio, edges, *ratios)
-        deviations += [each - 1 for each in ratios]
-    reach = 1.2 * np.nanmax(np.abs(deviations), initial=0.01)
-    ratio.set_ylim(max(0, 1 - reach), 1 + reach)
-    ratio.set_ylabel("Ratio to fit", loc="center", size=11)
+    draw_ratio(ratio, edges, total, error, data, "Ratio to fit")
     for end in ends[1:-1]:
         axes.axvline(end, ymax=height, color="black", linewidth=0.8)
         ratio.axvline(end, color="black", linewidth=0.8)
     _name_channels(ratio, channels, ends)
     axes.tick_params("x", which="major", length=0)
-    canvas.heading(axes, _title(checks), fitted_mu(checks.best_fit))
+    canvas.heading(axes, left, right)
     return figure
 
 
@@ -180,7 +181,7 @@ def channel_groups(checks: Diagnostics) -> dict[str, list[ChannelYields]]:
 def diagnostic_figures(
     checks: Diagnostics, nominal: str = "μ = 1", left: str = "", right: str = ""
 ) -> Iterator[tuple[str, Figure]]:
-    """`nominal` names the signal at μ = 1. `left` and `right` head the likelihood's figure."""
+    """`nominal` names the signal at μ = 1. `left` and `right` head the figures."""
     curves = likelihood_curves(checks.curves, "μ", checks.fitted_to, nominal)
     canvas.heading(curves.axes[0], left, right)
     yield "likelihood_mu", curves
@@ -188,4 +189,4 @@ def diagnostic_figures(
     if len(checks.correlations.names) > 1:
         yield "correlations", correlations(checks)
     for name, channels in channel_groups(checks).items():
-        yield name, postfit_yields(checks, channels)
+        yield name, postfit_yields(checks, channels, left, right)

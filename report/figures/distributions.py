@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import re
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ...stats.result import BinContents
-from ..processes import background_components, signal_component, signal_decays
-from ..saved import Distribution, Results
+from ..processes import fitted_components, named_signal, signal_decays, stacked
+from ..saved import Distribution, Selected
 from ..wording import exact
-from .canvas import CUT_LINE, Entry, heading, key, literal, luminosity_label, new_axes, origin
-from .stack import Points, draw_stack
+from .canvas import (
+    CUT_LINE,
+    Entry,
+    heading,
+    key,
+    label_of,
+    literal,
+    luminosity_label,
+    new_axes,
+    origin_of,
+    two_panels,
+    typeset,
+)
+from .stack import Points, draw_ratio, draw_stack, needs_log
 
 _UNKNOWN_COLOUR = "0.9"
 
@@ -30,11 +42,12 @@ def _cuts(stored: Distribution) -> list[tuple[float, int]]:
     ]
 
 
-def _unknown_bins(stored: Distribution, results: Results) -> NDArray[np.bool_]:
+def _unknown_bins(stored: Distribution, results: Selected) -> NDArray[np.bool_]:
     """Those for which any of the samples that are drawn lacks events."""
     drawn = [*results.standard_signals, *results.processes("background")]
-    unknown = np.isnan(np.sum([stored.by_process[name].values for name in drawn], axis=0))
-    if results.filtered and results.record["format"] == 1:
+    nothing = np.zeros(len(stored.edges) - 1)
+    unknown = np.isnan(sum((np.array(stored.by_process[name].values) for name in drawn), nothing))
+    if results.filtered and not results.marks_unknown_bins:
         # That format did not mark them, so only what passes the cut is known to be whole.
         low, high = np.array(stored.edges[:-1]), np.array([*stored.edges[1:-1], np.inf])
         for threshold, direction in _cuts(stored):
@@ -62,21 +75,37 @@ def _mark_cut(axes: Axes, threshold: float, direction: int, height: float) -> No
         )
 
 
-def distribution(stored: Distribution, results: Results) -> Figure:
-    inference, edges, unknown = results.inference, stored.edges, _unknown_bins(stored, results)
-    figure, axes = new_axes(literal(stored.plot.label, 26), _y_label(stored))
+def has_data(stored: Distribution, results: Selected) -> bool:
+    """Tell whether a histogram shows data. Blinding has kept all others out of the file."""
+    return bool(stored.by_process.keys() & results.processes("data"))
+
+
+def _title(stored: Distribution, stage: str) -> str:
+    region = stored.plot.region and label_of(stored.plot.region, literal(stored.plot.region, 16))
+    return ", ".join(filter(None, [region, stage]))
+
+
+def distribution(stored: Distribution, results: Selected, fit_name: str = "") -> Figure:
+    """Draw a histogram before the fit, or after the one that `fit_name` describes."""
+    edges, unknown = stored.edges, _unknown_bins(stored, results)
+    after = stored.after_fit if fit_name else None
+
+    def known(bins: ArrayLike) -> NDArray[np.float64]:
+        return np.where(unknown, 0, bins)
+
     histograms = {
-        name: BinContents(*(tuple(np.where(unknown, 0, bins)) for bins in astuple(histogram)))
+        name: BinContents(*(tuple(known(bins)) for bins in astuple(histogram)))
         for name, histogram in stored.by_process.items()
     }
-    backgrounds = background_components(inference, histograms)
+    ranked = results.ranked_backgrounds
+    layers = fitted_components(ranked, after) if after else stacked(ranked, histograms)
+    layers = [replace(each, values=known(each.values)) for each in layers]
+    error = after.uncertainty if after else stored.uncertainty
+    uncertainty = None if error is None else known(error)
     signals = {name: histograms[name] for name in results.standard_signals}
-    signal, decays = signal_component(inference, signals.values()), signal_decays(signals)
-    data = None
-    controls = [each.name for each in inference.categories if each.is_control_region]
-    # All others include the events at high scores.
-    is_stored = stored.by_process.keys() & results.processes("data")
-    if is_stored and (results.unblinded or stored.plot.region in controls):
+    signal = named_signal(" + ".join(signals), signals.values()) if signals else None
+    decays, data = signal_decays(signals), None
+    if has_data(stored, results):
         recorded = [stored.by_process[name].values for name in results.processes("data")]
         data = Points("Data", np.sum(recorded, axis=0).tolist())
 
@@ -86,15 +115,39 @@ def distribution(stored: Distribution, results: Results) -> Figure:
         marks.append((Patch(color=_UNKNOWN_COLOUR), "Not known"))
     if cuts:
         marks.append((key(**CUT_LINE), f"Cut at {', '.join(exact(at) for at, _ in cuts)}"))
-    log = any(each.values.max() > 0 for each in (signal, *backgrounds))
-    height = draw_stack(axes, edges, backgrounds, signal, data, marks=marks, log=log)
+    total = sum((each.values for each in layers), np.zeros(len(unknown)))
+    # Before and after the fit share their kind of axis. Control plots are about their data.
+    before = sum((np.array(histograms[name].values) for name in ranked), np.zeros(len(unknown)))
+    is_control = bool(data and stored.plot.region)
+    labels = typeset(stored.plot.label), _y_label(stored)
+    if data and layers:
+        figure, axes, ratio = two_panels(*labels)
+        spread = np.sqrt(sum(e.variances for e in layers)) if uncertainty is None else uncertainty
+        draw_ratio(ratio, edges, total, spread, data, "Data / fit" if after else "Data / bkg.")
+    else:
+        figure, axes = new_axes(*labels)
+    height = draw_stack(
+        axes,
+        edges,
+        layers,
+        signal,
+        data,
+        marks=marks,
+        log=needs_log(before, signal.values if signal and not is_control else None),
+        uncertainty=uncertainty,
+        title=_title(stored, fit_name or ("pre-fit" if stored.after_fit else "")),
+    )
     for each in decays:
         axes.stairs(each.values, edges, baseline=None, color=each.colour, linewidth=1, zorder=2.5)
     for start, stop in np.flatnonzero(np.diff([0, *unknown, 0])).reshape(-1, 2):
         axes.axvspan(edges[start], edges[stop], ymax=height, color=_UNKNOWN_COLOUR, zorder=0)
     for threshold, direction in cuts:
         _mark_cut(axes, threshold, direction, height)
-    source = origin(inference, with_data=data is not None)
-    region = f"{literal(stored.plot.region, 8)}, " if stored.plot.region else ""
-    heading(axes, source, region + luminosity_label(inference.luminosity_fb))
+    source = origin_of(len(ranked), with_data=bool(data or after))
+    heading(axes, source, luminosity_label(results.luminosity_fb))
     return figure
+
+
+def is_drawable(stored: Distribution, results: Selected) -> bool:
+    """Tell whether a histogram has any data, signal or background to show."""
+    return bool(results.ranked_backgrounds or results.standard_signals) or has_data(stored, results)

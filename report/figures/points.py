@@ -17,7 +17,7 @@ from ...stats.scans.result import Contours, Point, PointLayout, PointScan, ScanA
 from ..colours import GREY, RED
 from ..wording import RESULT_LABELS, percent
 from . import canvas
-from .canvas import ONE_SIGMA, SPARSE, TWO_SIGMA, Entry, Style, key, literal
+from .canvas import ONE_SIGMA, SPARSE, TWO_SIGMA, Entry, Style, key, typeset
 
 _MAX_ROWS = 40
 _FAILED: Style = {"marker": "x", "color": RED, "linestyle": "", "markersize": 7, "zorder": 4}
@@ -100,7 +100,7 @@ def _set_x_axis(axes: Axes, axis: ScanAxis, values: NDArray[np.float64]) -> None
 def _along_a_line(scan: PointScan, layout: PointLayout) -> Figure:
     x = np.array([at[0] for at, _ in layout.placed])
     limits = _Limits.of([point for _, point in layout.placed])
-    figure, axes = canvas.new_axes(literal(layout.axes[0].label, 25), limits.title(scan.cl))
+    figure, axes = canvas.new_axes(typeset(layout.axes[0].label), limits.title(scan.cl))
     good = ~limits.failed
     entries = canvas.draw_expected(axes, x[good], limits.expected[good])
     if np.isfinite(limits.observed).any():
@@ -121,7 +121,7 @@ def _in_a_plane(scan: PointScan, layout: PointLayout, contours: Contours) -> Fig
     limits = _Limits.of([point for _, point in layout.placed])
     figure = Figure(figsize=(7.4, 5.8))
     figure.subplots_adjust(left=0.125, right=0.84, bottom=0.11, top=0.94)
-    x_label, y_label = (literal(axis.label, 25) for axis in layout.axes)
+    x_label, y_label = (typeset(axis.label) for axis in layout.axes)
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
 
     # The excluded regions lie within each other, so each is painted over the one before.
@@ -197,9 +197,9 @@ def points_figure(scan: PointScan, layout: PointLayout, left: str = "", right: s
     """`left` and `right` stand above the axes. At least one point must have a result."""
     if not layout.axes:
         figure = _in_rows(scan)
-        top = 1 - 0.25 / figure.get_figheight()
-        figure.text(0.33, top, left, size=12, style="italic")
-        figure.text(0.96, top, right, size=12, ha="right")
+        box = figure.axes[0].get_position()
+        top = (1 - 0.25 / figure.get_figheight() - box.y0) / box.height
+        canvas.heading(figure.axes[0], left, right, top)
         return figure
     contours = layout.contours
     figure = _in_a_plane(scan, layout, contours) if contours else _along_a_line(scan, layout)

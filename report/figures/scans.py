@@ -22,6 +22,7 @@ from ...stats.result import (
 )
 from ..colours import BLUE, GREY, ORANGE, PURPLE, RED
 from ..published import Published
+from ..settings import FigureSettings
 from ..wording import METHODS, RESULT_LABELS, allowed_by_method, exact, percent
 from . import canvas
 from .canvas import SPARSE, STANDARD_MODEL, Entry, Style, heading, key, legend_above, origin
@@ -58,7 +59,9 @@ def _luminosity_axis(axes: Axes, luminosity_fb: Sequence[float]) -> None:
 
 
 def _run_heading(axes: Axes, inference: Inference) -> None:
-    source = origin(inference, with_data=inference.observations == "data")
+    source = origin(
+        inference, with_data=inference.observations == "data" or bool(inference.fitted_regions)
+    )
     heading(axes, source, canvas.luminosity_label(inference.luminosity_fb, inference.beta))
 
 
@@ -256,9 +259,13 @@ def scan_figures(
 
 
 def write_scan_figures(
-    scans: Scans, inference: Inference, figures_folder: Path, published: Published | None = None
+    scans: Scans,
+    inference: Inference,
+    figures_folder: Path,
+    published: Published | None = None,
+    look: FigureSettings | None = None,
 ) -> None:
     """Write each scan's figure as PDF and PNG."""
-    with canvas.hep_style():
+    with canvas.hep_style(look):
         for name, figure in scan_figures(scans, inference, published):
             canvas.save(figure, figures_folder, name)

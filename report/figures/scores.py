@@ -22,11 +22,13 @@ from .canvas import (
     new_axes,
     origin,
 )
+from .score_axis import ScoreAxis
 
 
 def score_fractions(inference: Inference) -> Figure:
-    fine = inference.distribution
-    figure, axes = new_axes("Score", f"Fraction of events / {fine.edges[1] - fine.edges[0]:g}")
+    axis = ScoreAxis(inference)
+    fine = axis.bins
+    figure, axes = new_axes("Score", "Fraction of events / bin")
     signal = signal_component(inference, [fine.signal])
     entries: list[Entry] = []
     shown = []
@@ -35,9 +37,9 @@ def score_fractions(inference: Inference) -> Figure:
             shown.append(each.values / each.values.sum())
             width, layer = (2.4, 3) if each is signal else (1.4, 2)
             style: Style = {"color": each.colour, "linewidth": width, "zorder": layer}
-            axes.stairs(shown[-1], fine.edges, **style)
+            axes.stairs(shown[-1], axis.edges, **style)
             entries.append((key(**style), each.label))
-    axes.set_xlim(0, 1)
+    axis.mark(axes)
     legend_above(axes, entries, min(0, 1.05 * np.min(shown)), np.max(shown))
     heading(axes, origin(inference))
     return figure
@@ -63,13 +65,14 @@ def roc_curve(inference: Inference, published: Published | None = None) -> Figur
 
 
 def significance_against_score(inference: Inference, published: Published | None = None) -> Figure:
-    fine = inference.distribution
+    axis = ScoreAxis(inference)
+    fine = axis.bins
     figure, axes = new_axes("Lowest score kept", "Counting significance [σ]")
     curves = np.array([fine.significance_stat_only, fine.significance_with_beta], float)
     entries: list[Entry] = []
     for values, beta, colour in zip(curves, (0, inference.beta), (BLUE, ORANGE), strict=True):
         marker = "s" if beta else "o"
-        (line,) = axes.plot(fine.edges[:-1], values, color=colour, marker=marker, markersize=3.5)
+        (line,) = axes.plot(axis.edges[:-1], values, color=colour, marker=marker, markersize=3.5)
         entries.append((line, f"β = {percent(beta)}"))
     entries.append((key(**CUT_LINE), "Working point"))
     high = np.nanmax(curves, initial=0)
@@ -80,8 +83,8 @@ def significance_against_score(inference: Inference, published: Published | None
     if np.isnan(curves).all():
         message = "No cut leaves enough background"
         axes.text(0.5, 0.4, message, transform=axes.transAxes, ha="center", backgroundcolor="white")
-    axes.set_xlim(0, 1)
+    axis.mark(axes)
     height = legend_above(axes, entries, 0, 1.05 * high or 1)
-    axes.axvline(inference.working_point.score, ymax=height, **CUT_LINE)
+    axes.axvline(axis.working_point, ymax=height, **CUT_LINE)
     heading(axes, origin(inference), luminosity_label(inference.luminosity_fb))
     return figure

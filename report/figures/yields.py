@@ -8,12 +8,25 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...stats.result import Category, Inference
+from ...stats.result import AfterFit, Category, Inference
 from .. import wording
-from ..processes import SIGNAL_COLOUR, background_components, signal_component
+from ..processes import background_components, fitted_components, signal_component
 from ..wording import bin_edges
-from .canvas import CUT_LINE, heading, key, literal, luminosity_label, new_axes, origin, two_panels
-from .stack import Floats, Points, draw_band, draw_points, draw_stack
+from .canvas import (
+    CUT_LINE,
+    heading,
+    key,
+    label_of,
+    literal,
+    luminosity_label,
+    origin,
+    two_panels,
+    typeset,
+)
+from .score_axis import ScoreAxis
+from .stack import Points, draw_ratio, draw_stack, needs_log
+
+_TO_BACKGROUND = "Ratio to\nbackground"
 
 
 def _shade_blinded(
@@ -29,68 +42,82 @@ def _recorded(counts: Sequence[float | None]) -> Points:
 
 
 def score_distribution(inference: Inference) -> Figure:
-    fine = inference.distribution
-    figure, axes = new_axes("Score", f"Events / {fine.edges[1] - fine.edges[0]:g}")
+    """Draw the score in fine bins, with the ratio to the background."""
+    axis = ScoreAxis(inference)
+    fine, edges = axis.bins, axis.edges.tolist()
+    figure, axes, ratio = two_panels("Score", "Events / bin")
     data = None if fine.data is None else _recorded(fine.data)
+    layers = background_components(inference, fine.backgrounds)
+    signal = signal_component(inference, [fine.signal])
+    band = None if fine.uncertainty is None else np.array(fine.uncertainty)
+    marks = [(key(**CUT_LINE), "Working point")]
     height = draw_stack(
         axes,
-        fine.edges,
-        background_components(inference, fine.backgrounds),
-        signal_component(inference, [fine.signal]),
+        edges,
+        layers,
+        signal,
         data,
-        marks=[(key(**CUT_LINE), "Working point")],
+        marks=marks,
         log=True,
+        uncertainty=band,
+        title="pre-fit" * bool(data),
     )
-    axes.axvline(inference.working_point.score, ymax=height, **CUT_LINE)
-    _shade_blinded(axes, fine.edges, data, height)
+    total, variance = np.sum([(each.values, each.variances) for each in layers], axis=0)
+    band = np.sqrt(variance) if band is None else band
+    draw_ratio(ratio, edges, total, band, data, _TO_BACKGROUND, signal.values)
+    for panel, top in ((axes, height), (ratio, 1.0)):
+        panel.axvline(axis.working_point, ymax=top, **CUT_LINE)
+        _shade_blinded(panel, edges, data, top)
+    axis.mark(ratio)
     source = origin(inference, with_data=data is not None)
     heading(axes, source, luminosity_label(inference.luminosity_fb))
     return figure
 
 
-def _draw_ratio(
-    axes: Axes, edges: Sequence[float], category: Category, data: Points | None
-) -> None:
-    background = np.array(category.total_background.values)
-    background[background <= 0] = np.nan
-    error, signal = category.uncertainty / background, category.signal.values / background
-    draw_band(axes, edges, 1 - error, 1 + error)
-    axes.axhline(1, color="black", linewidth=0.8)
-    axes.stairs(1 + signal, edges, baseline=None, color=SIGNAL_COLOUR, linewidth=2)
-    deviations: list[Floats] = [error, signal]
-    if data is not None:
-        ratios = [each / background for each in data.interval()]
-        draw_points(axes, edges, *ratios)
-        deviations += [each - 1 for each in ratios]
-    reach = 1.2 * np.nanmax(np.abs(deviations))
-    axes.set_ylim(max(0, 1 - reach), 1 + reach)
-    axes.set_ylabel("Ratio to\nbackground", loc="center", size=11)
+def _title(category: Category, stage: str) -> str:
+    name = label_of(category.name, literal(wording.category(category), 18))
+    return stage if category.name == "all" and name == "All events" else f"{name}, {stage}"
 
 
-def fitted_yields(category: Category, inference: Inference) -> Figure:
-    """Draw the bins of one category or control region, with the ratio to the background."""
+def fitted_yields(
+    category: Category, inference: Inference, after: AfterFit | None = None
+) -> Figure:
+    """Draw the bins of one category or control region with a ratio, before the fit or `after`."""
     label = "" if category.is_control_region else "Score (bins drawn equally wide)"
     edges: Sequence[float] = range(len(category.edges))
     cut = inference.working_point.score
     has_cut = cut in category.edges and not (category.is_control_region or category.variable)
     if category.variable:
-        label, edges = literal(category.variable, 26), category.edges
+        label, edges = typeset(category.variable), category.edges
     figure, axes, ratio = two_panels(label, "Events")
     injected = inference.observations == "injected"
     data = None
     if category.data is not None:
         data = Points("Pseudo-data", category.data) if injected else _recorded(category.data)
+    layers = background_components(inference, category.backgrounds)
+    if after:
+        layers = fitted_components(list(inference.distribution.backgrounds), after)
+    signal = signal_component(inference, [category.signal])
+    band = np.array((after or category).uncertainty)
+    total = np.sum([each.values for each in layers], axis=0)
     height = draw_stack(
         axes,
         edges,
-        background_components(inference, category.backgrounds),
-        signal_component(inference, [category.signal]),
+        layers,
+        signal,
         data,
         marks=[(key(**CUT_LINE), "Working point")] if has_cut else [],
-        log=True,
-        uncertainty=np.array(category.uncertainty),
+        log=needs_log(
+            np.array(category.total_background.values),
+            None if category.is_control_region else signal.values,
+        ),
+        uncertainty=band,
+        title=_title(category, wording.fit_name(inference) if after else "pre-fit"),
     )
-    _draw_ratio(ratio, edges, category, data)
+    if after:
+        draw_ratio(ratio, edges, total, band, data, "Ratio to fit")
+    else:
+        draw_ratio(ratio, edges, total, band, data, _TO_BACKGROUND, signal.values)
     for panel, top in ((axes, height), (ratio, 1.0)):
         _shade_blinded(panel, edges, data, top)
         if has_cut:
@@ -101,11 +128,6 @@ def fitted_yields(category: Category, inference: Inference) -> Figure:
         else:
             ratio.set_xticks(edges, bin_edges(category.edges), size=12 if len(edges) < 10 else 7)
         ratio.set_xticks([], minor=True)
-    name = category.name if category.is_control_region else wording.category(category)
-    which = "" if category.name == "all" else f"{literal(name, 7)}, "
-    heading(
-        axes,
-        origin(inference, with_data=data is not None and not injected),
-        f"{which}pre-fit, {luminosity_label(inference.luminosity_fb)}",
-    )
+    source = origin(inference, with_data=data is not None and not injected)
+    heading(axes, source, luminosity_label(inference.luminosity_fb))
     return figure

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from ...stats.result import Estimate
 from ..cutflow_wording import SIMULATED_DECAYS, SKIMMED
-from ..saved import Results
+from ..saved import Selected
 from .table import Cell, Table
 
 
@@ -26,7 +26,7 @@ def _rows(
     yield [name, "% kept", None, *steps, _percent(left[-1], left[0]), None]
 
 
-def cutflow(results: Results) -> Table:
+def cutflow(results: Selected) -> Table:
     cuts = [row.cut for row in max(results.cutflow.values(), key=len)]
     rows: list[list[Cell]] = []
     for kind in ("signal", "background"):
@@ -35,7 +35,8 @@ def cutflow(results: Results) -> Table:
             rows += _rows(process, "fb", left, results.cutflow[process][-1].effective_events)
     total = [results.xsec(results.processes("background"), n) for n in range(len(cuts))]
     effective = (total[-1].value / total[-1].error) ** 2 if total[-1] and total[-1].error else 0.0
-    rows += _rows("All backgrounds", "fb", total, effective)
+    if results.processes("background"):
+        rows += _rows("All backgrounds", "fb", total, effective)
     for process in results.processes("data"):
         counts = [row.events for row in results.cutflow[process]]
         rows += _rows(process, "events", [*counts, *["blinded"] * (len(cuts) - len(counts))])

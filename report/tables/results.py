@@ -45,6 +45,8 @@ def headline(inference: Inference) -> Table:
     errors = "Errors come from the finite number of simulated events."
     if inference.expected_limit_mc_error is None:
         errors = "There are too few simulated events even to estimate the MC errors."
+    if inference.fitted_regions:
+        errors += " These figures take the backgrounds as they are before the control regions' fit."
     return Table(
         "headline",
         f"Expected results at {conditions(inference.luminosity_fb, inference.beta)}. "
@@ -102,6 +104,20 @@ def yields(category: Category, inference: Inference) -> Table:
                 else map("{} to {}".format, edges, edges[1:])
             ),
         ),
+        rows,
+    )
+
+
+def control_fit(results: Results) -> Table:
+    """Return the parameters that the data of the control regions have moved."""
+    rows: list[list[Cell]] = [
+        [n, Estimate(*own)] for n, own in results.predictions.parameters.items()
+    ]
+    return Table(
+        "control_fit",
+        f"The fit to the data of {', '.join(results.inference.fitted_regions)}, without signal. "
+        "Free factors (norm) and MC errors (mc) start at 1, and all others at 0 ± 1.",
+        ("Parameter", "Fitted value"),
         rows,
     )
 
@@ -186,6 +202,8 @@ def result_tables(results: Results, published: Published | None) -> Iterator[Tab
     yield headline(inference)
     yield limit_band(inference.limit, inference.observations)
     yield from (yields(category, inference) for category in inference.categories)
+    if inference.fitted_regions and results.predictions.parameters:
+        yield control_fit(results)
     yield luminosity_needed(scans.discovery, inference.beta)
     yield nuisance_ranking(scans.ranking)
     if scans.kappa is not None:

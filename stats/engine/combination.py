@@ -11,6 +11,8 @@ from .documents import Spec
 
 #: The name of the measurement in our workspaces whose observations are not data.
 ASIMOV_MEASUREMENT = "background_only_asimov"
+#: The same where control regions hold data, and the other channels what their fit expects.
+BLIND_MEASUREMENT = "asimov_from_control_regions"
 
 
 def choose_measurement(specs: Sequence[Spec], name: str | None) -> list[Spec]:
@@ -74,9 +76,9 @@ def _joined_workspaces(specs: Sequence[Spec], measurement: str | None) -> Spec:
     chosen = choose_measurement(specs, measurement)
     config = _joined_config([each["config"] for each in chosen])
     names = [measurement or " + ".join(sorted({each["name"] for each in chosen}))]
-    # As after `pyhf combine`, this name goes on saying that some observations are not data.
-    if any(each["name"] == ASIMOV_MEASUREMENT for spec in specs for each in spec["measurements"]):
-        names.append(ASIMOV_MEASUREMENT)
+    # As after `pyhf combine`, these names go on saying that some observations are not data.
+    given = {each["name"] for spec in specs for each in spec["measurements"]}
+    names += sorted(given & {ASIMOV_MEASUREMENT, BLIND_MEASUREMENT})
     return {
         "channels": [channel for spec in specs for channel in spec["channels"]],
         "observations": [each for spec in specs for each in spec["observations"]],

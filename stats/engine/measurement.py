@@ -10,7 +10,7 @@ import numpy as np
 from ...common.documents import nearest
 from ..arrays import Floats, Mask
 from ..errors import StatsError
-from .combination import ASIMOV_MEASUREMENT, choose_measurement
+from .combination import ASIMOV_MEASUREMENT, BLIND_MEASUREMENT, choose_measurement
 from .datacard.building import empty_bins, likelihood_of_card
 from .datacard.document import CARDS, POI, Card
 from .documents import Spec, apply_operations, pyhf_errors
@@ -50,18 +50,25 @@ class _Part:
     asimov_channels: tuple[str, ...]
 
 
+def _no_counts(observed: Sequence[float] | None) -> bool:
+    """Tell a fit's expectation from recorded data, which are whole numbers."""
+    return any(count % 1 for count in observed or ())
+
+
 def _asimov_channels(
     outline: Outline, channels: Channels, observed: Mapping[str, list[float]], poi: str
 ) -> tuple[str, ...]:
     """The channels of ours in which the observations are still the background that we wrote."""
     measurements = {each.name for each in outline.measurements}
-    if ASIMOV_MEASUREMENT not in measurements:
+    if not measurements & {ASIMOV_MEASUREMENT, BLIND_MEASUREMENT}:
         return ()
     untouched = []
     for name, samples in channels.items():
         background = sum(s.nominal for s in samples if poi not in dict(s.modifiers))
         if np.allclose(observed[name], background, rtol=1e-9, atol=0):
             untouched.append(name)
+    if BLIND_MEASUREMENT in measurements:
+        return tuple(name for name in channels if name in untouched or _no_counts(observed[name]))
     # In a workspace that is ours alone, any changed observation is the user's pseudo-data.
     combined, whole = len(measurements) > 1, len(untouched) == len(channels)
     return tuple(untouched) if combined or whole else ()
@@ -124,10 +131,11 @@ def _card_part(card: Card, poi: str) -> _Part:
     counts = np.array(observed) if observed else np.maximum(likelihood.background, 0)
     # Rounding the corner of a shape at zero may leave a little more than was written.
     is_untouched = np.allclose(counts, likelihood.background, rtol=1e-4, atol=1e-3)
-    if not observed or (card["marked_asimov"] and is_untouched):
+    if not observed or ((card["marked_asimov"] or card["marked_blind"]) and is_untouched):
         return _Part(card["name"], likelihood, counts, tuple(likelihood.channels))
     _require_expected(likelihood, counts, np.concatenate([empty_bins(each) for each in channels]))
-    return _Part(card["name"], likelihood, counts, ())
+    expected = (c["name"] for c in channels if card["marked_blind"] and _no_counts(c["observed"]))
+    return _Part(card["name"], likelihood, counts, tuple(expected))
 
 
 def _without_cards(spec: Spec) -> Spec:

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from ...models.result import SCORE_GRID
 from ..arrays import Floats, Mask
 from ..result import BinContents, Estimate, Roc, ScoreDistribution, WorkingPoint
 from ..settings import StatsSettings
-from .binning import Choice, blinded_from, meets_rule, requested_cut
+from .binning import Choice, blinded_from, cut_keeping, meets_rule, requested_cut
 from .channels import Binning, Channel, among, own_channels
 from .counting import counting_significance
 from .samples import FitEvents, Sample, Samples
 from .templates import moments
 
-_FINE_BINS = 40
+_EVEN_EDGES = tuple(n / 40 for n in range(41))
+_OPENED_BINS = 24
+#: The opened axis is logarithmic in 1 − score, up to where only this share of the signal is left.
+_TOP_SHARE = 0.05
+#: The grid of condensed scores resolves no less.
+_LEAST_TOP_WIDTH = 1e-5
 _ROC_POINTS = 200
 #: A bin of a region's `fit` is a sideband if its S/B is at most this share of the region's.
 _SIDEBAND = 0.1
@@ -120,9 +127,22 @@ def visible_data(
     return tuple(count if settings.unblind or is_shown else None for count, is_shown in counts)
 
 
-def score_distribution(samples: Samples, cut: float, settings: StatsSettings) -> ScoreDistribution:
-    luminosity_fb = settings.luminosity_fb
-    lower_edges = np.arange(_FINE_BINS) / _FINE_BINS
+def opened_edges(signal: FitEvents, cut: float) -> tuple[tuple[float, ...], float]:
+    """Return edges that narrow towards 1 and include the working point, and their `top_width`."""
+    crowded = max(cut, cut_keeping(signal, _TOP_SHARE * signal.weight.sum()))
+    top_width = max(1 - crowded, _LEAST_TOP_WIDTH)
+    even = 1 + top_width - np.geomspace(1 + top_width, top_width, _OPENED_BINS + 1)
+    inner = SCORE_GRID[np.searchsorted(SCORE_GRID, even[1:-1]).clip(max=len(SCORE_GRID) - 1)]
+    if 0 < cut < 1:
+        inner[np.abs(np.log((1 + top_width - inner) / (1 + top_width - cut))).argmin()] = cut
+    return tuple(np.unique([0, *inner, 1]).tolist()), top_width
+
+
+def score_distribution(
+    samples: Samples, cut: float, settings: StatsSettings, edges: Sequence[float] = _EVEN_EDGES
+) -> ScoreDistribution:
+    """Return the yields in these bins of the score, and the significance above each."""
+    luminosity_fb, lower_edges = settings.luminosity_fb, np.array(edges[:-1])
     fine = Binning(cut, (Channel("all", False, (*lower_edges.tolist(), math.inf)),))
 
     def fill(sample: Sample) -> BinContents:
@@ -132,6 +152,8 @@ def score_distribution(samples: Samples, cut: float, settings: StatsSettings) ->
     signal = samples.signal.nominal.above(lower_edges)[0]
     background = _total_above(samples.background_events(), lower_edges)
     trusted = meets_rule(samples.background_events(), lower_edges, settings)
+    # The results quote the working point, even where bins chosen by hand fail the rule.
+    trusted |= (lower_edges == cut) & (cut > 0) & (background > 0)
 
     def significances(beta: float) -> tuple[float | None, ...]:
         rows = zip(signal * luminosity_fb, background * luminosity_fb, trusted, strict=True)

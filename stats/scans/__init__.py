@@ -40,6 +40,8 @@ def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans
     if inference.observations != "asimov":
         counts = np.concatenate([each["data"] for each in inference.workspace["observations"]])
         data = likelihood.data(counts)
+    elif inference.fitted_regions:
+        data = load(inference.workspace).data
 
     signal = kappa_signal(scores)
     kappa = None

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ..arrays import Floats, Mask
+from ..engine.asymptotics import fit_without_signal
 from ..engine.documents import Spec
 from ..engine.likelihood import Evaluation
 from ..engine.loading import Measurement
@@ -51,9 +52,11 @@ class FitChecks:
         self._fitted_to: Literal["asimov", "injected", "data"] = (
             "asimov" if data is None else "injected" if injected else "data"
         )
-        self._profile = signed_profile(
-            likelihood, data or likelihood.asimov(likelihood.with_poi(1))
-        )
+        # Where only some channels hold data, the Asimov data take their nuisances from those.
+        partly = None if data else measurement.data
+        null = fit_without_signal(likelihood, partly) if partly else None
+        truth = likelihood.with_poi(1, null.parameters if null else None)
+        self._profile = signed_profile(likelihood, data or likelihood.asimov(truth))
         self._likelihood, self._spec = self._profile.likelihood, spec
         self._named_groups = measurement.groups
         self._poi = likelihood.names[likelihood.poi]

@@ -78,7 +78,14 @@ def save_run(folder, scores, settings, skipped=None):
     recipe = RunRecipe.of(replace(Config(), stats=settings))
     selection = Selection(
         tuple(
-            SimpleNamespace(label=n, kind=d.kind, hypothesis=None, made_from=None, events=tuple)
+            SimpleNamespace(
+                label=n,
+                kind=d.kind,
+                kappa_lambda=d.kappa_lambda,
+                hypothesis=None,
+                made_from=None,
+                events=tuple,
+            )
             for n, d in labelled.items()
         ),
         {label: cutflow_of(dataset) for label, dataset in labelled.items()},
@@ -89,7 +96,7 @@ def save_run(folder, scores, settings, skipped=None):
     inference = infer(scores, settings)
     inputs = {d.name: {"metadata": {"process": d.process}, "files": []} for d in scores.datasets}
     selection = visible(selection, unblind=settings.unblind)
-    writing.write_selection(folder, selection)
+    writing.write_selection(folder, selection, settings.luminosity_fb)
     writing.write_histograms(folder, selection, settings.luminosity_fb)
     writing.write_inference(folder, inference, recipe, inputs)
     writing.write_json(folder / "scans.json", scan(scores, inference, settings))

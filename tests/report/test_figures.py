@@ -2,6 +2,9 @@ from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from matplotlib.patches import StepPatch
 
 from hh_analysis.report.bbll.paper import PUBLISHED
@@ -10,8 +13,11 @@ from hh_analysis.report.figures import scans as scan_figures
 from hh_analysis.report.figures import scores as score_figures
 from hh_analysis.report.figures import yields as yield_figures
 from hh_analysis.report.figures.distributions import distribution
+from hh_analysis.report.figures.score_axis import ScoreAxis
 from hh_analysis.report.figures.stack import Points
+from hh_analysis.report.final_states import published_for
 from hh_analysis.report.processes import background_components, signal_decays, styles
+from hh_analysis.report.settings import FigureSettings
 from hh_analysis.stats.result import BinContents, Interval
 
 
@@ -99,11 +105,11 @@ def test_processes_without_a_colour_of_their_own_take_free_ones():
 def test_data_above_the_working_point_is_drawn_only_when_unblinded(blind, hostile):
     assert not curves(n_minus_1("met", blind).axes[0], marker="o")
     ((_, counts),) = curves(n_minus_1("met", hostile).axes[0], marker="o")
-    assert sum(counts) == 4500
+    assert np.nansum(counts) == 4500
     ((scores, counts),) = curves(
         yield_figures.score_distribution(blind.inference).axes[0], marker="o"
     )
-    assert np.array(scores)[np.isfinite(counts)].max() < blind.inference.working_point.score
+    assert np.array(scores)[np.isfinite(counts)].max() < ScoreAxis(blind.inference).working_point
 
 
 def test_poisson_intervals():
@@ -176,3 +182,59 @@ def test_a_single_bin_of_pseudo_data(tiny):
     assert "Pseudo-data" in labels(fitted)
     assert labels(cls)[-3:] == ["Pseudo-data", "95% CL", "Too few events in a bin"]
     assert significance.axes[0].texts[0].get_text() == "No cut leaves enough background"
+
+
+def test_the_significance_curve_passes_through_the_working_point(blind):
+    inference, axis = blind.inference, ScoreAxis(blind.inference)
+    axes = score_figures.significance_against_score(inference).axes[0]
+    ((x, y),) = curves(axes, marker="s")
+    assert y[x.index(axis.working_point)] == pytest.approx(inference.significance.counting)
+    assert axis.place([0, 1]).tolist() == pytest.approx([0, 1])
+    assert axis.working_point < inference.working_point.score
+
+
+@pytest.mark.parametrize(
+    ("label", "drawn"),
+    [
+        (r"$m_{b\bar{b}}$ [GeV]", r"$m_{b\bar{b}}$ [GeV]"),
+        ("costs 5 $ in p_T", r"costs 5 \$ in p_T"),
+        (r"\$1 to \$2 and $x$", r"\$1 to \$2 and $x$"),
+        ("$x_$", r"\$x_\$"),
+    ],
+)
+def test_only_what_stands_between_dollar_signs_is_latex(label, drawn):
+    assert canvas.typeset(label) == drawn
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from([*"$$$\\{}_^%# x中\n", r"\mu", r"\$"]), max_size=8).map("".join))
+def test_every_label_can_be_drawn(label):
+    text = Figure().text(0, 0, canvas.typeset(label))
+    assert np.isfinite(text.get_window_extent().width)
+
+
+@pytest.mark.parametrize("style", ["ROOT", "ALICE", "ATLAS", "CMS", "LHCb"])
+def test_a_long_heading_fits_above_the_axes_in_every_style(blind, style):
+    look = FigureSettings(style, "Experiment", "Private work in progress", energy_tev=13.6)
+    with canvas.hep_style(look):
+        figure = scan_figures.cls_against_mu(blind.scans.cls, blind.inference, sparse=False)
+        figure.draw_without_rendering()
+        (label,), (conditions,) = figure.artists, figure.axes[0].texts
+        assert label.get_text() == "Simulation Private work in progress"
+        assert "13.6 TeV" in conditions.get_text()
+        assert label.get_window_extent().x1 < conditions.get_window_extent().x0
+
+
+@pytest.mark.parametrize(
+    ("changes", "detector", "is_marked"),
+    [
+        ({}, "paper", True),
+        ({}, None, False),
+        ({}, "hl-lhc", False),
+        ({"paper_cuts": False}, "paper", False),
+        ({"classifier": "trees"}, "paper", False),
+        ({"preset": "extended"}, "paper", False),
+    ],
+)
+def test_the_papers_stars_are_only_for_the_papers_analysis(blind, changes, detector, is_marked):
+    assert (published_for(blind.record | changes, detector) is PUBLISHED) == is_marked

@@ -83,6 +83,7 @@ def test_a_control_region_floats_its_background_and_is_not_blind():
     scored, control = inference.categories
     assert (control.name, control.data, scored.data[-1]) == ("top", (77,), None)
     assert control.backgrounds["tt"].values == pytest.approx([27_000])
+    assert "not fitted: there are 77 events, where 28,500.0 are expected" in inference.notes[-1]
     assert (inference.working_point, inference.roc) == (plain.working_point, plain.roc)
     assert inference.significance.counting == pytest.approx(plain.significance.counting)
 

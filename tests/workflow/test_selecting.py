@@ -144,7 +144,7 @@ def test_too_few_events_to_train_are_counted(tmp_path, samples):
 
 
 def test_later_stages_need_a_signal(tmp_path, samples):
-    with pytest.raises(WorkflowError, match="only select can run"):
+    with pytest.raises(WorkflowError, match="only select and report can run"):
         analysis(tmp_path, {"tt": ([samples[0] / "b0.root"], {"xsec_fb": 1})}).limit()
 
 

@@ -52,7 +52,7 @@ def run_analysis(stage: str, options: dict[str, Any]) -> None:
 
     analysis = analysis_of(options)
     # From the cache, since a waiting run may already be replacing the published files.
-    made = outputs_of(analysis.run(stage).values())
+    made = outputs_of(analysis.run("plots" if stage == "select" else stage).values())
     summary, points = read_json(made["selection.json"]), None
     terminal.show_selection(read_json(made["cutflow.json"]), summary)
     if "results.json" in made:
@@ -62,7 +62,9 @@ def run_analysis(stage: str, options: dict[str, Any]) -> None:
         terminal.show_results(read_json(made["results.json"]), read_json(made["limit.json"]))
     else:
         terminal.show_notes(summary)
-    terminal.say(f"Results: {analysis.output / ('report.html' if stage == 'report' else '')}")
+    terminal.say(
+        f"Results: {analysis.output / ('report.html' if stage in ('select', 'report') else '')}"
+    )
     if points:
         require_every_point(points)
 

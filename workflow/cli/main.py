@@ -53,7 +53,7 @@ _analysis_options = together(
     click.option("--toys", type=int, metavar="N", help="Check the limit with N toys."),
 )
 _STAGE_HELP = {
-    "select": "Apply the cuts, fill histograms and build graphs.",
+    "select": "Apply the cuts, build graphs, and draw the histograms.",
     "train": "Train the classifier, even where bundled weights exist.",
     "score": "Score every selected event with the classifier that never saw it.",
 }

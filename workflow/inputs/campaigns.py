@@ -111,21 +111,36 @@ def luminosity_shares(datasets: Sequence[Dataset], config: Config) -> dict[str, 
     }
 
 
-def require_whole_campaigns(datasets: Sequence[Dataset], config: Config) -> None:
-    """Refuse a fit to data that do not cover all of the luminosity."""
+def _why_data_fall_short(datasets: Sequence[Dataset], config: Config) -> str | None:
+    """Say how the data may not cover all of the luminosity, or return None."""
     used = campaigns_covered(datasets)
-    if not (used and config.stats.unblind):
-        return
     recorded = {d.metadata.campaign for d in datasets if d.kind == "data"}
+    if not used:
+        return None
     if None in recorded:
-        raise WorkflowError('To unblind, the data need a "campaign", as the simulation has one.')
+        return 'To unblind, the data need a "campaign", as the simulation has one.'
     if bare := [name for name in used if name not in recorded]:
-        raise WorkflowError(f"The campaign {bare[0]} has no data to unblind.")
+        return f"The campaign {bare[0]} has no data to unblind."
     if not config.luminosities_fb and config.stats.luminosity_fb == Config().stats.luminosity_fb:
-        raise WorkflowError(
+        return (
             f"To unblind, give the luminosity of the data of {used[0]} in the config's "
             f"[luminosities_fb]. It is not the default, {config.stats.luminosity_fb:g} fb⁻¹."
         )
+    return None
+
+
+def require_whole_campaigns(datasets: Sequence[Dataset], config: Config) -> None:
+    """Refuse a fit to data that do not cover all of the luminosity."""
+    if config.stats.unblind and (fault := _why_data_fall_short(datasets, config)):
+        raise WorkflowError(fault)
+
+
+def unfitted_controls_note(datasets: Sequence[Dataset], config: Config) -> str | None:
+    """Say why a blind analysis must not fit its control regions' data, or return None."""
+    is_wanted = config.stats.fit_control_regions and any(d.kind == "data" for d in datasets)
+    if is_wanted and (fault := _why_data_fall_short(datasets, config)):
+        return f"The control regions' data are not fitted, as they could not be unblinded. {fault}"
+    return None
 
 
 def record_of(campaigns: Sequence[Campaign]) -> dict[str, Any]:

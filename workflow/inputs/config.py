@@ -31,13 +31,20 @@ from ...processors.states.bbll.defaults import (
     MEDIUM,
     Cuts,
 )
+from ...report.settings import FigureSettings
 from ...stats.settings import StatsSettings, Uncertainties
 from ..errors import WorkflowError
 
 FORMAT_VERSION = 1
 _MAX_MEGABYTES = 1
 #: Their keys are the user's own names, of processes, of variables and of campaigns.
-_OPEN_TABLES = ("uncertainties.cross_sections", "cuts", "luminosities_fb", "campaigns")
+_OPEN_TABLES = (
+    "uncertainties.cross_sections",
+    "cuts",
+    "luminosities_fb",
+    "campaigns",
+    "figures.labels",
+)
 
 Section = TypeVar("Section")
 
@@ -90,6 +97,7 @@ class Config:
     leave_out_development: bool = False
     #: Where the relative paths in `campaigns` start. It is no key of a config file.
     folder: str = ""
+    figures: FigureSettings = field(default_factory=FigureSettings)
 
     def __post_init__(self) -> None:
         for name, luminosity in self.luminosities_fb.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
@@ -71,6 +71,25 @@ class OutputFolder:
         shared = stages.keys() & before.stages.keys()
         if shared and not is_prefix and all(stages[s] == before.stages[s] for s in shared):
             stages, kept = before.stages | stages, before.files
+        return self._replace(files, stages, kept, before)
+
+    @property
+    def stages(self) -> Collection[str]:
+        """The stages whose results the folder holds."""
+        return self._manifest().stages.keys()
+
+    def add(self, files: Mapping[str, Path]) -> None:
+        """Copy in more files of the run that the folder holds, and keep all its others."""
+        before = self._manifest()
+        self._replace(files, before.stages, before.files, before)
+
+    def _replace(
+        self,
+        files: Mapping[str, Path],
+        stages: dict[str, str],
+        kept: Mapping[str, list[str]],
+        before: _Manifest,
+    ) -> list[str]:
         outdated = sorted(before.files.keys() - files.keys() - kept.keys())
         self._require_ours([*files, *outdated], before)
         new = {name: [file_digest(path)] for name, path in files.items()}

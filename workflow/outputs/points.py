@@ -8,6 +8,7 @@ from typing import Any
 from ...report.figures import canvas
 from ...report.figures.likelihood import parameter_plane
 from ...report.figures.points import points_figure
+from ...report.settings import FigureSettings
 from ...report.tables.points import contours_table, points_table, regions_table
 from ...report.tables.table import Table, to_csv
 from ...stats.result import Inference
@@ -29,11 +30,8 @@ def _write_csv(folder: Path, table: Table) -> None:
     (folder / f"{table.name}.csv").write_bytes(to_csv(table).encode())
 
 
-def write_points(folder: Path, scan: PointScan, left: str = "", right: str = "") -> None:
-    """Write points.json, points.csv and figures/points.*, and for a plane contours.json and .csv.
-
-    `left` and `right` head the figure. There is no figure if every point has failed.
-    """
+def write_point_files(folder: Path, scan: PointScan) -> None:
+    """Write points.json and points.csv, and for a plane contours.json and contours.csv."""
     points = [_entry(point) for point in scan.points]
     head = {"labels": scan.labels, "points": points, "cl": scan.cl, "injected": scan.injected}
     tail = {"format": FORMAT_VERSION, "left_out": scan.left_out}
@@ -50,9 +48,28 @@ def write_points(folder: Path, scan: PointScan, left: str = "", right: str = "")
         }
         write_json(folder / "contours.json", document)
         _write_csv(folder, contours_table(layout.axes, contours))
+
+
+def draw_points(
+    folder: Path, scan: PointScan, left: str, right: str, look: FigureSettings | None
+) -> None:
+    """Write figures/points.*, headed by `left` and `right`, unless every point has failed."""
     if len(scan.failed) < len(scan.points):
-        with canvas.hep_style():
-            canvas.save(points_figure(scan, layout, left, right), folder / "figures", "points")
+        with canvas.hep_style(look):
+            figure = points_figure(scan, layout_of(scan), left, right)
+            canvas.save(figure, folder / "figures", "points")
+
+
+def write_points(
+    folder: Path,
+    scan: PointScan,
+    left: str = "",
+    right: str = "",
+    look: FigureSettings | None = None,
+) -> None:
+    """Write the files of a scan, and its figure."""
+    write_point_files(folder, scan)
+    draw_points(folder, scan, left, right, look)
 
 
 def write_plane(folder: Path, plane: LikelihoodPlane) -> None:
@@ -63,6 +80,10 @@ def write_plane(folder: Path, plane: LikelihoodPlane) -> None:
         canvas.save(parameter_plane(plane), folder / "figures", "regions")
 
 
-def write_hypotheses(folder: Path, points: PointScan, inference: Inference) -> None:
+def draw_hypotheses(
+    folder: Path, points: PointScan, inference: Inference, look: FigureSettings
+) -> None:
+    """Write the figure of each signal hypothesis' limit."""
     conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
-    write_points(folder, points, left=canvas.origin(inference), right=conditions)
+    source = canvas.origin(inference, with_data=inference.observations == "data")
+    draw_points(folder, points, source, conditions, look)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import math
 import platform
+from collections.abc import Iterator
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ...processors.result import Selection
-from ...stats.result import BinContents, Inference, Limit
+from ...processors.result import Selection, varied_name
+from ...stats.result import BinContents, Category, Inference, Limit
 from ..execution.cache import LIBRARIES, code_digest
 from ..inputs.config import Config
 from ..inputs.recipe import RunRecipe
@@ -63,7 +64,14 @@ def selection_notes(selection: Selection) -> list[str]:
     return [*[pilot] * selection.pilot, *selection.notes]
 
 
-def write_selection(folder: Path, selection: Selection) -> None:
+def shown_signals(selection: Selection) -> list[str]:
+    """Return the processes that figures show as the signal, where there is no fit to say so."""
+    own = [d for d in selection.for_training().datasets if d.kind == "signal"]
+    standard = [d for d in own if d.kappa_lambda == 1]
+    return sorted({d.label for d in standard if d.hypothesis == standard[0].hypothesis})
+
+
+def write_selection(folder: Path, selection: Selection, luminosity_fb: float) -> None:
     write_json(folder / "cutflow.json", dict(selection.cutflow))
     summary = {
         "format": FORMAT_VERSION,
@@ -74,8 +82,31 @@ def write_selection(folder: Path, selection: Selection) -> None:
         "notes": selection_notes(selection),
         "rows": list(next(iter(selection.histograms.values()))["cutflow"].axes[0]),
         "plots": dict(selection.plots),
+        "luminosity_fb": luminosity_fb,
+        "signals": shown_signals(selection),
     }
     write_json(folder / "selection.json", summary)
+
+
+def _more_of_the_fit(
+    selection: Selection, inference: Inference
+) -> Iterator[tuple[tuple[str, str], Category, BinContents]]:
+    """Yield the fit's varied bins and its observations, each after its process and its name."""
+    from ...stats.predictions import varied_categories
+
+    sides = (side for d in selection.datasets for side in d.variations)
+    weights = (name.partition(".")[2] for own in selection.histograms.values() for name in own)
+    nuisances = {side.rpartition("_")[0] for side in (*sides, *weights)}
+    for category, side, yields in varied_categories(inference, nuisances):
+        nominal = {inference.signal_process: category.signal, **category.backgrounds}
+        for process, values in yields.items():
+            content = BinContents(tuple(values.tolist()), nominal[process].variances)
+            yield (process, varied_name(f"fit/{category.name}", side)), category, content
+    observed = {each["name"]: each["data"] for each in inference.workspace["observations"]}
+    for category in inference.categories:
+        channels = (f"{category.name}_{side}" for side in ("control", "signal"))
+        counts = tuple(count for name in channels for count in observed.get(name, ()))
+        yield ("data_obs", f"fit/{category.name}"), category, BinContents(counts, counts)
 
 
 def write_histograms(
@@ -107,6 +138,8 @@ def write_histograms(
             contents = {inference.signal_process: binned.signal, **binned.backgrounds}
             for process, content in contents.items():
                 histograms[process, name] = as_histogram(binned, content)
+        for place, category, content in _more_of_the_fit(selection, inference):
+            histograms[place] = as_histogram(category, content)
     with uproot.recreate(folder / "histograms.root") as file:
         for (process, name), histogram in histograms.items():
             file[f"{root_directory(process)}/{name}"] = histogram
@@ -142,7 +175,8 @@ def write_inference(folder: Path, inference: Inference, recipe: RunRecipe, input
         "backgrounds": list(inference.distribution.backgrounds),
         "notes": inference.notes,
         "format": FORMAT_VERSION,
-        "config": config.as_document(),
+        # How figures look decides no result, and is kept in figures.json.
+        "config": {k: v for k, v in config.as_document().items() if k != "figures"},
         "seeds": {"network": config.network.seed, "statistics": config.stats.seed},
         "versions": {"python": platform.python_version(), **{n: version(n) for n in libraries}},
         "code": {package: code_digest(package) for package in LIBRARIES},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,13 +15,17 @@ from ...common.files import file_digest
 from ...common.shipping import Shipped
 from ...models.development import without_development
 from ...processors.result import Selection
-from ...stats.result import Inference
+from ...report.settings import FigureSettings
+from ...stats.result import Inference, Scans
+from ...stats.scans.result import PointScan
 from ..execution.cache import StageCache, code_digest, digest, outputs_of
 from ..execution.executors import Executor
 from ..inputs.bundled_weights import bundled_weights, is_bundled
+from ..inputs.campaigns import unfitted_controls_note
 from ..inputs.config import Config
 from ..inputs.fileset import Dataset
 from ..inputs.hypotheses import headline_note, with_headline_only
+from ..inputs.labels import with_energy
 from ..inputs.recipe import RunRecipe
 from ..inputs.survey import Survey, survey_files
 from ..outputs import writing
@@ -42,6 +46,8 @@ MAIN_OUTPUTS = {
     "report": ("report.html",),
 }
 ORDER = tuple(MAIN_OUTPUTS)
+#: They are cached apart, so that a new style fits nothing again.
+_FIGURES = {"limit": ["limit_figures"], "scan": ["scan_figures"]}
 _DEVELOPMENT_NOTE = (
     "The fit leaves out the quarter of the simulated events on which the preset's settings were "
     "chosen, and scales up the rest."
@@ -74,7 +80,9 @@ class Stages:
         return self.recipe.config
 
     def up_to(self, last: str) -> dict[str, Path]:
-        return {stage: getattr(self, stage) for stage in stages_up_to(last)}
+        """Return the folder of each stage, and those of the figures that it comes with."""
+        names = (name for stage in stages_up_to(last) for name in (stage, *_FIGURES.get(stage, ())))
+        return {name: getattr(self, name) for name in names}
 
     def _stage(self, name: str, key: Any, fill: Callable[[Path], None]) -> Path:
         return self._kept(name, digest(key, code_digest("workflow")), fill)
@@ -154,7 +162,7 @@ class Stages:
         luminosity = self.config.stats.luminosity_fb
 
         def fill(folder: Path) -> None:
-            writing.write_selection(folder / "outputs", self._visible)
+            writing.write_selection(folder / "outputs", self._visible, luminosity)
             writing.write_histograms(folder / "outputs", self._visible, luminosity)
 
         return self._stage(
@@ -248,12 +256,15 @@ class Stages:
     @cached_property
     def limit(self) -> Path:
         settings, scores_file = self.config.stats, self.score / "scores.npz"
+        if unfitted := unfitted_controls_note(self.datasets, self.config):
+            settings = replace(settings, fit_control_regions=False)
 
         def fill(folder: Path) -> None:
             from ...models.storage import load_scores
             from ...stats.hypotheses import hypothesis_limits
             from ...stats.inference import infer
-            from ..outputs.points import write_hypotheses
+            from ..outputs.plotted import write_predictions
+            from ..outputs.points import write_point_files
 
             scores = load_scores(scores_file)
             inference = infer(scores, settings, map_jobs=self.executor.map)
@@ -261,16 +272,20 @@ class Stages:
             ours = (
                 *writing.selection_notes(shown),
                 headline_note(self.datasets, scores.hypotheses),
+                unfitted if shown.has_controls else None,
                 _DEVELOPMENT_NOTE if self._left_out else None,
             )
             inference = replace(inference, notes=tuple(filter(None, (*ours, *inference.notes))))
             folder /= "outputs"
             writing.write_inference(folder, inference, self.recipe, self._inputs())
             writing.write_histograms(folder, shown, settings.luminosity_fb, inference)
-            points = hypothesis_limits(scores, settings, map_jobs=self.executor.map)
-            write_hypotheses(folder, points, inference)
+            write_predictions(folder, shown, settings, inference)
+            write_point_files(
+                folder, hypothesis_limits(scores, settings, map_jobs=self.executor.map)
+            )
 
-        return self._stage("limit", (self.score.name, self.config, code_digest("stats")), fill)
+        config = replace(self.config, figures=FigureSettings())
+        return self._stage("limit", (self.score.name, config, code_digest("stats")), fill)
 
     def _inputs(self) -> dict[str, Any]:
         """List the files of the result, without their folders, which say who ran it and where."""
@@ -292,8 +307,6 @@ class Stages:
 
         def fill(folder: Path) -> None:
             from ...models.storage import load_scores
-            from ...report.figures.scans import write_scan_figures
-            from ...report.final_states import additions_for
             from ...stats.scans import check_fit, scan
 
             inference = read_inference(limit / "outputs/inference.json")
@@ -301,22 +314,84 @@ class Stages:
             writing.write_json(folder / "outputs/scans.json", scans)
             diagnostics = check_fit(inference)
             writing.write_json(folder / "outputs/diagnostics.json", diagnostics)
-            published = additions_for(self.config.state).published
-            write_scan_figures(scans, inference, folder / "outputs/figures", published)
 
-        return self._stage("scan", (limit.name, code_digest("report")), fill)
+        return self._stage("scan", limit.name, fill)
+
+    @cached_property
+    def look(self) -> FigureSettings:
+        """How the figures look. Only what draws them may depend on it."""
+        detector = writing.read_json(self.select / "outputs/selection.json")["detector"]
+        campaigns = {each.name for each in self.recipe.campaigns.values()}
+        return with_energy(self.config.figures, campaigns, detector)
+
+    def _drawing(self, earlier: Iterable[Path], more: Any = None) -> str:
+        """Return the key of a stage that draws the results of these others."""
+        code = code_digest("report"), code_digest("workflow")
+        return digest([folder.name for folder in earlier], self.look, code, more)
+
+    @cached_property
+    def limit_figures(self) -> Path:
+        results = self.limit / "outputs"
+
+        def fill(folder: Path) -> None:
+            from ..outputs.points import draw_hypotheses
+
+            points = TypeAdapter(PointScan).validate_json((results / "points.json").read_bytes())
+            inference = read_inference(results / "inference.json")
+            draw_hypotheses(folder / "outputs", points, inference, self.look)
+
+        return self.cache.stage("limit_figures", self._drawing([self.limit]), fill)
+
+    @cached_property
+    def scan_figures(self) -> Path:
+        def fill(folder: Path) -> None:
+            from ...report.figures.scans import write_scan_figures
+            from ...report.final_states import published_for
+
+            scans = TypeAdapter(Scans).validate_json(
+                (self.scan / "outputs/scans.json").read_bytes()
+            )
+            inference = read_inference(self.limit / "outputs/inference.json")
+            record = writing.read_json(self.limit / "outputs/results.json")
+            detector = writing.read_json(self.select / "outputs/selection.json")["detector"]
+            published = published_for(record, detector)
+            write_scan_figures(scans, inference, folder / "outputs/figures", published, self.look)
+
+        return self.cache.stage("scan_figures", self._drawing([self.scan]), fill)
+
+    def _gather(self, earlier: Iterable[Path], folder: Path) -> None:
+        """Copy the outputs of these stages into one folder, for a page to be made from."""
+        for name, path in outputs_of(earlier).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, folder / name)
+
+    def plots(self, last: str, remark: str = "") -> Path:
+        """Draw the histograms that "select" or "score" has filled, with a page that has no fit."""
+        earlier, stats = self.up_to(last).values(), self.config.stats
+
+        def fill(folder: Path) -> None:
+            from ...report.selection_page import write_selection_page
+            from ..outputs.plotted import write_predictions
+
+            shown = self._visible if last == "select" else self._visible_with_scores
+            results, outputs = folder / "results", folder / "outputs"
+            write_predictions(outputs, shown, stats)
+            self._gather([*earlier, folder], results)
+            write_selection_page(results, outputs, self.look, remark)
+            shutil.rmtree(results)
+
+        sizes = stats.uncertainties, stats.beta, code_digest("stats")
+        return self._kept("plots", self._drawing(earlier, (sizes, remark)), fill)
 
     @cached_property
     def report(self) -> Path:
-        earlier = self.up_to("scan")
+        earlier = self.up_to("scan").values()
 
         def fill(folder: Path) -> None:
             from ...report.page import write_report
 
-            for name, path in outputs_of(earlier.values()).items():
-                (folder / "results" / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, folder / "results" / name)
-            write_report(folder / "results", folder / "outputs")
+            self._gather(earlier, folder / "results")
+            write_report(folder / "results", folder / "outputs", self.look)
             shutil.rmtree(folder / "results")
 
-        return self._stage("report", [folder.name for folder in earlier.values()], fill)
+        return self._kept("report", self._drawing(earlier), fill)

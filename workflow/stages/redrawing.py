@@ -6,13 +6,14 @@ import shutil
 from pathlib import Path
 
 from ...report.figures.scans import write_scan_figures
-from ...report.final_states import additions_for
+from ...report.final_states import published_for
 from ...report.page import write_report
-from ...report.saved import read_results
+from ...report.saved import read_look, read_results
 from ..errors import WorkflowError
 from ..execution.cache import files_in
+from ..inputs.labels import with_energy
 from ..outputs.folder import OutputFolder
-from ..outputs.points import write_hypotheses
+from ..outputs.points import draw_hypotheses
 from ..outputs.writing import FORMAT_VERSION, read_json
 from ..terminal import announce
 
@@ -52,10 +53,12 @@ def redraw(stored: Path, output: Path) -> Path:
         copy.mkdir()
         for path in (*stored.glob("*.json"), stored / "histograms.root"):
             shutil.copyfile(path, copy / path.name)
-        published = additions_for(results.final_state).published
-        write_scan_figures(results.scans, results.inference, copy / "figures", published)
+        published = published_for(results.record, results.selection.detector)
+        campaigns = results.record.get("campaigns", {})
+        look = with_energy(read_look(stored), campaigns, results.selection.detector)
+        write_scan_figures(results.scans, results.inference, copy / "figures", published, look)
         if results.hypotheses:
-            write_hypotheses(copy, results.hypotheses, results.inference)
-        write_report(copy, drawn)
+            draw_hypotheses(copy, results.hypotheses, results.inference, look)
+        write_report(copy, drawn, look)
         folder.publish_scan(files_in(drawn), inputs=list(files_in(stored).values()))
     return output / "report.html"

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ...common.errors import AnalysisError
+from ...report.settings import FigureSettings
 from ...stats.scans.result import Point, PointScan, Value
 from ...stats.settings import StatsSettings
 from ..errors import DeadWorkerError, WorkflowError
@@ -30,8 +31,10 @@ OPTIMISTIC = (
 _ALL_ALIKE = "Every value gives exactly the same limit: this key changes nothing in this analysis."
 _NEVER_VARIED = {
     "unblind": "only the option --unblind shows the data",
+    "fit_control_regions": "the points of a blind scan use no data",
     "cl": "the limits of one scan have one confidence level",
     "toys": "the points use the asymptotic formulae",
+    "figures": "it has no effect on a limit",
     "scans": "it has no effect on a limit",
 }
 
@@ -130,7 +133,9 @@ def scan_setting(
         if stages := ready.pop(place, None):
             try:
                 points[place] = replace(point, notes=tuple(_selection_notes(stages)))
-                scored[place] = stages.score, stages.config.stats
+                # Settings are chosen on simulation, and the data have only one luminosity.
+                blind = replace(stages.config.stats, fit_control_regions=False)
+                scored[place] = stages.score, blind
             except DeadWorkerError:
                 raise
             except AnalysisError as error:
@@ -149,7 +154,9 @@ def scan_setting(
     return PointScan((key,), _with_best_marked(points), settings[0].cl, injected)
 
 
-def write_variation(folder: Path, scan: PointScan, settings: StatsSettings) -> None:
+def write_variation(
+    folder: Path, scan: PointScan, settings: StatsSettings, look: FigureSettings
+) -> None:
     """The figure's heading leaves out a setting that is not the same for all points."""
     from ...report.figures.canvas import luminosity_label
     from ..outputs.points import write_points
@@ -157,4 +164,4 @@ def write_variation(folder: Path, scan: PointScan, settings: StatsSettings) -> N
     (key,) = scan.labels
     conditions = luminosity_label(settings.luminosity_fb, None if key == "beta" else settings.beta)
     right = "" if key == "luminosity_fb" else conditions
-    write_points(folder, scan, left="The best point is optimistic", right=right)
+    write_points(folder, scan, left="The best point is optimistic", right=right, look=look)

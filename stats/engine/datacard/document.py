@@ -67,6 +67,8 @@ class Card(TypedDict):
     groups: dict[str, list[str]]
     #: A comment says that the observations are the expected background.
     marked_asimov: bool
+    #: A comment says that only the control regions hold data.
+    marked_blind: bool
 
 
 def unit_gaussian(reach: float) -> Parameter:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import StatsError
-from ..combination import ASIMOV_MEASUREMENT
+from ..combination import ASIMOV_MEASUREMENT, BLIND_MEASUREMENT
 from ..documents import Spec
 from .document import (
     CARDS,
@@ -372,5 +372,6 @@ def read_card(path: Path, mass: float | None = None) -> Spec:
         parameters=reader.parameters,
         groups=reader.groups(),
         marked_asimov=ASIMOV_MEASUREMENT in text,
+        marked_blind=BLIND_MEASUREMENT in text,
     )
     return {CARDS: [card]}

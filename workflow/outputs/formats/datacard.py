@@ -12,7 +12,7 @@ import uproot
 
 from ....stats.arrays import Floats
 from ....stats.engine.asymptotics import Cls
-from ....stats.engine.combination import ASIMOV_MEASUREMENT
+from ....stats.engine.combination import ASIMOV_MEASUREMENT, BLIND_MEASUREMENT
 from ....stats.engine.datacard.document import POI
 from ....stats.engine.datacard.reading import read_card
 from ....stats.engine.documents import Spec
@@ -25,6 +25,10 @@ _HISTOGRAMS = "shapes.root"
 _FREE_RANGE = "[0,100]"
 #: Combine refuses a variation that removes a whole process, so this much of it is left.
 _LEAST_FRACTION = 1e-3
+_NOT_DATA = {
+    ASIMOV_MEASUREMENT: "the observations are the expected background, not data.",
+    BLIND_MEASUREMENT: "control regions hold data, and the other bins what their fit expects.",
+}
 _RULE = "-" * 80
 
 
@@ -94,10 +98,7 @@ class _Writer:
 
     def __init__(self, workspace: Spec) -> None:
         (measurement,) = workspace["measurements"]
-        self._is_asimov, poi = (
-            measurement["name"] == ASIMOV_MEASUREMENT,
-            measurement["config"]["poi"],
-        )
+        self._measurement, poi = measurement["name"], measurement["config"]["poi"]
         self._columns = [
             column
             for channel in workspace["channels"]
@@ -152,8 +153,8 @@ class _Writer:
                 *nuisances,
             ]
         )
-        if self._is_asimov:
-            yield f"# {ASIMOV_MEASUREMENT}: the observations are the expected background, not data."
+        if remark := _NOT_DATA.get(self._measurement):
+            yield f"# {self._measurement}: {remark}"
         yield f"imax {len(channels)}\njmax {len(self._processes) - 1}\nkmax {len(nuisances)}"
         yield _RULE
         yield f"shapes * * {_HISTOGRAMS} $CHANNEL/$PROCESS/nominal $CHANNEL/$PROCESS/$SYSTEMATIC"

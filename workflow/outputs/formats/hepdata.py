@@ -242,6 +242,8 @@ def write_hepdata(
             "injected": "The fits are to pseudo-data with an injected signal.",
             "data": "The fits are to recorded data.",
         }[inference.observations]
+        + " The backgrounds of the CLs limits are fitted to recorded data in control regions."
+        * bool(inference.fitted_regions)
     )
     for table in (*_tables(inference, points, scans), _cutflow(cutflow, kinds)):
         table.keywords["reactions"] = ["P P --> HIGGS HIGGS"]
