@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from .models.classifier import Classifier
     from .models.training_set import TrainingSet
     from .models.trees.classifier import BoostedTrees
+    from .processors.definition.generator_weights import PdfWeights, ScaleWeights, ShowerWeights
     from .processors.definition.items import (
         Cut,
+        Estimate,
         Feature,
         Histogram,
         Hypothesis,
@@ -46,8 +48,10 @@ _MODULES = {
         "Region",
         "Weight",
         "Shift",
+        "Estimate",
         "Hypothesis",
     ],
+    "processors.definition.generator_weights": ["ScaleWeights", "PdfWeights", "ShowerWeights"],
     "processors.definition.tools": ["branch", "noise"],
     "processors.states.bbll": ["variables"],
     "models.classifier": ["Classifier"],
@@ -67,6 +71,7 @@ __all__ = [
     "Classifier",
     "Config",
     "Cut",
+    "Estimate",
     "Executor",
     "Feature",
     "HiggsPairProcessor",
@@ -74,9 +79,12 @@ __all__ = [
     "Hypothesis",
     "NewtonOptimizer",
     "Objects",
+    "PdfWeights",
     "Pick",
     "Region",
+    "ScaleWeights",
     "Shift",
+    "ShowerWeights",
     "TrainingSet",
     "Weight",
     "branch",

@@ -220,6 +220,7 @@ def condensed(scored: Selection, edges: Sequence[float] = ()) -> Scores:
     """
     groups, grid = defaultdict(list), _Grid(scored.regions, edges)
     for d in scored.datasets:
-        groups[d.process, d.hypothesis, d.kappa_lambda, d.variations, _layout(d)].append(d)
+        sample = d.process, d.hypothesis, d.kappa_lambda, d.estimated is None
+        groups[sample, d.variations, _layout(d)].append(d)
     datasets = tuple(_condensed(own, scored, grid) for own in groups.values())
     return Scores(datasets, scored.regions, scored.split_names)

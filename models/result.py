@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..processors.result import STANDARD_MODEL, CrossSection, FitRegion, Kind
 from ..processors.result import fit_bins_of as fit_bins_of
+from ..processors.result import with_members_joined as with_members_joined
 from ..processors.states.bbll.defaults import SPLIT_NAMES
 
 #: Condensed scores are rounded down to these. Even steps in the logit resolve both ends.
@@ -74,6 +75,8 @@ class ScoredDataset:
     cross_section: CrossSection | None = None
     #: For a signal that a `Hypothesis` has made: the hypothesis that it reweights.
     made_from: str | None = None
+    #: The name of the `Estimate` whose data it is, or from whose data it is subtracted.
+    estimate: str | None = None
 
     def __repr__(self) -> str:
         events = len(self.variations["nominal"].score)

@@ -58,6 +58,7 @@ def described(
         dataset.full_xsec_fb,
         dataset.cross_section,
         made_from=dataset.made_from.hypothesis if dataset.made_from else None,
+        estimate=dataset.estimated.name if dataset.estimated else None,
     )
 
 

@@ -21,7 +21,14 @@ from .result import (
     reweighted_name,
     varied_name,
 )
-from .selecting.histograms import ALL_VARIED, added, as_histogram, axes_of, blank_outside
+from .selecting.histograms import (
+    ALL_VARIED,
+    added,
+    as_histogram,
+    axes_of,
+    blank_outside,
+    of_process,
+)
 from .selecting.kinematics import Array
 from .states.bbll.coverage import whole_ranges
 from .states.bbll.defaults import Cuts
@@ -44,7 +51,7 @@ class ProcessedFile:
 
 @dataclass(frozen=True)
 class ProcessedDataset:
-    #: Still without its chunks, and without its scale unless a `Hypothesis` has made it.
+    #: Still without its chunks, and without its scale unless it is made from another.
     described: SelectedDataset
     xsec_fb: float | None
     full_xsec_fb: float | None
@@ -116,7 +123,7 @@ def _sum_weights(dataset: ProcessedDataset, own_sums: Sequence[float]) -> float:
 
 
 def _scale(dataset: ProcessedDataset, own_sums: Sequence[float], events: float) -> float:
-    if dataset.described.made_from:
+    if dataset.described.made_from or dataset.described.estimated:
         return dataset.described.scale
     sum_weights = _sum_weights(dataset, own_sums)
     if events and not sum_weights > 0:
@@ -135,13 +142,17 @@ def _normalised(dataset: ProcessedDataset, nothing: Sums) -> tuple[float, Sums]:
         total = added([total, read])
         own_sums.append(read["cutflow"][0, 0])
     total["cutflow_unweighted"][:, 0] -= dataset.foreign
-    if dataset.xsec_fb is None:
+    if dataset.xsec_fb is None and not dataset.described.estimated:
         return 1.0, total
+    for name in nothing.keys() - {"cutflow", "cutflow_unweighted"} if not made_from else ():
+        for side, factor in dataset.described.varied_scales.items():
+            varied = varied_name(name, side)
+            total[varied] = total.get(varied, total[name]) * [[factor], [factor**2]]
     scale = _scale(dataset, own_sums, total["cutflow_unweighted"][0, 0])
     for name in total.keys() - {"cutflow_unweighted"}:
         total[name] *= [[scale], [scale**2]]
     # The weights that a shard stores only estimate its cross section.
-    if dataset.full_xsec_fb or dataset.shards:
+    if dataset.xsec_fb is not None and (dataset.full_xsec_fb or dataset.shards):
         total["cutflow"][:, 0] = (dataset.full_xsec_fb or dataset.xsec_fb) * dataset.factor, 0.0
     return scale, total
 
@@ -199,7 +210,7 @@ def combine(
             )
         )
         parts[dataset.described.label].append(scaled)
-    totals = {label: added(own) for label, own in parts.items()}
+    totals = {label: of_process(own) for label, own in parts.items()}
     cutflow = {
         d.label: tuple(_cutflow(definition.rows, totals[d.label], is_data=d.kind == "data"))
         for d in selected

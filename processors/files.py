@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, field
 
 from .readers.generated import Generated
 from .readers.shards import Shard
+from .readers.stored_weights import StoredWeights
 from .settings import SelectionSettings
 
 
@@ -80,6 +81,8 @@ class FileFacts:
     marks_skim: bool = False
     #: A digest of the record of each shard that was joined into it.
     records: Sequence[str] = ()
+    #: By their branch: those weights of the generator that the list asks for.
+    stored_weights: Mapping[str, StoredWeights] = field(default_factory=dict)
     #: Set by the workflow. It changes with the file, the settings and the code that selects.
     key: str = ""
 
@@ -91,4 +94,5 @@ class FileFacts:
         stored = json.loads(text)
         for name, kind in {"probe": Probe, "generated": Generated, "shard": Shard}.items():
             stored[name] = stored[name] and kind(**stored[name])
-        return FileFacts(**stored)
+        weights = {name: StoredWeights(**own) for name, own in stored["stored_weights"].items()}
+        return FileFacts(**stored | {"stored_weights": weights})

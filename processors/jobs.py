@@ -15,6 +15,8 @@ import numpy as np
 import uproot
 
 from ..common.errors import DefinitionError
+from .definition.generator_weights import GeneratorWeights
+from .definition.resolved import Definition
 from .errors import InputError
 from .files import FileFacts, FilePart, InputFile
 from .processor import HiggsPairProcessor
@@ -24,6 +26,7 @@ from .readers.generated import generated, recorded_sum
 from .readers.opening import describe, opened_for_a_chunk
 from .readers.probing import probe
 from .readers.shards import HARD_EVENT_BITS, joined
+from .readers.stored_weights import stored_weights
 from .readers.trees import Tree, find_tree
 from .settings import SelectionSettings
 
@@ -109,7 +112,19 @@ class Inspect(Job):
         tree = self._tree(file)
         found = probe(tree, self.settings, is_data=self.file.is_data)
         facts = FileFacts(tree.entries, str(file.file.uuid), file.file.fEND, tree.path, found)
-        return self._with_record(facts, tree).to_json()
+        return self._with_stored_weights(self._with_record(facts, tree), tree).to_json()
+
+    def _with_stored_weights(self, facts: FileFacts, tree: Tree) -> FileFacts:
+        """Add what the list's ready nuisances must know of the generator's weights."""
+        nuisances = () if self.file.is_data else Definition.of(self.settings).nuisances
+        items = [each for each in nuisances if isinstance(each, GeneratorWeights)]
+        summed = {name for each in items if each.acceptance_only for name in each.branches}
+        of_file = facts.generated, self.settings.gen_model
+        found = {
+            name: stored_weights(tree, name, *of_file, with_means=name in summed)
+            for name in dict.fromkeys(name for each in items for name in each.branches)
+        }
+        return replace(facts, stored_weights={name: own for name, own in found.items() if own})
 
     def _with_record(self, facts: FileFacts, tree: Tree) -> FileFacts:
         """Add what the file says of its events before any skim."""

@@ -18,8 +18,9 @@ from .definition.resolved import Definition
 from .errors import InputError
 from .readers.branches import Branches
 from .readers.formats import reader_for
-from .result import Events, archive
+from .result import Events, archive, estimate_key
 from .selecting.chunk import ChunkSelector, Outcome
+from .selecting.estimating import estimated
 from .selecting.histograms import as_histogram, axes_of
 from .selecting.replacing import with_region
 from .settings import SelectionSettings
@@ -42,8 +43,25 @@ class Chunk:
     key: str | None
 
     def archived(self) -> bytes:
-        events = {k: v for name, own in self.events.items() for k, v in own.arrays(name).items()}
-        return archive(self.arrays | events)
+        return _archived(self.arrays, self.events)
+
+
+def _archived(arrays: Mapping[str, NDArray[Any]], events: Mapping[str, Events]) -> bytes:
+    columns = {key: each for name, own in events.items() for key, each in own.arrays(name).items()}
+    return archive({**arrays, **columns})
+
+
+def _sums_and_record(outcome: Outcome) -> dict[str, NDArray[Any]]:
+    sums, _, record = outcome
+    return {
+        **{f"histograms/{name}": each for name, each in sums.items()},
+        **{f"candidates/{name}": column for name, column in record.items()},
+    }
+
+
+def _packed(outcome: Outcome) -> NDArray[np.uint8]:
+    """Return the bytes of a whole chunk, to travel inside another one."""
+    return np.frombuffer(_archived(_sums_and_record(outcome), outcome[1]), np.uint8)
 
 
 @dataclass
@@ -119,10 +137,14 @@ class HiggsPairProcessor(ProcessorABC):
 
     def process(self, events: ak.Array) -> dict[str, Any]:
         selector, metadata = self.selector(events), self._metadata(events)
-        sums, selected, record = self._outcome(selector, metadata)
+        sums, selected, record = outcome = self._outcome(selector, metadata)
+        select = partial(self._selector, branches=selector.branches, metadata=metadata)
         arrays = {
-            **{f"histograms/{name}": each for name, each in sums.items()},
-            **{f"candidates/{name}": column for name, column in record.items()},
+            **_sums_and_record(outcome),
+            **{
+                estimate_key(each.name): _packed(estimated(each, selector, selected, select))
+                for each in selector.definition.estimates
+            },
             "negative_weights": -selector.objects.weight.clip(max=0).sum(),
             **tallies(selector, self._settings(metadata), len(record["fingerprint"])),
         }

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError
-from .result import Events, SelectedDataset, archive, tables_in
+from .result import Events, SelectedDataset, archive, nominal_name, tables_in
 from .selecting.hashing import Hashes, hash_rows
 from .selecting.histograms import summed
 
@@ -121,12 +121,16 @@ def without_candidates(chunk: Path, rows: NDArray[np.int64]) -> bytes:
     """A chunk of data without these candidates, from the row of the last pick on."""
     with np.load(chunk) as stored:
         arrays, entries = {}, stored["candidates/entry"]
-        each = np.arange(len(entries))
+        each, ones = np.arange(len(entries)), np.ones(len(entries))
+        weights = stored.get("candidates/weights", {"nominal": ones})
         for name in (n.removeprefix("histograms/") for n in stored if n.startswith("histograms/")):
-            sums, fills = stored[f"histograms/{name}"], stored[f"candidates/fills/{name}"]
+            sums = arrays[f"histograms/{name}"] = stored[f"histograms/{name}"]
+            fills = stored[f"candidates/fills/{nominal_name(name)}"]
             candidate, bins = fills[:, np.isin(fills[0], rows)]
-            surplus = summed((candidate, bins), sums.shape[1], np.ones(len(entries)), each)
-            arrays[f"histograms/{name}"] = sums - surplus
+            for side in sums.dtype.names or ["nominal"]:
+                own = sums if side == "nominal" else sums[side]
+                weight = ones if name == "cutflow_unweighted" else weights[side]
+                own -= summed((candidate, bins), own.shape[1], weight, each)
         for name in tables_in(stored):
             kept = np.flatnonzero(~np.isin(stored[f"{name}/entry"], entries[rows]))
             arrays |= Events.of(stored, name).take(kept).arrays(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -285,6 +286,14 @@ class Reweighting(NamedTuple):
     column: int
 
 
+class Estimated(NamedTuple):
+    """Says which part of an `Estimate` a dataset is."""
+
+    #: The names of the estimate, and of the dataset in the fileset that holds the events.
+    name: str
+    dataset: str
+
+
 def reweighted_name(histogram: str, column: int) -> str:
     """Return the name under which a chunk holds a histogram with the weights of a `Hypothesis`."""
     return f"{column}/{histogram}"
@@ -298,6 +307,32 @@ def varied_name(histogram: str, variation: str) -> str:
 def nominal_name(histogram: str) -> str:
     """Return the name of a histogram without any variation."""
     return histogram.partition(".")[0]
+
+
+def member_name(nuisance: str, rule: str, number: int) -> str:
+    """Return the name of one of the many variations that a rule joins into one nuisance."""
+    return f"{nuisance}.{rule}.{number}_up"
+
+
+def with_members_joined(changes: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Take each variation's change of some bins, and join members into their nuisance's sides.
+
+    Only sums can be joined: within a bin, the changes of single events largely cancel.
+    """
+    joined, members = {}, defaultdict(list)
+    for name, change in changes.items():
+        if "." not in name:
+            joined[name] = change
+        elif name.endswith("_up"):
+            members[tuple(name.split(".")[:2])].append(change)
+    for (nuisance, rule), own in members.items():
+        if rule == "envelope":
+            up, down = np.max(own, axis=0, initial=0), np.min(own, axis=0, initial=0)
+        else:
+            up = np.linalg.norm(own, axis=0)
+            down = -up
+        joined |= {f"{nuisance}_up": up, f"{nuisance}_down": down}
+    return joined
 
 
 def variations_of(histogram: str, names: Iterable[str]) -> list[str]:
@@ -338,6 +373,10 @@ class SelectedDataset:
     cross_section: CrossSection | None = None
     #: For a signal that a `Hypothesis` has made: the dataset whose events it shares.
     made_from: Reweighting | None = None
+    #: For the data of an `Estimate`, and for each simulation that is subtracted from them.
+    estimated: Estimated | None = None
+    #: By the side of a nuisance, such as "pdf_up": a further factor on all its weights.
+    varied_scales: Mapping[str, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<SelectedDataset {self.name}: {self.kind}, {len(self.variations)} variations>"
@@ -345,7 +384,8 @@ class SelectedDataset:
     @property
     def source(self) -> str:
         """The name of the dataset in the fileset that holds its events."""
-        return self.made_from.dataset if self.made_from else self.name
+        origin = self.estimated or self.made_from
+        return origin.dataset if origin else self.name
 
     @property
     def label(self) -> str:
@@ -362,6 +402,11 @@ class SelectedDataset:
                 # The κλ terms hold for the original weights only.
                 events = events.scaled(events.factors[:, self.made_from.column])
                 events = replace(events, kappa_terms=None)
+            if variation.rpartition(".")[2] == "nominal":
+                varied = dict(events.varied_weights)
+                for name, factor in self.varied_scales.items():
+                    varied[name] = varied.get(name, events.weight) * factor
+                events = replace(events, varied_weights=varied)
             yield events
 
     def column(self, name: str, variation: str = "nominal") -> NDArray[Any]:
@@ -389,6 +434,11 @@ def waiting_in(region: str, variation: str) -> str:
     return f"waiting.{region}.{variation}"
 
 
+def estimate_key(name: str) -> str:
+    """Return the name under which a chunk holds the bytes of another: that of an `Estimate`."""
+    return f"estimates/{name}"
+
+
 def tables_in(stored: Iterable[str]) -> list[str]:
     """Return the names of the `Events` in a chunk, given the names of its arrays."""
     return [name.partition("/")[0] for name in stored if name.endswith("/feature_names")]
@@ -412,6 +462,8 @@ class FitRegion:
     reads_score: bool = False
     #: It is a control region with so much signal that blinding hides its data.
     is_blind: bool = False
+    #: False for a region that an `Estimate` has used, since its data must not count twice.
+    is_fitted: bool = True
 
 
 @dataclass(frozen=True)
@@ -504,7 +556,7 @@ class Selection:
 
     def for_training(self) -> Selection:
         """Return the simulated datasets of the fileset, with only the SM signal if it is there."""
-        listed = [d for d in self.datasets if d.kind != "data" and not d.made_from]
+        listed = [d for d in self.datasets if d.kind != "data" and not (d.made_from or d.estimated)]
         signals = {d.hypothesis or STANDARD_MODEL for d in listed if d.kind == "signal"}
         kept = (None, *({STANDARD_MODEL} & signals or signals))
         return replace(self, datasets=tuple(d for d in listed if d.hypothesis in kept))

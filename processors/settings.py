@@ -17,6 +17,7 @@ from .states.bbll.defaults import Cuts
 if TYPE_CHECKING:
     from ..common.shipping import Shipped
     from .cms.campaigns import Campaign
+    from .definition.generator_weights import Members
     from .definition.items import Hypothesis, Item
 
 
@@ -121,6 +122,8 @@ class SelectionSettings:
     weight_signs: bool = False
     #: The names of the `Weight` items that change this signal's model, and so its cross section.
     signal_weights: tuple[str, ...] = ()
+    #: How this dataset's files give each `ScaleWeights`, `PdfWeights` and `ShowerWeights`.
+    members: tuple[Members, ...] = ()
     #: The other signals that this dataset's events are reweighted to.
     hypotheses: Shipped[Sequence[Hypothesis]] | None = None
     #: Those of the user's items that read `events.score`, each as `str` gives it.

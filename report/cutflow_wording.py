@@ -5,6 +5,6 @@ SIMULATED_DECAYS = (
     "that were simulated."
 )
 SKIMMED = (
-    "Empty steps (–) are not known, because those samples are skimmed: they store only the events "
-    "near the final selection."
+    "Empty steps (–) are not known, because those samples are skimmed or estimated from data: "
+    "they hold only the events near the final selection."
 )

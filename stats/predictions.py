@@ -69,18 +69,22 @@ class Plotted:
     region: str | None
     #: An N−1 histogram also holds events that are in no bin of the fit.
     is_fitted: bool
+    #: The backgrounds that come from data, and so owe nothing to a cross section.
+    estimates: Collection[str] = ()
 
 
 def _normalisations(
-    process: str, region: str | None, regions: Sequence[FitRegion], settings: StatsSettings
+    process: str, plot: Plotted, regions: Sequence[FitRegion], settings: StatsSettings
 ) -> dict[str, float]:
     """Return the relative sizes of the nuisances that scale a whole background, by their names."""
-    sizes = settings.uncertainties
-    common = {"luminosity": sizes.luminosity, "beta_normalisation": settings.beta}
+    sizes, region = settings.uncertainties, plot.region
+    common = {"beta_normalisation": settings.beta}
+    if process in plot.estimates:
+        return common
+    common["luminosity"] = sizes.luminosity
     if measuring := [each.name for each in regions if process in each.normalises]:
         return common | {f"extrapolation_{process}": 0 if region in measuring else settings.beta}
-    size = sizes.cross_sections.get(process, sizes.default_cross_section)
-    return common | {f"xsec_{process}": size}
+    return common | {f"xsec_{process}": sizes.cross_section(process)}
 
 
 def _mc_variance(plot: Plotted) -> Floats:
@@ -93,7 +97,7 @@ def _band(plot: Plotted, regions: Sequence[FitRegion], settings: StatsSettings) 
     for process, own in plot.backgrounds.items():
         for name, sides in own.changes.items():
             changes[name] += sides
-        for name, size in _normalisations(process, plot.region, regions, settings).items():
+        for name, size in _normalisations(process, plot, regions, settings).items():
             changes[name] += np.outer([size, -size], own.values)
     return np.sqrt(_mc_variance(plot) + sum(np.abs(c).mean(axis=0) ** 2 for c in changes.values()))
 

@@ -117,6 +117,10 @@ class Uncertainties:
         object.__setattr__(self, "given", tuple(sorted(given)))
         object.__setattr__(self, "cross_sections", usual | self.cross_sections)
 
+    def cross_section(self, process: str) -> float:
+        """Return the uncertainty of one background's cross section."""
+        return self.cross_sections.get(process, self.default_cross_section)
+
     @property
     def showers(self) -> dict[str, float]:
         """Each process's uncertainty above the working point, from a key `PROCESS_shower`."""

@@ -88,6 +88,11 @@ def _write_tree(file, name, columns, **naming):
 
 def write_delphes(path, events, *, without=None):
     columns = {name: column for name, column in collections(events).items() if name != without}
+    return write_columns(path, columns)
+
+
+def write_columns(path, columns):
+    """A Delphes file of `collections`, which may have gained further leaves."""
     with uproot.recreate(path) as file:
         _write_tree(file, "Delphes", columns, **_DELPHES_NAMES)
     return path

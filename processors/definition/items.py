@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 from ...common.errors import DefinitionError
 from ..result import STANDARD_MODEL
@@ -49,7 +49,9 @@ class Item:
     def __post_init__(self) -> None:
         frame = inspect.currentframe()
         ours = (__file__, "<string>", dataclasses.__file__)
-        while frame and (frame.f_code.co_filename in ours and frame.f_back):
+        while frame and frame.f_back:
+            if frame.f_code.co_filename not in ours and frame.f_code.co_name != "__post_init__":
+                break
             frame = frame.f_back
         self._set("origin", (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0))
         self._require_name(self.name)
@@ -437,6 +439,60 @@ class Shift(Nuisance):
 
 
 @dataclass(frozen=True)
+class Estimate(Item):
+    """A background from data: the data of a control `region`, less its simulation, times `factor`.
+
+    Those events then count as selected, and are scored, binned and drawn like all others. `factor`
+    is a number, or a function of the region's events, such as a fake factor. For the ABCD method it
+    is the names of two more control regions, and stands for the first one's yield over the second
+    one's. None of these regions is fitted itself.
+
+    `uncertainty` is the relative size of the nuisance `estimate_NAME`, again a number or a
+    function. The statistical error of the data is added to it.
+
+    >>> from hh_analysis import Estimate
+    >>> fakes = Estimate("fakes", region="same_sign", factor=1.2, uncertainty=0.4)
+    >>> soft = Estimate("soft", region="loose", factor=lambda events: 5 / events.l2.pt)
+    >>> Estimate("multijet", region="C", factor=["B", "D"]).regions
+    ('C', 'B', 'D')
+    """
+
+    _: KW_ONLY
+    region: str
+    factor: Variable | float | Sequence[str] = 1.0
+    uncertainty: Variable | float = 0.3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(isinstance(self.region, str), "region must be the name of a Region")
+        factor, size = self.factor, self.uncertainty
+        if isinstance(factor, list | tuple):
+            are_names = len(factor) == 2 and all(isinstance(name, str) for name in factor)
+            self._require(are_names, 'a ratio needs the names of two regions, as in ["B", "D"]')
+            self._set("factor", tuple(factor))
+            self._require(len(set(self.regions)) == 3, "its three regions must differ")
+        else:
+            self._require(
+                callable(factor) or (_is_finite(factor) and factor > 0),
+                "factor must be a positive number, a function of the events or two regions' names",
+            )
+        self._require(
+            callable(size) or (_is_finite(size) and size >= 0),
+            "uncertainty must be a number from 0 up, such as 0.3 for 30%, or a function",
+        )
+
+    @property
+    def regions(self) -> tuple[str, ...]:
+        """The region of its events, and then those of any ratio."""
+        return self.region, *(self.factor if isinstance(self.factor, tuple) else ())
+
+    @property
+    def nuisance(self) -> str:
+        """The name of the nuisance that `uncertainty` sizes."""
+        return f"estimate_{self.name}"
+
+
+@dataclass(frozen=True)
 class Hypothesis(Item):
     """Another signal with a limit of its own, made by reweighting the fileset's hypothesis `of`.
 
@@ -477,5 +533,10 @@ class Hypothesis(Item):
         self._require(is_text, "its name must be a text of up to 60 characters")
 
 
-def _is_finite(given: object) -> bool:
+def everywhere(events: Any) -> Any:
+    """The condition that every event meets."""
+    return events.entry >= 0
+
+
+def _is_finite(given: object) -> TypeGuard[float]:
     return isinstance(given, Real) and not isinstance(given, bool) and math.isfinite(given)

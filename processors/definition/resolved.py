@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ...common.documents import nearest
 from ...common.errors import DefinitionError
@@ -15,10 +15,13 @@ from ..result import FitRegion, Plot
 from ..settings import Bounds, Cuts, SelectionSettings
 from ..states.bbll.selection import guaranteed, with_acceptance
 from ..states.built_in import STATES, BuiltIn
+from .estimates import require_sound_estimates
 from .final_state import FinalState
+from .generator_weights import GeneratorWeights, MemberWeights
 from .items import (
     Axis,
     Cut,
+    Estimate,
     Feature,
     Histogram,
     Item,
@@ -28,6 +31,7 @@ from .items import (
     Region,
     Shift,
     Weight,
+    everywhere,
 )
 from .uncertainties import uncertainties
 
@@ -70,6 +74,8 @@ class Definition:
     scored_regions: frozenset[str] = frozenset()
     #: As in `SelectionSettings`.
     read_score: tuple[str, ...] = ()
+    #: The backgrounds that come from data.
+    estimates: tuple[Estimate, ...] = ()
 
     @staticmethod
     def of(settings: SelectionSettings, added: Sequence[Item] | None = None) -> Definition:
@@ -102,14 +108,19 @@ class Definition:
             built_in,
         )
         definition._require_known_names()
-        nuisances = _of_kind(Nuisance, definition._preset_nuisances(settings), added)
+        stored = [MemberWeights(each.name, members=each) for each in settings.members]
+        assumed = definition._preset_nuisances(settings)
+        nuisances = _of_kind(Nuisance, assumed, preset, added, stored)
         replaced = {
             region.name: definition._of_region(region, settings, added)
             for region in definition.regions
             if region.replaces
         }
         definition = replace(definition, nuisances=nuisances, replaced=replaced)
-        return definition._waiting_for_scores(settings.read_score, definition.regions)
+        definition = definition._waiting_for_scores(settings.read_score, definition.regions)
+        definition = replace(definition, estimates=_of_kind(Estimate, added))
+        require_sound_estimates(definition)
+        return definition
 
     def _waiting_for_scores(self, read: tuple[str, ...], regions: Sequence[Region]) -> Definition:
         """Set apart all that depends on the items that `read` the score."""
@@ -151,11 +162,11 @@ class Definition:
         for item in region.replaces:
             if str(item) not in known:
                 raise region.fault(f"the list has no {item} to replace")
-        others = (item for item in added if not isinstance(item, Region | Histogram))
+        others = (item for item in added if not isinstance(item, Region | Histogram | Estimate))
         items = {str(item): item for item in (*others, *region.replaces)}
         cuts = _by_name(Cut, region.replaces)
         bounds = {name: each for name, each in settings.bounds.items() if name not in cuts}
-        alone = region.changed(replaces=(), where=region.where or _everywhere)
+        alone = region.changed(replaces=(), where=region.where or everywhere)
         shown = (each for each in self.histograms if each.region == region.name)
         return Definition.of(replace(settings, bounds=bounds), [*items.values(), alone, *shown])
 
@@ -179,6 +190,7 @@ class Definition:
                 r.fit.axis.label if r.fit else None,
                 r.fit.axis.edges if r.fit else (),
                 r.name in self.scored_regions,
+                is_fitted=not any(r.name in each.regions for each in self.estimates),
             )
             for r in self.regions
         )
@@ -201,6 +213,9 @@ class Definition:
 
     def weights(self, process: Collection[str] | None) -> list[Weight]:
         return [each for each in self._acting_on(process) if isinstance(each, Weight)]
+
+    def generator_weights(self, process: Collection[str] | None) -> list[GeneratorWeights]:
+        return [each for each in self._acting_on(process) if isinstance(each, GeneratorWeights)]
 
     def shifts(self, process: Collection[str] | None) -> list[Shift]:
         return [each for each in self._acting_on(process) if isinstance(each, Shift)]
@@ -272,10 +287,6 @@ class Definition:
 
 def _plots(histograms: Sequence[Histogram]) -> dict[str, Plot]:
     return {h.name: Plot(h.axis.label, h.axis.edges, region=h.region) for h in histograms}
-
-
-def _everywhere(events: Any) -> Any:
-    return events.entry >= 0
 
 
 def _by_name(kind: type[Kind], *lists: Sequence[Item]) -> dict[str, Kind]:

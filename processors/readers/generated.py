@@ -89,13 +89,14 @@ def _stored(weights: Any, points: list[str], flagged: list[str]) -> Generated:
     )
 
 
-def _runs(tree: Tree) -> Any:
+def runs_of(tree: Tree) -> Any:
+    """Return the tree `Runs` beside the events, or nothing."""
     return next((folder["Runs"] for folder in tree.folders if "Runs" in folder), {})
 
 
 def recorded_sum(tree: Tree) -> float | None:
     """Return the sum of weights of a Delphes file, if it has been given a tree `Runs`."""
-    return _recorded(_runs(tree), ["", "_"]).get("before")
+    return _recorded(runs_of(tree), ["", "_"]).get("before")
 
 
 def generated(tree: Tree, point: str | None) -> Generated:
@@ -104,7 +105,7 @@ def generated(tree: Tree, point: str | None) -> Generated:
     def column(name: str) -> Any:
         return tree.column(name).astype(np.float64) if tree.entries else np.empty(0)
 
-    runs = _runs(tree)
+    runs = runs_of(tree)
     flagged, summed = _suffixes(tree.names, POINT), _suffixes(runs.keys(), _POINT_SUM)
     points, weights = sorted({*flagged, *summed}), column("genWeight")
     # NanoAODv6 ends these names in an underscore.

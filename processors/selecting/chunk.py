@@ -131,6 +131,14 @@ class ChunkSelector:
         """Return whether each event passes each row. It fails those that it has no objects for."""
         return self._rows_passed(next(self._batches()))
 
+    def places(self) -> tuple[Mask, NDArray[np.int16]]:
+        """Return whether each event is selected, and the number of its region."""
+        batch = next(replace(self, process=None)._batches())
+        selected, region = (np.zeros(len(self.branches), kind) for kind in (bool, np.int16))
+        entry = batch.found.columns["entry"]
+        selected[entry], region[entry] = batch.decisions.selected, batch.decisions.region
+        return selected, region
+
     def sample(self, most: int) -> Events:
         """Return the first nominal events that are selected."""
         nominal = replace(self, process=None)
@@ -282,6 +290,9 @@ class ChunkSelector:
             record["number"] = hash_rows(*(column[entry] for column in objects.numbers))
             record["entry"] = self.start + entry
             record |= {f"fills/{name}": np.array(each, np.int32) for name, each in fills.items()}
+            if acting:  # only the data of an estimate have weights
+                sides = weights.varied(acting, batch.events[:count], objects.weight[entry])
+                record["weights"] = packed({"nominal": weight, **sides})
         return sums, record
 
     def _varied_histograms(self, batch: _Batch) -> dict[str, dict[str, Array]]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..definition.resolved import Definition
-from ..result import Plot, bins_of, nominal_name
+from ..result import Plot, bins_of, nominal_name, variations_of, varied_name, with_members_joined
 from .decisions import Decisions
 from .evaluating import entries_of
 from .kernels import Indices
@@ -139,6 +139,18 @@ def added(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
         name: np.sum([part.get(name, part[nominal_name(name)]) for part in parts], axis=0)
         for name in names
     }
+
+
+def of_process(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """Add up all the sums of a process, and only then join the members of its nuisances."""
+    total = added(parts)
+    sums = {name: own for name, own in total.items() if name == nominal_name(name)}
+    for name, (values, variances) in list(sums.items()):
+        varied = {side: total[varied_name(name, side)] for side in variations_of(name, total)}
+        changes = with_members_joined({side: own[0] - values for side, own in varied.items()})
+        for side, change in changes.items():
+            sums[varied_name(name, side)] = varied.get(side, np.array([values + change, variances]))
+    return sums
 
 
 def row_sums(weight: Array, hard_id: Indices | None) -> tuple[float, float]:

@@ -35,7 +35,7 @@ from ..result import (
 )
 from .evaluating import condition_of, entries_of, values_of
 from .hashing import hash_rows
-from .histograms import Fills, added, as_histogram, axis_of, summed
+from .histograms import Fills, added, as_histogram, axis_of, of_process, summed
 from .keeping import restored
 from .kernels import Indices
 from .kinematics import Array
@@ -230,19 +230,22 @@ def with_late_histograms(scored: Selection, definition: Definition) -> Selection
     plots = definition.late_plots
     nothing = {name: np.zeros((2, len(plot.edges) + 1)) for name, plot in plots.items()}
     sums = dict.fromkeys(scored.histograms, nothing)
-    for dataset in (each for each in scored.datasets if plots and each.label in sums):
+    # What an estimate takes from a signal counts only in the fit.
+    shown = (each for each in scored.datasets if not (each.estimated and each.kind == "signal"))
+    for dataset in (each for each in shown if plots and each.label in sums):
         by_variation = (
             _late_sums(dataset, variation, plots, has_controls=scored.has_controls)
             for variation in dataset.variations
         )
         for parts in zip(*by_variation, strict=True):
             sums[dataset.label] = added([sums[dataset.label], ChainMap(*parts)])
+    joined = {label: of_process([own]) for label, own in sums.items()}
     axes = {name: axis_of(name, plot) for name, plot in plots.items()}
     histograms = {
         label: {
             **scored.histograms[label],
             **{name: as_histogram(axes[nominal_name(name)], each) for name, each in own.items()},
         }
-        for label, own in sums.items()
+        for label, own in joined.items()
     }
     return replace(scored, histograms=histograms)

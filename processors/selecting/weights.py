@@ -8,6 +8,7 @@ import awkward as ak
 import numpy as np
 from coffea.analysis_tools import Weights
 
+from ..definition.generator_weights import MemberWeights
 from ..definition.items import Weight
 from .evaluating import finite_values_of
 from .kinematics import Array
@@ -31,9 +32,14 @@ def varied(weights: Sequence[Weight], events: ak.Array, generated: Array) -> dic
         if each.nominal:
             total.add(each.name, finite_values_of(each, each.nominal, events))
     # Weights' own variations divide by the nominal factor, which may be zero.
-    return {
-        name: np.asarray(total.partial_weight(exclude=[each.name]))
-        * finite_values_of(each, function, events)
-        for each in weights
-        for name, function in each.sides.items()
-    }
+    found: dict[str, Array] = {}
+    for each in weights:
+        others = np.asarray(total.partial_weight(exclude=[each.name]))
+        found |= {name: others * factor for name, factor in _sides(each, events).items()}
+    return found
+
+
+def _sides(weight: Weight, events: ak.Array) -> dict[str, Array]:
+    if isinstance(weight, MemberWeights):
+        return weight.factors(events)
+    return {name: finite_values_of(weight, each, events) for name, each in weight.sides.items()}

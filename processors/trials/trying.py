@@ -17,7 +17,17 @@ from ...common.independence import plain
 from ...common.reading import recording
 from ...common.shipping import code_digest
 from ..definition.final_state import FinalState
-from ..definition.items import Feature, Histogram, Hypothesis, Item, Objects, Pick, Region, Shift
+from ..definition.items import (
+    Estimate,
+    Feature,
+    Histogram,
+    Hypothesis,
+    Item,
+    Objects,
+    Pick,
+    Region,
+    Shift,
+)
 from ..definition.resolved import Definition
 from ..result import FeatureMark
 from ..selecting.candidates import candidates
@@ -80,7 +90,8 @@ def _functions(
 ) -> Iterator[tuple[Item, Callable[..., Any], Scene, FinalState]]:
     """Yield each of the user's functions with its item, and with the invented events for it."""
     definition = Definition.of(settings, items)
-    lists = [(definition, items)]
+    lists = [(definition, [item for item in items if not isinstance(item, Estimate)])]
+    lists += [(definition.replaced.get(e.region, definition), [e]) for e in definition.estimates]
     for region in (each for each in definition.regions if each.replaces):
         own = definition.replaced[region.name]
         lists.append((own, [*region.replaces, *own.regions, *own.histograms]))

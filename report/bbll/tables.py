@@ -57,10 +57,9 @@ def table_1(results: Results) -> Table:
     """The paper's numbers stand beside ours only where the cuts and the detector are the same."""
     point = results.inference.working_point
 
-    def stages(name: str, members: list[str]) -> list[Estimate]:
-        # No skim hides the first or the last row.
-        ends = filter(None, (results.xsec(members, position) for position in (0, -1)))
-        return [*ends, point.xsec_fb[name]]
+    def stages(members: list[str], passing: Estimate) -> tuple[Estimate | None, Estimate, Estimate]:
+        # A background from data lacks the first row, but nothing hides the last.
+        return results.xsec(members, 0), results.xsec(members, -1) or Estimate(0, 0), passing
 
     def row(name: str, ours: Sequence[Cell], theirs: Sequence[float | None]) -> list[Cell]:
         if not as_in_paper(results):
@@ -70,9 +69,9 @@ def table_1(results: Results) -> Table:
 
     absent = [None] * 3
     signal_name = results.inference.signal_process
-    signal = stages(signal_name, results.standard_signals)
-    backgrounds = {name: stages(name, [name]) for name in results.processes("background")}
-    total = [_sum(stage) for stage in zip(*backgrounds.values(), strict=True)]
+    signal = stages(results.standard_signals, point.xsec_fb[signal_name])
+    backgrounds = {n: stages([n], point.xsec_fb[n]) for n in results.processes("background")}
+    total = stages(list(backgrounds), _sum(point.xsec_fb[name] for name in backgrounds))
     caption = (
         "Cross sections in fb with MC errors. Where a dataset does not state its total cross "
         "section, its first column is after decays and generator cuts. Baseline is after all "

@@ -38,6 +38,9 @@ def _next_event_weight(events: FitEvents) -> float:
     if events.multiplicity is not None:
         hard = hard[np.isfinite(events.multiplicity[hard])]
         weights = weights / events.multiplicity[: len(weights)]
+    # The simulation that is subtracted from an estimate's data is much lighter than those.
+    if (is_added := weights[hard] > 0).any():
+        hard = hard[is_added]
     return float(np.abs(weights[np.unique(hard[:_TYPICAL_EVENTS])]).mean()) if len(hard) else 0.0
 
 

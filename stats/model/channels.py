@@ -126,7 +126,7 @@ def both_sides(name: str, edges: Sequence[float], cut: float, members: Members) 
 def own_channels(regions: Sequence[FitRegion]) -> Iterator[Channel]:
     """Yield those that the score does not divide: control regions, and regions with a `fit`."""
     for region in regions:
-        if region.is_control or region.edges:
+        if region.is_fitted and (region.is_control or region.edges):
             members, edges = members_of(regions, region.name, ()), region.edges
             kind = region.is_control, region.variable
             yield Channel(

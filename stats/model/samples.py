@@ -128,6 +128,8 @@ class Samples:
     every_signal: tuple[FitEvents, ...] = ()
     #: As `Scores.split_names`.
     split_names: tuple[str, ...] = ()
+    #: The backgrounds that come from data.
+    estimates: frozenset[str] = frozenset()
 
     def background_events(self) -> list[FitEvents]:
         return [sample.nominal for sample in self.backgrounds.values()]
@@ -288,6 +290,7 @@ def samples_of(scores: Scores) -> Samples:
         scores.regions,
         _every_signal(whole) if recorded else (),
         scores.split_names,
+        frozenset(dataset.process for dataset in simulated if dataset.estimate),
     )
 
 

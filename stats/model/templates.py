@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from ...models.result import with_members_joined
 from ..arrays import Floats
 from .channels import Binning
 from .samples import FitEvents, Sample, Samples
@@ -44,6 +45,8 @@ class Templates:
     total_background: Template
     #: The backgrounds that float, each with the categories that normalise it.
     floating: Mapping[str, set[str]]
+    #: Those that come from data, and so owe nothing to the luminosity or to a cross section.
+    estimates: frozenset[str] = frozenset()
 
     def totals(self, luminosity_fb: float) -> tuple[float, float]:
         """The numbers of signal and of background events, outside control regions."""
@@ -79,13 +82,19 @@ class _Sums:
 def _sums(sample: Sample, binning: Binning) -> _Sums:
     nominal, index = moments(sample.fitted, binning, sample), binning.index(sample.fitted) + 1
 
-    def effect(weights: Floats) -> Effect:
-        # The same events with other weights: the change is known as well as the yield itself.
-        changes = [
-            np.bincount(index, w - sample.fitted.weight, binning.size + 1)[1:] for w in weights
-        ]
+    # The same events with other weights: the change is known as well as the yield itself.
+    changes = with_members_joined(
+        {
+            f"{name}_{side}": np.bincount(index, w - sample.fitted.weight, binning.size + 1)[1:]
+            for name, weights in sample.reweighted.items()
+            for side, w in zip(("up", "down"), weights, strict=True)
+        }
+    )
+
+    def effect(name: str) -> Effect:
+        sides = changes[f"{name}_up"], changes[f"{name}_down"]
         relative = np.divide(
-            changes, nominal[0], out=np.zeros((2, binning.size)), where=nominal[0] != 0
+            sides, nominal[0], out=np.zeros((2, binning.size)), where=nominal[0] != 0
         )
         return Effect(relative, nominal[0])
 
@@ -100,7 +109,7 @@ def _sums(sample: Sample, binning: Binning) -> _Sums:
     return _Sums(
         nominal,
         {name: moments(events, binning, sample) for name, events in sample.shifts.items()},
-        {name: effect(weights) for name, weights in sample.reweighted.items()},
+        {name: effect(name) for name in sorted({side.rpartition("_")[0] for side in changes})},
         share,
     )
 
@@ -143,6 +152,7 @@ def _templates(samples: Samples, binning: Binning) -> Templates:
         _with_effects(sums, binning),
         Template(total, variance, {}),
         floating,
+        samples.estimates,
     )
 
 

@@ -51,12 +51,15 @@ def _above_working_point(name: str, size: float, events: Floats, share: Floats) 
 def _normalisation(
     templates: Templates, process: str, channel: Channel, settings: StatsSettings
 ) -> list[Spec]:
+    if process in templates.estimates:
+        return []
+    sizes = settings.uncertainties
+    luminosity = _normsys("luminosity", sizes.luminosity)
     if process not in templates.floating:
-        sizes = settings.uncertainties
-        size = sizes.cross_sections.get(process, sizes.default_cross_section)
-        return _normsys(f"xsec_{process}", size)
+        return [*luminosity, *_normsys(f"xsec_{process}", sizes.cross_section(process))]
     is_measured_here = channel.category in templates.floating[process]
     return [
+        *luminosity,
         {"name": f"norm_{process}", "type": "normfactor", "data": None},
         *_normsys(f"extrapolation_{process}", 0 if is_measured_here else settings.beta),
     ]
@@ -94,7 +97,6 @@ def _background(
     shower = sizes.showers.get(process, 0)
     modifiers = [
         {"name": f"mc_bkg_{channel.name}", "type": "staterror", "data": errors.tolist()},
-        *_normsys("luminosity", sizes.luminosity),
         *_normalisation(templates, process, channel, settings),
         *_variations(events, template, bins),
         *_normsys("beta_normalisation", settings.beta),

@@ -13,6 +13,7 @@ from ..engine.documents import Spec
 
 MC, FREE, OTHER = "MC statistics", "Free factors", "Other"
 _BETA, _DETECTOR, _THEORY = "Background uncertainty β", "Detector", "Cross sections"
+_FROM_DATA = "Backgrounds from data"
 _MAX_PREFIX_GROUPS = 8
 #: The names that our own model gives, with their label and group.
 _KNOWN = (
@@ -22,6 +23,8 @@ _KNOWN = (
     ("extrapolation_(.+)", r"β, \1 outside its control region", _BETA),
     ("xsec_(.+)_shower", r"Shower of \1, above the working point", _THEORY),
     ("xsec_(.+)", r"Cross section of \1", _THEORY),
+    ("estimate_(.+)_ratio", r"Statistics of the ratio for \1", _FROM_DATA),
+    ("estimate_(.+)", r"Estimate of \1", _FROM_DATA),
     ("signal_theory", "Signal cross section", _THEORY),
     ("[Ll]umi(nosity)?", "Luminosity", "Luminosity"),
     ("jes", "Jet energy scale", _DETECTOR),

@@ -80,6 +80,7 @@ def save_run(folder, scores, settings, skipped=None):
         tuple(
             SimpleNamespace(
                 label=n,
+                estimated=None,
                 kind=d.kind,
                 kappa_lambda=d.kappa_lambda,
                 hypothesis=None,

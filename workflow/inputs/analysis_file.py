@@ -53,7 +53,7 @@ def require_items(definition: Any, where: str = "") -> None:
             hint = f"; write {item.__name__}(…)" if isinstance(item, type) else ""
             raise DefinitionError(
                 f"{where}item {place} of the definition is a {type(item).__name__}, and no Cut, "
-                "Objects, Pick, Histogram, Feature, Region, Weight, Shift, Hypothesis or "
+                "Objects, Pick, Histogram, Feature, Region, Weight, Shift, Estimate, Hypothesis or "
                 f"Classifier{hint}"
             )
     if sum(isinstance(item, Classifier) for item in definition) > 1:

@@ -10,6 +10,7 @@ from ...processors.files import FileFacts
 from ...processors.settings import CLEANING_DR
 from .campaigns import by_campaign, campaigns_covered, in_use, is_projected, without_effect
 from .fileset import Dataset
+from .generator_weights import lacking_notes
 from .survey import Survey
 
 #: From 13 to 13.6 TeV, no cross section grows by this factor.
@@ -145,4 +146,4 @@ def notes(survey: Survey) -> tuple[str, ...]:
         f'[campaigns.{name}] has no effect, since no dataset\'s "campaign" chooses it.'
         for name in without_effect(survey.datasets, survey.config)
     )
-    return (*of_files, *unused, *_of_luminosity(survey))
+    return (*of_files, *unused, *lacking_notes(survey), *_of_luminosity(survey))

@@ -17,6 +17,7 @@ from ...processors.cms.campaigns import Campaign
 from ...processors.cms.rows import rows_of
 from ...processors.definition.items import (
     Cut,
+    Estimate,
     Feature,
     Hypothesis,
     Item,
@@ -32,7 +33,7 @@ from ...processors.states.built_in import STATES
 from ..errors import WorkflowError
 from .analysis_file import require_items
 from .bundled_weights import is_bundled, preset_weights
-from .campaigns import campaigns_of, record_of
+from .campaigns import campaigns_of, record_of, require_whole_campaigns
 from .config import PRESETS, Config
 from .fileset import BUNDLED, Dataset
 from .hypotheses import by_source
@@ -101,6 +102,8 @@ class RunRecipe:
             config, added, *parts, Shipped.of(classifier), _reweightings(added, datasets)
         )
         _require_one_kind_each([recipe.definition_for(dataset) for dataset in datasets])
+        for estimate in definition.estimates:
+            _require_data_for(estimate, datasets, config)
         return recipe
 
     def settings_for(self, dataset: Dataset) -> SelectionSettings:
@@ -215,6 +218,18 @@ def _checked_and_marked(added: Sequence[Item], definition: Definition) -> dict[s
         if item.name in names:
             trial.require_possible(item, is_empty=False)
     return marks_of(definition)
+
+
+def _require_data_for(estimate: Estimate, datasets: Sequence[Dataset], config: Config) -> None:
+    if not any(dataset.kind == "data" for dataset in datasets):
+        raise estimate.fault('it needs data, and no dataset has "data": true')
+    if any(estimate.name in (dataset.process, *dataset.process_names) for dataset in datasets):
+        raise estimate.fault("the fileset has a process of that name")
+    try:
+        unblinded = replace(config.stats, unblind=True, inject=None)
+        require_whole_campaigns(datasets, replace(config, stats=unblinded))
+    except WorkflowError as error:
+        raise estimate.fault(f"it needs all the data, as unblinding does. {error}") from error
 
 
 def _require_one_kind_each(definitions: Sequence[Definition]) -> None:

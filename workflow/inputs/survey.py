@@ -22,6 +22,7 @@ from .campaigns import luminosity_shares, without_effect
 from .config import Config
 from .fileset import Dataset, Source, Steps
 from .generated import sums_of_weights
+from .generator_weights import acceptance_scales, lacking_notes, members_of
 from .recipe import RunRecipe
 
 #: A period's streams begin a little before its first certified run, and end after its last.
@@ -52,7 +53,12 @@ class Survey:
     def key(self) -> str:
         chunk_size = self.config.input.chunk_size
         campaigns = self.config.luminosities_fb, without_effect(self.datasets, self.config)
-        return digest(self.datasets, list(self.facts.values()), self.skipped, chunk_size, campaigns)
+        files, stats = (self.datasets, list(self.facts.values()), self.skipped), self.config.stats
+        # A background from data is a difference, whose weights hold these.
+        sizes = stats.luminosity_fb, stats.uncertainties
+        return digest(
+            *files, chunk_size, campaigns, *(sizes if self.recipe.definition.estimates else ())
+        )
 
     @property
     def shares(self) -> dict[str, float]:
@@ -72,6 +78,7 @@ class Survey:
     def settings(self, dataset: Dataset) -> SelectionSettings:
         settings = _settings_for(dataset, self.recipe)
         settings = replace(settings, signal_weights=self._signal_weights(dataset))
+        settings = replace(settings, members=members_of(self, dataset))
         if not self.has_leptons_among_jets(dataset):
             return settings
         return replace(settings, delphes=replace(settings.delphes, cleaning_dr=CLEANING_DR))
@@ -314,5 +321,8 @@ def without_files(survey: Survey, bad: Mapping[str, str]) -> Survey:
             _require_distinct_shards(survey, dataset)
         for source in survey.good(dataset):
             _require_sound_steps(survey, dataset, source)
-        survey.sums_of_weights(dataset)  # refuses them before any event is selected
+        # These refuse what they cannot work out, before any event is selected.
+        survey.sums_of_weights(dataset)
+        acceptance_scales(survey, dataset)
+    list(lacking_notes(survey))
     return survey

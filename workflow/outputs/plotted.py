@@ -44,6 +44,7 @@ def write_predictions(
             _varied(selection, signals, name, fb),
             plot.region,
             is_fitted=plot.cut is None,
+            estimates={d.estimated.name for d in selection.datasets if d.estimated},
         )
         for name, plot in selection.plots.items()
         if all(name in selection.histograms[process] for process in (*backgrounds, *signals))

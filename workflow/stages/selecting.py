@@ -9,15 +9,18 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ...common.files import write_whole
 from ...processors.files import FilePart
-from ...processors.result import Reweighting, SelectedDataset, Selection
+from ...processors.result import Reweighting, SelectedDataset, Selection, estimate_key
 from ..errors import WorkflowError
 from ..execution.cache import digest
 from ..execution.executors import Executor
 from ..execution.runnable import Runnable
 from ..inputs.fileset import Dataset, Source, Steps
 from ..inputs.findings import nan_notes, notes
+from ..inputs.generator_weights import acceptance_scales
 from ..inputs.survey import Survey, input_file, without_files
 
 if TYPE_CHECKING:
@@ -72,9 +75,8 @@ def _chunks(
         for source in survey.good(dataset):
             facts, factor = survey.facts[source], factors.get(source, 1.0)
             file = input_file(source, dataset, settings)
-            key = digest(
-                facts.key, factor, names, scored_by, settings.delphes, settings.signal_weights
-            )
+            of_dataset = settings.delphes, settings.signal_weights, settings.members
+            key = digest(facts.key, factor, names, scored_by, *of_dataset)
             made = handed.get(source.label, {})
             chunks[source] = {}
             for start, stop in sorted(made) or _split(
@@ -122,6 +124,7 @@ def _described(dataset: Dataset, survey: Survey) -> SelectedDataset:
         chunks=(),
         hypothesis=dataset.hypothesis,
         parameters=dataset.metadata.parameters or {},
+        varied_scales=acceptance_scales(survey, dataset),
     )
 
 
@@ -135,16 +138,28 @@ def _counted_once(datasets: Sequence[ProcessedDataset]) -> list[ProcessedDataset
         thinned[chunk] = chunk.with_stem(digest(chunk.name, rows.tolist()))
         if not thinned[chunk].exists():
             write_whole(thinned[chunk], without_candidates(chunk, rows))
+    return _with_chunks(datasets, lambda chunk: thinned.get(chunk, chunk))
+
+
+def _with_chunks(
+    datasets: Sequence[ProcessedDataset], other: Callable[[Path], Path]
+) -> list[ProcessedDataset]:
     return [
-        replace(
-            dataset,
-            files=tuple(
-                replace(file, chunks=tuple(thinned.get(chunk, chunk) for chunk in file.chunks))
-                for file in dataset.files
-            ),
-        )
-        for dataset in datasets
+        replace(d, files=tuple(replace(f, chunks=tuple(map(other, f.chunks))) for f in d.files))
+        for d in datasets
     ]
+
+
+def _of_estimate(datasets: Sequence[ProcessedDataset], name: str) -> list[ProcessedDataset]:
+    """Return the datasets with the chunks that theirs hold for one `Estimate`."""
+
+    def unpacked(chunk: Path) -> Path:
+        if not (target := chunk.with_stem(digest(chunk.name, name))).exists():
+            with np.load(chunk) as stored:
+                write_whole(target, stored[estimate_key(name)].tobytes())
+        return target
+
+    return _counted_once(_with_chunks(datasets, unpacked))
 
 
 def _reweighted(
@@ -178,6 +193,7 @@ def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | 
     from ...processors.combine import ProcessedDataset, ProcessedFile, combine
     from ...processors.tallies import Tallies
     from ..inputs.cross_sections import Moments, cross_sections
+    from .estimating import with_estimates
 
     chunks = _chunks(survey, handed, frozen.key if frozen else None)
     together = {path: part for own in chunks.values() for path, part in own.items()}
@@ -200,7 +216,8 @@ def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | 
         xsec, full = (x and x * shares[dataset.name] for x in (stated.xsec_fb, stated.full_xsec_fb))
         return ProcessedDataset(described, xsec, full, stated.sum_weights, files, foreign)
 
-    datasets = _counted_once(list(map(processed, survey.datasets)))
+    as_read = list(map(processed, survey.datasets))
+    datasets = _counted_once(as_read)
     rules = survey.recipe.definition, survey.config.selection, survey.skipped
     selection = combine(datasets, *rules)
     moments = {
@@ -212,10 +229,12 @@ def select(survey: Survey, executor: Executor, handed: Handed, frozen: Frozen | 
     described = tuple(replace(d, cross_section=stated.get(d.name)) for d in selection.datasets)
     scaled = {d.name: replace(own, described=d) for own, d in zip(datasets, described, strict=True)}
     others = combine(list(_reweighted(survey, scaled, moments)), *rules)
-    return replace(
+    selection = replace(
         selection,
         datasets=(*described, *others.datasets),
         cutflow={**selection.cutflow, **others.cutflow},
         histograms={**selection.histograms, **others.histograms},
         notes=(*notes(survey), *nan_notes({name: own.nan for name, own in tallies.items()})),
     )
+    estimates = {e.name: _of_estimate(as_read, e.name) for e in survey.recipe.definition.estimates}
+    return with_estimates(selection, estimates, survey)
