@@ -121,7 +121,7 @@ def write(path: Path, parts: list[Columns]) -> dict[str, Any]:
 
 
 class Experiment(NamedTuple):
-    #: In each bin of the fit: the estimate, its error, and the planted fakes that are selected.
+    #: In each bin of the fit: the estimated fakes, their error, and the planted ones.
     estimate: np.ndarray
     error: np.ndarray
     planted: np.ndarray
@@ -171,7 +171,11 @@ def experiments(
         fakes, own = parts["fakes"], templates.backgrounds.get("fakes", templates.signal)
         is_selected = (fakes["IsolationVar"] == 0) & (fakes["MET"] > _LEAST_MET)
         planted = np.histogram(1 - np.exp(-(fakes["PT"] + fakes["MET"])[is_selected] / 200), edges)
-        yields = luminosity * own.xsec_fb, luminosity * np.sqrt(own.variance), planted[0]
+        # The estimate also holds the signal of its region, which the fit takes off the signal.
+        shares = (d.variations["nominal"] for d in scores.signals if d.estimate)
+        of_signal = sum(np.histogram(e.score, edges, weights=e.weight)[0] for e in shares)
+        estimate = luminosity * (own.xsec_fb + of_signal)
+        yields = estimate, luminosity * np.sqrt(own.variance), planted[0]
         yield Experiment(*yields, fit.mu, (fit.error_up + (fit.error_down or 0)) / 2, limit)
 
 

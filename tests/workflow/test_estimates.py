@@ -1,6 +1,7 @@
 """Backgrounds from data, against a plain loop over the events."""
 
 import math
+from dataclasses import replace
 
 import hist
 import numpy as np
@@ -8,7 +9,17 @@ import pandas as pd
 import pyhf
 import pytest
 
-from hh_analysis import AnalysisError, Cut, Estimate, Histogram, Hypothesis, Pick, Region, Weight
+from hh_analysis import (
+    AnalysisError,
+    Cut,
+    Estimate,
+    Histogram,
+    Hypothesis,
+    Objects,
+    Pick,
+    Region,
+    Weight,
+)
 from hh_analysis.workflow.outputs.writing import read_json
 from tests import event_loop
 from tests.event_files import random_events, write_delphes, write_nanoaod
@@ -186,6 +197,35 @@ def test_the_cache_follows_the_luminosity_and_condensed_scores_agree(run, monkey
     monkeypatch.setattr("hh_analysis.models.condensing.MOST_WHOLE", 0)
     less = fakes(processes=["run"]) + fakes(processes=["tt"]) / 2
     assert fitted(luminosity_fb=LUMINOSITY / 2) == pytest.approx(less)
+
+
+def test_it_enters_fits_in_other_variables_and_leaves_its_own_regions_plots_alone(run):
+    masses = hist.axis.Variable([95, 120, 140])
+    fit = Histogram("m", lambda events: events.bb.mass, masses)
+    definition = [
+        Region("best", lambda events: events.score > 0.6, fit=fit),
+        Region("wide", replaces=[Cut("m_bb", fit.variable, above=140)], fit=fit.changed(axis=METS)),
+        *LIST,
+        Histogram("scores", lambda events: events.score, SCORES, region="same_sign"),
+    ]
+    made = run([each for each in definition if each.name != "wide"])
+    best = next(each for each in made.limit().categories if each.name == "best")
+    expected = by_bin(lambda event: m_bb(event) * (score(event) > 0.6), masses)
+    assert best.backgrounds["fakes"].values == pytest.approx(expected)
+
+    shown = run(definition)._fresh_stages().scoring.settled
+    assert shown.histograms["run"]["scores"].sum().value == len(ALIKE["run"])
+    assert shown.histograms["fakes"]["scores"].sum().value == 0
+    assert any("its share of the region wide" in note for note in shown.notes)
+
+
+def test_looser_objects_give_the_events_that_only_they_select(run):
+    tight, loose = (Objects("leptons", pt=pt, eta=2.5) for pt in (40, 20))
+    definition = [tight, Region("loose", replaces=[loose]), Estimate("x", region="loose")]
+    found = run(definition, only=["b"]).select().cutflow["x"][-1]
+    with_tight = passing(EVENTS["run"], replace(PAPER, lepton_pt=40))
+    expected = passing(EVENTS["run"], replace(PAPER, lepton_pt=20)) - with_tight
+    assert found.events == len(expected) == pytest.approx(LUMINOSITY * found.xsec_fb)
 
 
 def test_the_ratio_of_the_abcd_method_has_its_error_and_follows_the_subtraction(run):
