@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ from matplotlib.font_manager import findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.text import Annotation, Text
 from matplotlib.ticker import FixedLocator, FuncFormatter
+from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike, NDArray
 
 from ...stats.result import Inference
@@ -105,12 +107,18 @@ _SMALLER_CANVAS = {
 }
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """Drop what matplotlib says of each root sign in mplhep's fonts, which it then draws well."""
+    return "__radical" not in record.getMessage()
+
+
 @contextmanager
 def hep_style(look: FigureSettings | None = None) -> Iterator[None]:
     """Make and save figures inside it. The caller's settings come back afterwards."""
     look = look or FigureSettings()
     style = getattr(mplhep.style, "LHCb2" if look.style == "LHCb" else look.style)
     fonts = {"font.family": list(_SERIF_FONTS if style["font.family"] == "serif" else _FONTS)}
+    logging.getLogger("matplotlib.mathtext").addFilter(_is_news)
     token = _LOOK.set(look)
     try:
         with matplotlib.style.context([style, _SMALLER_CANVAS, fonts], after_reset=True):
@@ -330,10 +338,12 @@ def legend_above(
 
 
 def save(figure: Figure, folder: Path, name: str) -> None:
+    """Write a PDF and a PNG. A figure without a heading gets a strip on top for the experiment."""
     folder.mkdir(parents=True, exist_ok=True)
-    look = _look()
+    look, (width, height), box = _look(), figure.get_size_inches(), None
     if (look.experiment or look.label) and all(t.get_gid() != _EXPERIMENT for t in figure.texts):
-        _name_experiment(figure, (0.01, 1 - 0.27 / figure.get_figheight()), figure.transFigure, "")
+        _name_experiment(figure, (0.015, 1 + 0.05 / height), figure.transFigure, "")
+        box = Bbox.from_bounds(0, 0, width, height + 0.35)
     # Without a date, the same results give the same file.
-    figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-    figure.savefig(folder / f"{name}.png")
+    figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None}, bbox_inches=box)
+    figure.savefig(folder / f"{name}.png", bbox_inches=box)

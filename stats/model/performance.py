@@ -131,11 +131,17 @@ def opened_edges(signal: FitEvents, cut: float) -> tuple[tuple[float, ...], floa
     """Return edges that narrow towards 1 and include the working point, and their `top_width`."""
     crowded = max(cut, cut_keeping(signal, _TOP_SHARE * signal.weight.sum()))
     top_width = max(1 - crowded, _LEAST_TOP_WIDTH)
-    even = 1 + top_width - np.geomspace(1 + top_width, top_width, _OPENED_BINS + 1)
-    inner = SCORE_GRID[np.searchsorted(SCORE_GRID, even[1:-1]).clip(max=len(SCORE_GRID) - 1)]
-    if 0 < cut < 1:
-        inner[np.abs(np.log((1 + top_width - inner) / (1 + top_width - cut))).argmin()] = cut
-    return tuple(np.unique([0, *inner, 1]).tolist()), top_width
+    # The distances from the top, which fall by even factors on each side of the working point.
+    first, middle = 1 + top_width, 1 + top_width - cut
+    share = math.log(first / middle) / math.log(first / top_width)
+    below = min(math.ceil(_OPENED_BINS * share), _OPENED_BINS - 1)
+    sides = (
+        np.geomspace(first, middle, below + 1),
+        np.geomspace(middle, top_width, _OPENED_BINS - below + 1),
+    )
+    inner = first - np.concatenate([side[1:-1] for side in sides])
+    on_grid = SCORE_GRID[np.searchsorted(SCORE_GRID, inner).clip(max=len(SCORE_GRID) - 1)]
+    return tuple(np.unique([0, *on_grid, cut, 1]).tolist()), top_width
 
 
 def score_distribution(

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hh_analysis.models.result import Scores
-from hh_analysis.stats.model.binning import choose_binning
-from hh_analysis.stats.model.performance import score_distribution, visible_data
+from hh_analysis.stats.model.binning import blinded_from, choose_binning
+from hh_analysis.stats.model.performance import opened_edges, score_distribution, visible_data
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import dataset, events
@@ -29,6 +29,12 @@ def shown_up_to(signals, **settings):
     samples, settings = samples_of(Scores((*signals, *OTHERS))), StatsSettings(**settings)
     binning = choose_binning(samples, settings).binning
     fine = score_distribution(samples, binning.working_point, settings)
+    narrowing, _ = opened_edges(samples.signal.nominal, binning.working_point)
+    opened = score_distribution(samples, binning.working_point, settings, narrowing)
+    assert binning.working_point in narrowing
+    assert sum(opened.signal.values) == pytest.approx(sum(fine.signal.values))
+    hidden = [low for low, count in zip(narrowing, opened.data, strict=False) if count is None]
+    assert min(hidden) <= blinded_from(samples, binning.working_point, settings)
     edges = [*fine.edges[1:], *(edge for channel in binning.channels for edge in channel.edges[1:])]
     counts = [*fine.data, *visible_data(samples, binning, settings)]
     return max(edge for edge, count in zip(edges, counts, strict=True) if count is not None)
