@@ -44,6 +44,8 @@ class SelectionSummary:
     #: Results up to 0.7.0 lack these two, which their inference gives.
     luminosity_fb: float = math.nan
     signals: tuple[str, ...] = ()
+    #: The backgrounds that are made from data.
+    estimates: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

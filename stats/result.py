@@ -229,6 +229,8 @@ class Inference:
     #: The scores in bins that narrow towards 1, with an edge at the working point. None in results
     #: up to 0.7.0.
     opened_distribution: ScoreDistribution | None = None
+    #: The backgrounds that an `Estimate` has made from data.
+    estimates: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return (

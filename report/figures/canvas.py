@@ -241,7 +241,8 @@ def origin_of(backgrounds: int, *, with_data: bool) -> str:
 
 def origin(inference: Inference, *, with_data: bool = False) -> str:
     """Return `origin_of` the backgrounds of a fit."""
-    return origin_of(len(inference.distribution.backgrounds), with_data=with_data)
+    count = len(inference.distribution.backgrounds)
+    return origin_of(count, with_data=with_data or bool(inference.estimates))
 
 
 def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:

@@ -143,7 +143,7 @@ def distribution(stored: Distribution, results: Selected, fit_name: str = "") ->
         axes.axvspan(edges[start], edges[stop], ymax=height, color=_UNKNOWN_COLOUR, zorder=0)
     for threshold, direction in cuts:
         _mark_cut(axes, threshold, direction, height)
-    source = origin_of(len(ranked), with_data=bool(data or after))
+    source = origin_of(len(ranked), with_data=bool(data or after or results.selection.estimates))
     heading(axes, source, luminosity_label(results.luminosity_fb))
     return figure
 

@@ -43,6 +43,10 @@ def classifier_inputs(inputs: Sequence[InputShape]) -> Figure:
         axes.locator_params(axis="x", nbins=4)
     handles = [key(color=SIGNAL_COLOUR), Patch(color=GREY, alpha=0.4)]
     figure.legend(
-        handles, ["Simulated signal", "Simulated background"], loc="upper center", ncols=2
+        handles,
+        ["Simulated signal", "Simulated background"],
+        loc="upper center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=2,
     )
     return figure

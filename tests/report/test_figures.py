@@ -238,3 +238,10 @@ def test_a_long_heading_fits_above_the_axes_in_every_style(blind, style):
 )
 def test_the_papers_stars_are_only_for_the_papers_analysis(blind, changes, detector, is_marked):
     assert (published_for(blind.record | changes, detector) is PUBLISHED) == is_marked
+
+
+def test_a_stack_with_a_background_from_data_is_not_called_simulation(blind):
+    estimated = replace(blind, selection=replace(blind.selection, estimates=("tw",)))
+    headings = [n_minus_1("met", own).axes[0].texts[-2].get_text() for own in (blind, estimated)]
+    assert headings == ["Simulation, 2 backgrounds", "Data and MC, 2 backgrounds"]
+    assert canvas.origin(replace(blind.inference, estimates=("tw",))) == headings[1]

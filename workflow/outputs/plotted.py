@@ -11,7 +11,7 @@ from ...processors.result import Selection, variations_of, varied_name, with_flo
 from ...stats.predictions import Plotted, Varied, predictions
 from ...stats.result import Inference
 from ...stats.settings import StatsSettings
-from .writing import shown_signals, write_json
+from .writing import estimates_in, shown_signals, write_json
 
 
 def _varied(selection: Selection, processes: Sequence[str], name: str, fb: float) -> Varied:
@@ -44,7 +44,7 @@ def write_predictions(
             _varied(selection, signals, name, fb),
             plot.region,
             is_fitted=plot.cut is None,
-            estimates={d.estimated.name for d in selection.datasets if d.estimated},
+            estimates=estimates_in(selection),
         )
         for name, plot in selection.plots.items()
         if all(name in selection.histograms[process] for process in (*backgrounds, *signals))

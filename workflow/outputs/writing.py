@@ -71,6 +71,11 @@ def shown_signals(selection: Selection) -> list[str]:
     return sorted({d.label for d in standard if d.hypothesis == standard[0].hypothesis})
 
 
+def estimates_in(selection: Selection) -> tuple[str, ...]:
+    """Return the names of the backgrounds that are made from data."""
+    return tuple(sorted({d.estimated.name for d in selection.datasets if d.estimated}))
+
+
 def write_selection(folder: Path, selection: Selection, luminosity_fb: float) -> None:
     write_json(folder / "cutflow.json", dict(selection.cutflow))
     summary = {
@@ -83,6 +88,7 @@ def write_selection(folder: Path, selection: Selection, luminosity_fb: float) ->
         "rows": list(next(iter(selection.histograms.values()))["cutflow"].axes[0]),
         "plots": dict(selection.plots),
         "luminosity_fb": luminosity_fb,
+        "estimates": estimates_in(selection),
         "signals": shown_signals(selection),
     }
     write_json(folder / "selection.json", summary)

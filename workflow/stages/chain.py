@@ -276,6 +276,7 @@ class Stages:
                 _DEVELOPMENT_NOTE if self._left_out else None,
             )
             inference = replace(inference, notes=tuple(filter(None, (*ours, *inference.notes))))
+            inference = replace(inference, estimates=writing.estimates_in(shown))
             folder /= "outputs"
             writing.write_inference(folder, inference, self.recipe, self._inputs())
             writing.write_histograms(folder, shown, settings.luminosity_fb, inference)
