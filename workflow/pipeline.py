@@ -195,13 +195,14 @@ class Analysis:
         return self.output / "report.html"
 
     def export(self, *formats: str) -> exporting.Exported:
-        """The files and notes of "parquet", "hepdata", "histfactory" or "datacard", or of all."""
-        parts = exporting.stages_for(formats or exporting.FORMATS)
-        last = "scan" if "hepdata" in parts else "limit"
+        """The files and notes of these [formats](export.md), such as "datacard", or of all."""
+        parts = exporting.stages_for(formats, self.recipe.classifier)
+        last = "scan" if "hepdata" in parts else "train" if parts == ["onnx"] else "limit"
         try:
-            self._require_datasets_for(last)
+            is_given = last == "train" and self.recipe.model_file
+            self._require_datasets_for("select" if is_given else last)
         except WorkflowError:
-            if parts != ["parquet"]:
+            if not {*parts} <= {"parquet", "onnx"}:
                 raise
             self._require_datasets_for(last := "score")
         names = [f"{exporting.FOLDER}/{n}" for part in parts for n in exporting.MAIN_OUTPUTS[part]]

@@ -127,12 +127,12 @@ def report(**_: Any) -> None:
 @_analysis_options
 @click.option(
     "--format",
-    type=click.Choice(["parquet", "hepdata", "histfactory", "datacard"]),
+    type=click.Choice(["parquet", "hepdata", "histfactory", "datacard", "onnx"]),
     multiple=True,
     help="It may be repeated.  [default: all]",
 )
 def export(**_: Any) -> None:
-    """Write the events, the likelihood and the results for other tools."""
+    """Write the events, the likelihood, the results and the network for other tools."""
     from .commands import run_export
 
     run_export(given())

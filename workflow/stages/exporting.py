@@ -12,6 +12,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from ...models.classifier import Classifier
+from ...models.mpnn.classifier import GraphNetwork
 from ...processors.definition.items import Feature
 from ...processors.definition.resolved import Definition
 from ...stats.result import Scans
@@ -29,6 +31,7 @@ FORMATS = {
     "hepdata": ("patchset", "hepdata"),
     "histfactory": ("patchset", "histfactory"),
     "datacard": ("datacard",),
+    "onnx": ("onnx",),
 }
 MAIN_OUTPUTS = {
     "parquet": ("events.parquet",),
@@ -36,6 +39,7 @@ MAIN_OUTPUTS = {
     "histfactory": ("histfactory/measurement.xml",),
     "datacard": ("datacard/card.txt",),
     "hepdata": ("hepdata/submission.tar.gz",),
+    "onnx": ("model.onnx", "model.json"),
 }
 _NOTES = "notes.json"
 #: Beside patchset.json, if the definition has `Hypothesis` items.
@@ -50,10 +54,14 @@ class Exported:
     notes: tuple[str, ...]
 
 
-def stages_for(formats: Collection[str]) -> list[str]:
+def stages_for(formats: Collection[str], classifier: Classifier) -> list[str]:
+    """Return the stages of these formats, or by default of all that this classifier has."""
+    possible = [name for name in FORMATS if name != "onnx" or isinstance(classifier, GraphNetwork)]
     for name in set(formats) - FORMATS.keys():
         raise WorkflowError(f"The format must be one of {', '.join(FORMATS)}, not {name}.")
-    return list(dict.fromkeys(stage for name in formats for stage in FORMATS[name]))
+    for name in set(formats) - set(possible):
+        raise WorkflowError(f"Only the graph network has the format {name}, not {classifier.name}.")
+    return list(dict.fromkeys(stage for name in formats or possible for stage in FORMATS[name]))
 
 
 def notes_in(stage: Path) -> list[str]:
@@ -129,6 +137,24 @@ class Exports:
             ] * is_blind
 
         return self._stage("parquet", (stages.select.name, stages.score.name, data_below), write)
+
+    @cached_property
+    def onnx(self) -> Path:
+        trained = self.stages.train
+
+        def write(folder: Path) -> list[str]:
+            from ...models.mpnn.onnx_network import description, onnx_model
+            from ...models.storage import load
+
+            model, (network, beside) = (
+                load(trained / "outputs/model.safetensors"),
+                MAIN_OUTPUTS["onnx"],
+            )
+            (folder / network).write_bytes(onnx_model(model).SerializeToString())
+            write_json(folder / beside, description(model))
+            return []
+
+        return self._stage("onnx", (trained.name, code_digest("models")), write)
 
     @cached_property
     def patchset(self) -> Path:
