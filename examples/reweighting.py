@@ -1,13 +1,11 @@
 """Twelve signals for the price of one: Higgs pairs that get heavier from each to the next."""
 
-import awkward as ak
-
 from hh_analysis import Hypothesis, branch
 
 
 def tilted(power):
     """Return a weight that grows with this power of the pair's true mass, and is 1 at 400 GeV."""
-    return lambda events: (ak.ravel(branch(events, "Event.MHH")) / 400) ** power
+    return lambda events: (branch(events, "Event.MHH") / 400) ** power
 
 
 definition = [

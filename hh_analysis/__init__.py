@@ -31,11 +31,13 @@ if TYPE_CHECKING:
     from .workflow.inputs.analysis_file import load_definition
     from .workflow.inputs.config import Config, load_config
     from .workflow.pipeline import Analysis
+    from .workflow.saved_model import SavedModel
     from .workflow.stages.patchsets import scan_patchset
 
 #: Each is imported when it is first used: workers lack pyhf, and `--help` must answer at once.
 _MODULES = {
     "workflow.pipeline": ["Analysis"],
+    "workflow.saved_model": ["SavedModel"],
     "workflow.inputs.config": ["Config", "load_config"],
     "workflow.inputs.analysis_file": ["load_definition"],
     "workflow.execution.executors": ["Executor"],
@@ -82,6 +84,7 @@ __all__ = [
     "PdfWeights",
     "Pick",
     "Region",
+    "SavedModel",
     "ScaleWeights",
     "Shift",
     "ShowerWeights",

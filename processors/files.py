@@ -14,6 +14,10 @@ from .readers.shards import Shard
 from .readers.stored_weights import StoredWeights
 from .settings import SelectionSettings
 
+#: Of the hard leptons, that are jets too. A card that cleans leaves almost none. One that does not
+#: has all electrons, and often all muons.
+LEAST_SHARE_OF_TWINS = 0.2
+
 
 @dataclass(frozen=True)
 class InputFile:

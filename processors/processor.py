@@ -103,11 +103,12 @@ class HiggsPairProcessor(ProcessorABC):
     def selector(self, events: ak.Array) -> ChunkSelector:
         """Return what applies the list to these events."""
         metadata = self._metadata(events)
-        return self._selector(Definition.of(self._settings(metadata)), Branches(events), metadata)
+        return self.selector_of(Definition.of(self._settings(metadata)), Branches(events), metadata)
 
-    def _selector(
+    def selector_of(
         self, definition: Definition, branches: Branches, metadata: Mapping[str, Any]
     ) -> ChunkSelector:
+        """Return what applies any list, such as a region's own, to these branches."""
         is_data, settings = bool(metadata.get("data")), self._settings(metadata)
         objects = reader_for(branches).read(
             branches, settings, definition.final_state, is_data=is_data
@@ -131,14 +132,16 @@ class HiggsPairProcessor(ProcessorABC):
         outcome, definition = selector.run(), selector.definition
         for number, region in reversed(list(enumerate(definition.regions, start=1))):
             if region.replaces:
-                own = self._selector(definition.replaced[region.name], selector.branches, metadata)
+                own = self.selector_of(
+                    definition.replaced[region.name], selector.branches, metadata
+                )
                 outcome = with_region(outcome, own, number)
         return outcome
 
     def process(self, events: ak.Array) -> dict[str, Any]:
         selector, metadata = self.selector(events), self._metadata(events)
         sums, selected, record = outcome = self._outcome(selector, metadata)
-        select = partial(self._selector, branches=selector.branches, metadata=metadata)
+        select = partial(self.selector_of, branches=selector.branches, metadata=metadata)
         arrays = {
             **_sums_and_record(outcome),
             **{

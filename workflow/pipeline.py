@@ -194,9 +194,15 @@ class Analysis:
         self.run("report")
         return self.output / "report.html"
 
-    def export(self, *formats: str) -> exporting.Exported:
-        """The files and notes of these [formats](export.md), such as "datacard", or of all."""
+    def export(self, *formats: str, branches: Sequence[str] = ()) -> exporting.Exported:
+        """The files and notes of these [formats](export.md), such as "datacard", or of all.
+
+        The table of events also gets these `branches` of the input files.
+        """
         parts = exporting.stages_for(formats, self.recipe.classifier)
+        branches = tuple(dict.fromkeys([branches] if isinstance(branches, str) else branches))
+        if branches and "parquet" not in parts:
+            raise WorkflowError("Only the format parquet holds branches.")
         last = "scan" if "hepdata" in parts else "train" if parts == ["onnx"] else "limit"
         try:
             is_given = last == "train" and self.recipe.model_file
@@ -211,7 +217,7 @@ class Analysis:
         with folder.locked([*earlier, *names]), self.executor:
             stages = self._fresh_stages()
             made = stages.up_to(last)
-            exports = exporting.Exports(stages, has_limit=last != "score")
+            exports = exporting.Exports(stages, last != "score", branches)
             made |= {part: getattr(exports, part) for part in parts}
             self._publish(folder, made)
             notes = (note for part in parts for note in exporting.notes_in(made[part]))

@@ -501,7 +501,7 @@ class Hypothesis(Item):
     total cross section follows. `parameters` place the signal in a scan, as in `{"mass": 300}`.
 
     >>> from hh_analysis import Hypothesis, branch
-    >>> heavy = Hypothesis("heavy", weight=lambda e: ak.ravel(branch(e, "Event.MHH")) / 400)
+    >>> heavy = Hypothesis("heavy", weight=lambda e: branch(e, "Event.MHH") / 400)
     >>> double = Hypothesis("double", weight=2, parameters={"strength": 2})
     >>> heavy.of, double.parameters
     ('SM', {'strength': 2.0})

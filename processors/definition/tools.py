@@ -7,6 +7,7 @@ import numpy as np
 
 from ...common.errors import DefinitionError
 from ...common.reading import recording
+from ..readers.branches import one_for_each_event
 from ..readers.objects import flattened
 from ..selecting.hashing import hash_rows
 
@@ -19,6 +20,7 @@ def branch(source: ak.Array, name: str) -> ak.Array:
 
     For events, give the branch's whole name. For objects, such as `events.b1` or `events.jets`,
     give what follows the name of their collection. Leptons read it of electrons and of muons.
+    Delphes' values of a whole event, such as "Event.Weight" or "ScalarHT.HT", are one number each.
 
     >>> from hh_analysis import Cut, branch
     >>> few_vertices = Cut("vertices", lambda events: branch(events, "PV_npvs"), below=60)
@@ -29,7 +31,7 @@ def branch(source: ak.Array, name: str) -> ak.Array:
     file = source.attrs[FILE]
     with recording(None):  # the cache knows the input file already
         if "collection" not in source.fields:
-            return file.branch(name)[source.entry]
+            return one_for_each_event(name, file.branch(name)[source.entry])
         flat = [flattened(source[field]) for field in ("collection", "entry", "index")]
         return _shaped_like(file.of_objects(name, *flat), source)
 

@@ -19,10 +19,25 @@ from .objects import flattened
 READ_MORE = "@read_more"
 #: There too: the names of all the branches of the file.
 IN_FILE = "@in_file"
+#: The branches that Delphes stores as a list of one entry for each event.
+_OF_WHOLE_EVENT = re.compile(r"(Event|EventLHEF|\w*(MissingET|MET|ScalarHT)\w*)\.\w+")
+
+
+def one_for_each_event(name: str, values: ak.Array) -> ak.Array:
+    """Return a branch, without the lists in which Delphes wraps the values of a whole event."""
+    if values.ndim == 1 or not _OF_WHOLE_EVENT.fullmatch(name):
+        return values
+    if ak.any(ak.num(values) != 1):
+        raise DefinitionError(f"{name} does not hold one value for each event")
+    return values[:, 0]
 
 
 def _paths(events: ak.Array) -> Iterator[tuple[str, str | tuple[str, str]]]:
     form = events.layout.form
+    if form.is_indexed and not form.is_option:  # some events have been picked out
+        form = form.content
+    if not form.is_record:
+        raise InputError(f"it must hold a record for each event, not {events.type.content}"[:200])
     for field in events.fields:
         yield field.rpartition("/")[2], field
         for leaf in form.content(field).fields:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from collections.abc import Collection as Names
 from dataclasses import replace
+from functools import partial
 
 import awkward as ak
 import numpy as np
 
 from ..cms import veto
 from ..cms.certified import is_certified
+from ..cms.objects import CLEANING_DR
 from ..errors import InputError
-from ..files import Probe
+from ..files import LEAST_SHARE_OF_TWINS, Probe
 from ..settings import SelectionSettings
 from . import delphes, nanoaod
+from .branches import Branches
 from .cleaning import near_any
 from .formats import reader_for
 from .objects import Collection
@@ -55,12 +60,18 @@ def _of_campaign(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> P
     return found
 
 
-def _leptons_among_jets(tree: Tree, settings: SelectionSettings) -> tuple[int, int]:
-    """Count the first hard leptons that are also stored as a jet, and all the first hard ones."""
-    named, stop = delphes.collections(tree.names, settings), min(tree.entries, _FIRST_EVENTS)
+def _may_need_cleaning(names: Names[str], settings: SelectionSettings) -> bool:
+    is_foreign = reader_for(names) is delphes and delphes.HARD_ID not in names
+    return is_foreign and settings.delphes.radius is None
+
+
+def _leptons_among_jets(
+    read: Callable[[str], ak.Array], named: Mapping[str, str]
+) -> tuple[int, int]:
+    """Count the hard leptons that are also stored as a jet, and all the hard ones."""
 
     def first(name: str) -> Collection:
-        columns = {n.lower(): tree.array(f"{name}.{n}", 0, stop) for n in ("PT", "Eta", "Phi")}
+        columns = {n.lower(): read(f"{name}.{n}") for n in ("PT", "Eta", "Phi")}
         return Collection.of(f"{name}.", **columns)
 
     jets, *leptons = (first(named[key]) for key in ("jets", "electrons", "muons"))
@@ -68,6 +79,18 @@ def _leptons_among_jets(tree: Tree, settings: SelectionSettings) -> tuple[int, i
         [near_any(each, [jets], _TWIN_DR)[each["pt"] > _HARD_LEPTON_PT] for each in leptons]
     )
     return int(twins.sum()), len(twins)
+
+
+def require_known_cleaning(branches: Branches, settings: SelectionSettings) -> None:
+    """Refuse loose events with leptons among their jets. Only a whole dataset can decide that."""
+    if _may_need_cleaning(branches.in_file, settings):
+        named = delphes.collections(branches.in_file, settings)
+        twins, leptons = _leptons_among_jets(branches.__getitem__, named)
+        if twins >= max(1, LEAST_SHARE_OF_TWINS * leptons):
+            raise InputError(
+                f"{twins} of its {leptons} hard leptons are also stored as jets. Set "
+                f"delphes.cleaning_dr = {CLEANING_DR} to drop those jets as an analysis does, or 0"
+            )
 
 
 def probe(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> Probe:
@@ -79,7 +102,8 @@ def probe(tree: Tree, settings: SelectionSettings, *, is_data: bool) -> Probe:
     if reader is nanoaod:
         _require_filled_tagger(tree, settings, is_data=is_data)
         found = _of_campaign(tree, settings, is_data=is_data)
-    elif settings.delphes.radius is None and delphes.HARD_ID not in tree.names:
-        twins, leptons = _leptons_among_jets(tree, settings)
+    elif _may_need_cleaning(tree.names, settings):
+        first = partial(tree.array, start=0, stop=min(tree.entries, _FIRST_EVENTS))
+        twins, leptons = _leptons_among_jets(first, delphes.collections(tree.names, settings))
         found = Probe(hard_leptons=leptons, leptons_among_jets=twins)
     return replace(found, has_photons=has_photons)

@@ -93,6 +93,17 @@ def _with_remedies(missing: Mapping[str, str]) -> str:
     )
 
 
+def require_branches(
+    names: Collection[str], settings: SelectionSettings, *, is_data: bool, counted: bool = True
+) -> Collection[str]:
+    """Return the branches that must be there. Without `counted`, those such as nJet need not."""
+    required = reader_for(names).required(names, settings, is_data=is_data)
+    known = names if counted else {*names, *nanoaod.COUNTERS}
+    if missing := {branch: remedy for branch, remedy in required.items() if branch not in known}:
+        raise InputError(f"it lacks the branches {_with_remedies(missing)}")
+    return required.keys()
+
+
 def find_tree(
     file: uproot.ReadOnlyDirectory, path: str | None, settings: SelectionSettings, *, is_data: bool
 ) -> Tree:
@@ -103,8 +114,6 @@ def find_tree(
     names = _names(file[path])
     if not file[path].num_entries:
         return Tree(file, path, names, names.keys() & {delphes.HARD_ID, delphes.IN_SKIM})
-    reader = reader_for(names)
-    required = reader.required(names, settings, is_data=is_data)
-    if missing := {branch: remedy for branch, remedy in required.items() if branch not in names}:
-        raise InputError(f"it lacks the branches {_with_remedies(missing)}")
-    return Tree(file, path, names, names.keys() & {*required, *reader.optional(names, settings)})
+    required = require_branches(names, settings, is_data=is_data)
+    optional = reader_for(names).optional(names, settings)
+    return Tree(file, path, names, names.keys() & {*required, *optional})

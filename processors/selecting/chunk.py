@@ -139,6 +139,11 @@ class ChunkSelector:
         selected[entry], region[entry] = batch.decisions.selected, batch.decisions.region
         return selected, region
 
+    def candidates_at(self, entries: Indices) -> ak.Array:
+        """Return those of these events that pass the picks, as the items' functions get them."""
+        scene = Scene.of(self.objects, self._state.acceptance, entries)
+        return as_events(candidates(scene, self._state, self._file), self._state, self._file)
+
     def sample(self, most: int) -> Events:
         """Return the first nominal events that are selected."""
         nominal = replace(self, process=None)

@@ -182,7 +182,7 @@ def test_regions_are_disjoint_and_controls_fail_the_selection():
 
 def test_branch_reads_the_file_for_events_and_for_objects():
     functions = {
-        "of_event": lambda e: branch(e, "MissingET.MET")[:, 0] - e.met.pt,
+        "of_event": lambda e: branch(e, "MissingET.MET") - e.met.pt,
         "of_jet": lambda e: branch(e.b2, "PT") - e.b2.pt,
         "of_lepton": lambda e: branch(e.l1, "Eta") - e.l1.eta,
         "of_jets": lambda e: ak.sum(abs(branch(e.jets, "Jet.Phi") - e.jets.phi), axis=1),

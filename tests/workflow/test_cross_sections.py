@@ -114,7 +114,7 @@ def test_a_weight_of_one_decay_leaves_no_common_cross_section(tmp_path):
 
 
 def at_five(events):
-    terms = [branch(events, f"Event.Kappa{power}")[:, 0] for power in range(3)]
+    terms = [branch(events, f"Event.Kappa{power}") for power in range(3)]
     return terms[0] + 5 * terms[1] + 25 * terms[2]
 
 

@@ -83,7 +83,7 @@ def test_so_is_a_cut_in_a_config(select, cuts, reason):
         lambda e: ak.num(e.jets) > 10,
         lambda e: ak.sum(~e.jets.tagged, axis=1) > 7,
         lambda e: ak.num(e.photons) > 2,
-        lambda e: branch(e, "Event.Weight")[:, 0] == 316_000,
+        lambda e: branch(e, "Event.Weight") == 316_000,
     ],
 )
 def test_a_cut_that_is_only_rarely_met_is_left_alone(select, condition):

@@ -42,7 +42,7 @@ TREES = BoostedTrees(features=["met"], max_iter=10)
 
 
 def by_met(power):
-    return lambda events: (ak.ravel(branch(events, "MissingET.MET")) / 100) ** power
+    return lambda events: (branch(events, "MissingET.MET") / 100) ** power
 
 
 def reweighted(events, power):

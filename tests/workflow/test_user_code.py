@@ -116,7 +116,7 @@ SOURCES = {
     ),
     "file that the trial never reaches": own(
         "float(Path('sf.txt').read_text())",
-        inside="assert (branch(e, 'MissingET.MET')[:, 0] == e.met.pt).to_numpy().all()",
+        inside="assert (branch(e, 'MissingET.MET') == e.met.pt).to_numpy().all()",
         sf_txt="VALUE",
     ),
     "file that Python does not open": own(
@@ -253,7 +253,7 @@ OF_MANY = {
     "lists": Histogram("a", lambda e: e.jets.pt / ak.std(e.jets.pt), AXIS),
     "chance": Shift("a", up=lambda e: {"met": e.met * np.random.default_rng(1).random(len(e))}),
     "shift": Shift("a", down=lambda e: {"jets": e.jets * (e.jets.pt / ak.mean(e.jets.pt))}),
-    "branch": Weight("a", lambda e: (w := branch(e, "Event.Weight")[:, 0]) / ak.mean(w)),
+    "branch": Weight("a", lambda e: (w := branch(e, "Event.Weight")) / ak.mean(w)),
 }
 
 

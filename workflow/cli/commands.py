@@ -77,8 +77,8 @@ def run_redrawing(options: dict[str, Any]) -> None:
 
 
 def run_export(options: dict[str, Any]) -> None:
-    formats = options.pop("format", ())
-    exported = analysis_of(options).export(*formats)
+    formats, branches = options.pop("format", ()), options.pop("branch", ())
+    exported = analysis_of(options).export(*formats, branches=branches)
     terminal.show_notes(vars(exported))
     terminal.say("Exported:" + "".join(f"\n  {path}" for path in exported.files))
 

@@ -131,6 +131,12 @@ def report(**_: Any) -> None:
     multiple=True,
     help="It may be repeated.  [default: all]",
 )
+@click.option(
+    "--branch",
+    metavar="NAME",
+    multiple=True,
+    help="A branch of the input files to add to events.parquet. It may be repeated.",
+)
 def export(**_: Any) -> None:
     """Write the events, the likelihood, the results and the network for other tools."""
     from .commands import run_export

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...common.errors import DefinitionError
 from ...common.shipping import Shipped
@@ -34,10 +35,14 @@ class Scoring:
         except (ImportError, DefinitionError):
             return False
 
+    def scores(self, events: Events) -> NDArray[np.float64]:
+        """Return the score of each event's own fold. Every score is made here."""
+        return _scorer(self)(events)
+
     def scored(
         self, stored: Mapping[str, Any], *, without_development: bool = False
     ) -> dict[str, Events]:
-        """Return a chunk's events with scores in place of graphs. Every score is made here."""
+        """Return a chunk's events with scores in place of graphs."""
         tables = {}
         for name in sorted(tables_in(stored)):
             events = Events.of(stored, name)
@@ -45,7 +50,7 @@ class Scoring:
                 events = events.take(np.flatnonzero(~is_development(events.identity)))
             if not name.startswith(in_control("")):
                 nothing = Graphs.without_nodes(len(events.weight))
-                events = replace(events, graphs=nothing, score=_scorer(self)(events))
+                events = replace(events, graphs=nothing, score=self.scores(events))
             tables[name] = events
         return tables
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...processors.cms.campaigns import Campaign, built_in
 from ...processors.definition.items import Weight
-from ...processors.files import FileFacts, InputFile
+from ...processors.files import LEAST_SHARE_OF_TWINS, FileFacts, InputFile
 from ...processors.readers.generated import Generated
 from ...processors.readers.shards import Shard, is_skim, require_one_production, require_one_slice
 from ...processors.settings import CLEANING_DR, SelectionSettings
@@ -30,8 +30,6 @@ _NEAR_RUNS = 3000
 #: Pseudo-data have lower numbers.
 _FIRST_REAL_RUN = 100_000
 _FEWEST_TWINS = 3
-#: A card that cleans leaves almost none. One that does not has all electrons, and often all muons.
-_LEAST_SHARE_OF_TWINS = 0.2
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Survey:
     def has_leptons_among_jets(self, dataset: Dataset) -> bool:
         """Say whether the dataset's Delphes card has stored its leptons as jets too."""
         probes = [facts.probe for facts in self.of_files(dataset)]
-        least = _LEAST_SHARE_OF_TWINS * sum(each.hard_leptons for each in probes)
+        least = LEAST_SHARE_OF_TWINS * sum(each.hard_leptons for each in probes)
         return sum(each.leptons_among_jets for each in probes) >= max(_FEWEST_TWINS, least)
 
     def settings(self, dataset: Dataset) -> SelectionSettings:

@@ -72,8 +72,6 @@ class Stages:
     #: Train even where bundled weights would serve.
     retrain: bool
     handed: Handed
-    #: Even where workers could score the events and keep their graphs.
-    needs_graphs: bool = False
 
     @property
     def config(self) -> Config:
@@ -102,7 +100,7 @@ class Stages:
     @property
     def scores_on_workers(self) -> bool:
         """Whether workers score the events as they select them, which pays only on a cluster."""
-        is_free = not (self.needs_graphs or self.handed or self.device == "cuda")
+        is_free = not (self.handed or self.device == "cuda")
         return is_free and self.executor.is_cluster and self.recipe.model_file is not None
 
     def _model_key(self, model_file: Path) -> str:

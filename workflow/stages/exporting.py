@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -14,8 +14,6 @@ from pydantic import TypeAdapter
 
 from ...models.classifier import Classifier
 from ...models.mpnn.classifier import GraphNetwork
-from ...processors.definition.items import Feature
-from ...processors.definition.resolved import Definition
 from ...stats.result import Scans
 from ...stats.scans.result import PointScan
 from ..errors import WorkflowError
@@ -68,30 +66,13 @@ def notes_in(stage: Path) -> list[str]:
     return list(read_json(stage / _NOTES))
 
 
-def _with_every_variable(stages: Stages) -> Stages:
-    """A selection holds only the classifier's variables, so the events may be read once more."""
-    recipe, settings = stages.recipe, stages.recipe.selection_settings
-    added = (item.name for item in recipe.added if isinstance(item, Feature))
-    features = tuple(
-        dict.fromkeys([*settings.features, *recipe.definition.built_in.variables, *added])
-    )
-    if features == settings.features and not stages.scores_on_workers:
-        return stages
-    settings = replace(settings, features=features, variations=settings.variations.weights_only)
-    recipe = replace(recipe, selection_settings=settings, definition=Definition.of(settings))
-    wider = replace(stages, recipe=recipe, handed={}, needs_graphs=True)
-    for location in wider.selection.skipped.keys() ^ stages.selection.skipped.keys():
-        raise WorkflowError(
-            f"{location} was read for only one of the fit and the export. Try again."
-        )
-    return wider
-
-
 @dataclass
 class Exports:
     stages: Stages
     #: If not, a frozen model has scored events that give no limit.
     has_limit: bool
+    #: Of the input files, for the table of events.
+    branches: tuple[str, ...] = ()
 
     def _stage(self, name: str, key: Any, write: Callable[[Path], Sequence[str]]) -> Path:
         """`write` gets the folder for its main files, and returns its notes."""
@@ -119,24 +100,23 @@ class Exports:
         stages, data_below = self.stages, self._data_below()
 
         def write(folder: Path) -> list[str]:
-            from ...models.storage import load, load_scores
             from ..outputs.formats.parquet import write_events
 
-            wider = _with_every_variable(stages)
-            model = load(stages.train / "outputs/model.safetensors", stages.recipe.classifier)
-            where: Any = {"executor": stages.executor, "device": stages.device}
+            scored, model = stages.scoring.scored, stages.scoring.model
             path = folder / MAIN_OUTPUTS["parquet"][0]
-            regions = load_scores(stages.score / "scores.npz").regions
-            blind = [each.name for each in regions if each.is_blind and data_below < math.inf]
-            where |= {"data_below": data_below, "blind_regions": blind}
-            write_events(path, wider.survey, wider.fitted, model, **where)
+            blind = [r.name for r in scored.regions if r.is_blind and data_below < math.inf]
+            hidden: Any = {"data_below": data_below, "blind_regions": blind}
+            write_events(
+                path, stages.survey, scored, model, self.branches, stages.executor, **hidden
+            )
             is_blind = data_below < math.inf and any(d.kind == "data" for d in stages.datasets)
             lacking = "".join(f", and those of the region {name}" for name in blind)
             return [
                 f"{path.name} is blind: it lacks data with scores from {data_below:g} up{lacking}."
             ] * is_blind
 
-        return self._stage("parquet", (stages.select.name, stages.score.name, data_below), write)
+        key = stages.select.name, stages.score.name, data_below, self.branches
+        return self._stage("parquet", key, write)
 
     @cached_property
     def onnx(self) -> Path:

@@ -38,12 +38,12 @@ class ScoreStage:
 
     def whole(self) -> Scores:
         """Return the score of every event."""
-        return score(self._scored, self.model, device=self.device)
+        return score(self.scored, self.model, device=self.device)
 
     def for_the_fit(self) -> Scores:
         """Return the scores, condensed into sums if there are too many to fit one by one."""
-        if condensing.events_in_fit(self._scored) > condensing.MOST_WHOLE:
-            return condensing.condensed(self._scored, self.recipe.config.stats.binning.edges or ())
+        if condensing.events_in_fit(self.scored) > condensing.MOST_WHOLE:
+            return condensing.condensed(self.scored, self.recipe.config.stats.binning.edges or ())
         return self.whole()
 
     @cached_property
@@ -51,10 +51,10 @@ class ScoreStage:
         """The selection with the regions and the histograms that need scores."""
         from ...processors.selecting.late import with_late_histograms
 
-        return with_late_histograms(self._scored, self.recipe.definition)
+        return with_late_histograms(self.scored, self.recipe.definition)
 
     @cached_property
-    def _scored(self) -> Selection:
+    def scored(self) -> Selection:
         """The selection with chunks that hold their scores, each cached as soon as it is done."""
         scoring = Scoring(Shipped.of(self.model), self.device)
         jobs, datasets = dict[Path, Score](), []

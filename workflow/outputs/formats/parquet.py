@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
-from pyarrow import parquet
+from pyarrow import feather, parquet
 
 from ....models.classifier import TrainedModel
-from ....models.scoring import EventScorer, held_out_scorer
+from ....processors.columns import (
+    BRANCH,
+    NUMBER,
+    NUMBERS,
+    VARIABLE,
+    VECTOR,
+    ReadColumns,
+    vector_columns,
+)
+from ....processors.definition.items import Feature
 from ....processors.definition.resolved import Definition
-from ....processors.numbering import NUMBERS, ReadNumbers
-from ....processors.result import Events, SelectedDataset, Selection, in_control, waiting_in
-from ....processors.selecting.late import settled, waiting_regions
+from ....processors.result import Events, SelectedDataset, Selection, in_control
 from ...errors import WorkflowError
 from ...execution.cache import digest
 from ...execution.executors import Executor
+from ...inputs.recipe import RunRecipe
 from ...inputs.survey import Survey, input_file
 from ...terminal import progress_bar
-
-Entries = NDArray[np.int64]
 
 FORMAT_VERSION = 1
 _KAPPA_TERMS = ("kappa_c0", "kappa_c1", "kappa_c2")
@@ -43,36 +47,6 @@ _COLUMNS = {
 }
 
 
-def _read_numbers(
-    survey: Survey, wanted: Iterable[tuple[str, str, Entries]], executor: Executor
-) -> dict[tuple[str, str], tuple[Path, Entries]]:
-    """Read run and event numbers. Return their archive and sorted entries, by dataset and file."""
-    parts = defaultdict(list)
-    for name, location, entries in wanted:
-        parts[name, location].append(entries)
-    found, jobs = {}, {}
-    for dataset in survey.datasets:
-        for source in survey.good(dataset):
-            if own := parts.get((dataset.name, source.location)):
-                entries = np.unique(np.concatenate(own))
-                key = digest(survey.facts[source].key, hashlib.sha256(entries.data).hexdigest())
-                target = survey.folder / f"{key}-numbers.npz"
-                found[dataset.name, source.location] = target, entries
-                if not target.exists():
-                    settings = survey.recipe.settings_for(dataset)
-                    jobs[target] = ReadNumbers(input_file(source, dataset, settings), entries)
-    if faults := executor.run(jobs, "Reading event numbers"):
-        listing = "".join(f"\n  {jobs[target]}: {reason}" for target, reason in faults.items())
-        raise WorkflowError(f"The event numbers cannot be read:{listing}")
-    return found
-
-
-def _numbers_at(stored: tuple[Path, Entries], entries: Entries) -> Mapping[str, NDArray[Any]]:
-    path, known = stored
-    with np.load(path) as numbers:
-        return {name: numbers[name][np.searchsorted(known, entries)] for name in numbers}
-
-
 @dataclass(frozen=True)
 class _Part:
     dataset: SelectedDataset
@@ -81,33 +55,84 @@ class _Part:
     are_selected: bool
     events: Events
 
-    @property
-    def entries(self) -> NDArray[np.int64]:
-        assert self.events.entry is not None
-        return self.events.entry
+    def __len__(self) -> int:
+        return len(self.events.weight)
+
+    def picked_in(self, definition: Definition) -> list[str]:
+        """Return for each event the region whose own items have picked its objects, or ""."""
+        if estimated := self.dataset.estimated:
+            names = [e.region for e in definition.estimates if e.name == estimated.name] * len(self)
+        elif self.events.region is None:
+            names = [""] * len(self)
+        else:
+            numbered = ["", *(region.name for region in definition.regions)]
+            names = [numbered[number] for number in self.events.region]
+        return [name if name in definition.replaced else "" for name in names]
 
 
-def _chunks(
-    selection: Selection, definition: Definition
-) -> Iterator[tuple[SelectedDataset, str, dict[str, Events]]]:
-    """Yield each chunk's dataset, its file, and its nominal events by the name of their table."""
-    names = ["nominal", *[in_control("nominal")] * selection.has_controls]
-    names += [waiting_in(region.name, "nominal") for region in waiting_regions(definition)]
-    for dataset in selection.datasets:
+def _chunks(scored: Selection) -> Iterator[list[_Part]]:
+    """Yield each chunk's selected events and those of its control regions, where there are any."""
+    names = ["nominal", *[in_control("nominal")] * scored.has_controls]
+    for dataset in scored.datasets:
         for file, *tables in zip(dataset.chunk_files, *map(dataset.events, names), strict=True):
-            if any(len(events.weight) for events in tables):
-                yield dataset, file, dict(zip(names, tables, strict=True))
+            parts = (_Part(dataset, file, not n, own) for n, own in enumerate(tables))
+            if filled := list(filter(len, parts)):
+                yield filled
 
 
-def _parts(selection: Selection, definition: Definition, scorer: EventScorer) -> Iterator[_Part]:
-    """Yield each chunk's selected events, and then those of its control regions, with scores."""
-    for dataset, file, tables in _chunks(selection, definition):
-        scored = {
-            name: events if name == in_control("nominal") else replace(events, score=scorer(events))
-            for name, events in tables.items()
-        }
-        for name, events in settled(definition, scored, "nominal")[0].items():
-            yield _Part(dataset, file, name == "nominal", events)
+def _every_variable(recipe: RunRecipe) -> tuple[str, ...]:
+    """Return the names of all variables, of which a selection holds only the classifier's."""
+    added = (item.name for item in recipe.added if isinstance(item, Feature))
+    known = *recipe.selection_settings.features, *recipe.definition.built_in.variables, *added
+    return tuple(dict.fromkeys(known))
+
+
+def _read_columns(
+    survey: Survey, scored: Selection, branches: tuple[str, ...], executor: Executor
+) -> list[Path]:
+    """Read what the scored events lack. Return the file of a table for each of `_chunks`."""
+    features, files = _every_variable(survey.recipe), {}
+    for dataset in survey.datasets:
+        settings = replace(survey.settings(dataset), features=features)
+        for source in survey.good(dataset):
+            key = survey.facts[source].key, settings.delphes, features, branches
+            files[dataset.name, source.location] = input_file(source, dataset, settings), key
+    targets, jobs = [], {}
+    for parts in _chunks(scored):
+        file, key = files[parts[0].dataset.source, parts[0].file]
+        rows = (
+            np.concatenate([np.asarray(part.events.entry) for part in parts]),
+            np.concatenate([part.picked_in(survey.recipe.definition) for part in parts]),
+            np.concatenate([np.full(len(part), part.are_selected) for part in parts]),
+        )
+        name = digest(key, [hashlib.sha256(each.tobytes()).hexdigest() for each in rows])
+        targets.append(target := survey.folder / f"{name}.arrow")
+        if not target.exists():
+            jobs[target] = ReadColumns(file, *rows, branches)
+    if faults := executor.run(jobs, "Reading columns"):
+        listing = "".join(f"\n  {jobs[target]}: {reason}" for target, reason in faults.items())
+        raise WorkflowError(f"The events cannot be read again:{listing}")
+    return targets
+
+
+def _branch_types(tables: Sequence[Path], branches: Sequence[str]) -> dict[str, pa.DataType]:
+    """Return for each branch a type that holds its values in all files."""
+    schemas = []
+    for path in tables:
+        with pa.ipc.open_file(path) as stored:
+            schemas.append(stored.schema)
+    types = {}
+    for name in (BRANCH + each for each in branches):
+        own = [pa.schema([each.field(name)]) for each in schemas if name in each.names]
+        shown = name.removeprefix(BRANCH)
+        if tables and not own:
+            raise WorkflowError(f"No file with exported events has the branch {shown}.")
+        try:
+            joint = own and pa.unify_schemas(own, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise WorkflowError(f"The files disagree on what {shown} holds: {error}") from error
+        types[name] = joint.types[0] if own else pa.null()
+    return types
 
 
 def _column_names(names: Sequence[str], taken: set[str]) -> dict[str, str]:
@@ -134,7 +159,7 @@ def _described(part: _Part, selection: Selection, luminosity_fb: float) -> dict[
         "selected": part.are_selected,
     }
     columns = {name: [value] * len(events.weight) for name, value in constants.items()} | {
-        "entry": part.entries,
+        "entry": events.entry,
         "hard_event": events.identity,
         "weight": scale * events.weight,
         **{f"weight_{name}": scale * weight for name, weight in events.varied_weights.items()},
@@ -151,59 +176,65 @@ def _described(part: _Part, selection: Selection, luminosity_fb: float) -> dict[
 def write_events(
     path: Path,
     survey: Survey,
-    selection: Selection,
+    scored: Selection,
     model: TrainedModel,
+    branches: tuple[str, ...],
+    executor: Executor,
     *,
     data_below: float,
     blind_regions: Collection[str],
-    executor: Executor,
-    device: str,
 ) -> None:
     """Write the table. It lacks selected data from `data_below` up, and that of `blind_regions`."""
-    luminosity_fb, wanted, varied = survey.config.stats.luminosity_fb, [], dict[str, None]()
-    definition = survey.recipe.definition
-    for dataset, file, tables in _chunks(selection, definition):
-        entries = [each.entry for each in tables.values() if each.entry is not None]
-        wanted.append((dataset.source, file, np.concatenate(entries)))
-        varied |= dict.fromkeys(f"weight_{name}" for name in tables["nominal"].varied_weights)
-    numbers = _read_numbers(survey, wanted, executor)
-    parts = _parts(selection, definition, held_out_scorer(model, device))
-
-    fitted = ["fit_value"] * any(region.edges for region in selection.regions)
+    luminosity_fb, recipe = survey.config.stats.luminosity_fb, survey.recipe
+    tables = _read_columns(survey, scored, branches, executor)
+    varied = {
+        f"weight_{n}": None
+        for own in _chunks(scored)
+        for part in own
+        for n in part.events.varied_weights
+    }
+    fitted = ["fit_value"] * any(region.edges for region in scored.regions)
     types = _COLUMNS | dict.fromkeys([*fitted, *varied], pa.float64())
-    scored = [region.name for region in selection.regions if region.reads_score]
-    variables = _column_names(survey.recipe.selection_settings.features, set(types))
-    types |= dict.fromkeys(variables.values(), pa.float32())
+    renamed = {NUMBER + name: name for name in NUMBERS}
+    branch_types = _branch_types(tables, branches)
+    for kind, names in (
+        (VARIABLE, _every_variable(recipe)),
+        (VECTOR, list(vector_columns(recipe.definition.final_state))),
+        (BRANCH, branches),
+    ):
+        for name, column in _column_names(names, set(types)).items():
+            renamed[kind + name], types[column] = (
+                column,
+                branch_types.get(kind + name, pa.float32()),
+            )
     facts = {"format": FORMAT_VERSION, "luminosity_fb": luminosity_fb, "data_below": data_below}
     schema = pa.schema(types, metadata={name: str(value) for name, value in facts.items()})
+    with_scores = [region.name for region in scored.regions if region.reads_score]
 
-    def table_of(part: _Part) -> pa.Table:
-        events = part.events
-        assert events.score is not None
-        columns = _described(part, selection, luminosity_fb)
-        columns |= _numbers_at(numbers[part.dataset.source, part.file], part.entries)
+    def table_of(part: _Part, read: pa.Table) -> pa.Table:
+        events, columns = part.events, _described(part, scored, luminosity_fb)
+        score = np.zeros(len(part)) if events.score is None else events.score
         if part.are_selected:
-            names = (variables[name] for name in events.graphs.feature_names)
-            columns |= {"fold": model.folds_of(events), "score": events.score}
-            columns |= dict(zip(names, events.graphs.features.T, strict=True))
-            is_shown = events.score < data_below
+            columns |= {"fold": model.folds_of(events), "score": score}
+            is_shown = score < data_below
         else:
-            lacks_score = ~np.isin(columns["region"], scored)
-            columns["score"] = np.ma.masked_array(events.score, lacks_score)
+            columns["score"] = np.ma.masked_array(score, ~np.isin(columns["region"], with_scores))
             is_shown = ~np.isin(columns["region"], list(blind_regions))
         if part.dataset.kind != "data":
             is_shown[:] = True
             # A nuisance that does not act on this process leaves its weight as it is.
             columns = dict.fromkeys(varied, columns["weight"]) | columns
-        arrays = [
-            pa.array(columns[name], kind) if name in columns else pa.nulls(len(is_shown), kind)
-            for name, kind in types.items()
-        ]
-        return pa.table(arrays, schema=schema).filter(is_shown)
+        arrays = {name: pa.array(own, types[name]) for name, own in columns.items()}
+        arrays |= {renamed[name]: read[name] for name in renamed.keys() & read.column_names}
+        whole = [arrays.get(name, pa.nulls(len(part))).cast(kind) for name, kind in types.items()]
+        return pa.table(whole, schema=schema).filter(is_shown)
 
     with parquet.ParquetWriter(path, schema) as writer, progress_bar("Writing events") as progress:
-        for done, part in enumerate(parts, start=1):
-            # An empty row group would tell that its chunk has a blinded event.
-            if len(part.entries) and len(table := table_of(part)):
-                writer.write_table(table)
-            progress(done, len(wanted) * (1 + selection.has_controls))
+        for done, (parts, stored) in enumerate(zip(_chunks(scored), tables, strict=True), start=1):
+            read = feather.read_table(stored)
+            for part in parts:
+                # An empty row group would tell that its chunk has a blinded event.
+                if len(table := table_of(part, read.slice(0, len(part)))):
+                    writer.write_table(table)
+                read = read.slice(len(part))
+            progress(done, len(tables))
