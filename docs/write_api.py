@@ -64,7 +64,7 @@ def _section(name: str) -> Iterator[str]:
     if name not in ("AnalysisError", "Classifier", "TrainingSet"):
         yield f"`{_signature(name, target)}`"
     yield _text(target)
-    if name == "Analysis":
+    if name in ("Analysis", "SavedModel"):
         rows = (
             f"| `{_signature(key, each)}` | {' '.join(each.__doc__.split())} |"
             for key, each in vars(target).items()

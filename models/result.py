@@ -136,11 +136,46 @@ class InputShape:
 
 
 @dataclass(frozen=True)
+class Importance:
+    """How far the score moves when one input is shuffled, or one kind of node is removed."""
+
+    name: str
+    #: The mean size of the change, and its statistical error.
+    change: float
+    error: float
+
+
+@dataclass(frozen=True)
+class ExplainedEvent:
+    """A simulated signal event. A weight is how far the log-odds fall without that part."""
+
+    score: float
+    #: Each node's columns, by their names.
+    nodes: tuple[dict[str, float], ...]
+    node_weights: tuple[float, ...]
+    #: A symmetric matrix, with zeros on its diagonal.
+    edge_weights: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What a classifier uses, with the most important first."""
+
+    #: The number of signal events that it rests on, and of background events.
+    events: int
+    inputs: tuple[Importance, ...]
+    #: Only the graph network has these two.
+    nodes: tuple[Importance, ...] = ()
+    example: ExplainedEvent | None = None
+
+
+@dataclass(frozen=True)
 class ClassifierSummary:
     name: str
     #: It was given with `--model`, and not trained on these events.
     frozen: bool
     inputs: tuple[InputShape, ...]
+    explanation: Explanation | None = None
 
 
 @dataclass(frozen=True)

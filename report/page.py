@@ -18,6 +18,7 @@ from .figures import yields as yield_figures
 from .figures.diagnostics import diagnostic_figures
 from .figures.distributions import distribution
 from .figures.event_graph import event_graph, event_tables
+from .figures.explanation import explanation_figures, explanation_tables
 from .figures.inputs import MOST_SHOWN, classifier_inputs
 from .final_states import additions_for, published_for
 from .saved import Results, read_results
@@ -39,6 +40,8 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         yield "event_graph", event_graph(results.selection.example_event)
     if results.classifier and results.classifier.inputs:
         yield "classifier_inputs", classifier_inputs(results.classifier.inputs)
+    if results.classifier and results.classifier.explanation:
+        yield from explanation_figures(results.classifier.explanation)
     if results.training.curves:
         yield "training_loss", training_figures.loss_curves(results.training)
     yield "overtraining", training_figures.trained_against_held_out(results.training)
@@ -73,6 +76,8 @@ def tables(results: Results) -> dict[str, Table]:
         made += event_tables(results.selection.example_event)
     if results.classifier:
         made.append(inputs_table(results.classifier.inputs))
+    if results.classifier and results.classifier.explanation:
+        made += explanation_tables(results.classifier.explanation)
     if results.hypotheses and len(results.hypotheses.points) > 1:
         made.append(points_summary(results.hypotheses))
     if results.diagnostics:

@@ -36,7 +36,7 @@ class SavedModel:
 
     `model` is the path of a model, or "bundled". The `config` and the `definition` choose the
     objects and the cuts, so give those of the training. `metadata` says what the events are, by
-    the keys "data" and "campaign" of a fileset. It can be pickled, so a coffea processor may hold it.
+    the keys "data" and "campaign" of a fileset. It can be pickled for coffea's workers.
 
     >>> import uproot
     >>> from hh_analysis import SavedModel, load_config

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from ...processors.result import NODE_COLUMNS
 from ..saved import ExampleEvent
@@ -32,12 +33,22 @@ def _particle(node: Mapping[str, float]) -> str:
     return "MET" if node["met"] else "γ"
 
 
+def node_names(nodes: Sequence[Mapping[str, float]]) -> list[str]:
+    """Return a label for each node, such as "2: b"."""
+    return [f"{number}: {_particle(node)}" for number, node in enumerate(nodes, 1)]
+
+
+def circle(count: int) -> NDArray[np.float64]:
+    """Return the places of so many nodes, clockwise from the top."""
+    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+    return np.column_stack([np.sin(angles), np.cos(angles)])
+
+
 def event_graph(event: ExampleEvent) -> Figure:
     figure = Figure(figsize=(5, 5))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-1.3, 1.3), ylim=(-1.35, 1.25), aspect=1)
     axes.set_axis_off()
-    angles = np.linspace(0, 2 * np.pi, len(event.nodes), endpoint=False)
-    places = np.column_stack([np.sin(angles), np.cos(angles)])
+    places = circle(len(event.nodes))
     centred: Style = {"ha": "center", "va": "center"}
     for i, j in combinations(range(len(places)), 2):
         distance = event.delta_r[i][j]
@@ -59,7 +70,7 @@ def event_graph(event: ExampleEvent) -> Figure:
 
 
 def event_tables(event: ExampleEvent) -> Iterator[Table]:
-    names = [f"{number}: {_particle(node)}" for number, node in enumerate(event.nodes, 1)]
+    names = node_names(event.nodes)
     yield Table(
         "event_nodes",
         "The features that all nodes have. A negative mass means m² < 0.",

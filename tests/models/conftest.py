@@ -32,7 +32,7 @@ def select(tmp_path_factory):
 @pytest.fixture(scope="session")
 def signal():
     """It differs from the background in having harder particles."""
-    return random_events(300, seed=1, mean_pt=0.2)
+    return replace(random_events(300, seed=1, mean_pt=0.2), entry=np.arange(300))
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +40,7 @@ def background():
     """Each hard event has two copies of the same weight."""
     events = random_events(300, seed=2)
     identity, weight = np.repeat(events.identity[:150], 2), np.repeat(events.weight[:150], 2)
-    return replace(events, identity=identity, weight=weight)
+    return replace(events, identity=identity, weight=weight, entry=np.arange(300))
 
 
 @pytest.fixture(scope="session")

@@ -74,6 +74,10 @@ def test_every_kind_of_network(switches, count, classes, has_taus, sizes):
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.safetensors")), ids=lambda p: p.name[:6])
 def test_the_bundled_networks_for_any_number_and_order_of_nodes(path):
     model, graphs = storage.load(path), graphs_with([1, 2, 60, *range(3, 13), *range(3, 13)])
+    # With random values of the variables, every score would be next to zero.
+    usual = np.sinh(model.fits[0][0]["scale_features.mean"])
+    features = np.tile(usual, (len(graphs), 1))
+    graphs = replace(graphs, features=features, feature_names=model.feature_names)
     session, folds = session_of(model), np.arange(len(graphs)) % 5
     ours, inputs = (
         model.classifier.scorer(model, "cpu")(graphs, folds),

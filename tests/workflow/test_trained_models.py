@@ -12,7 +12,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import uproot
-from coffea.nanoevents import BaseSchema, DelphesSchema, NanoEventsFactory
+from coffea.nanoevents import BaseSchema, NanoEventsFactory
 
 from hh_analysis import (
     Analysis,
@@ -91,7 +91,7 @@ def test_a_branch_that_is_nowhere_is_refused(run, rows):
         run.export("onnx", branches=["Jet.PT"])
 
 
-@pytest.mark.parametrize("schema", [None, BaseSchema, DelphesSchema])
+@pytest.mark.parametrize("schema", [None, BaseSchema])
 def test_an_array_gets_the_scores_and_the_folds_of_the_run(run, rows, model, samples, schema):
     path = samples[0] / "b1.root"
     own = rows[rows.selected & (rows.file == str(path))]

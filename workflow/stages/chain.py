@@ -232,6 +232,7 @@ class Stages:
         is_frozen, stats = self.recipe.model_file is not None, self.config.stats
 
         def fill(folder: Path) -> None:
+            from ...models.explaining import explain
             from ...models.input_shapes import input_shapes
             from ...models.result import ClassifierSummary
             from ...models.storage import save_scores
@@ -240,7 +241,8 @@ class Stages:
             # Not an output, since it holds the scores of blinded data.
             save_scores(scoring.for_the_fit(), folder / "scores.npz")
             shapes = input_shapes(self.selection, scoring.model)
-            summary = ClassifierSummary(scoring.model.classifier.name, is_frozen, shapes)
+            used = explain(self.selection, scoring.model)
+            summary = ClassifierSummary(scoring.model.classifier.name, is_frozen, shapes, used)
             writing.write_json(folder / "outputs/classifier.json", summary)
             if self._needs_scores:
                 shown = self._visible_with_scores
