@@ -128,10 +128,10 @@ def _branch_types(tables: Sequence[Path], branches: Sequence[str]) -> dict[str, 
         if tables and not own:
             raise WorkflowError(f"No file with exported events has the branch {shown}.")
         try:
-            joint = own and pa.unify_schemas(own, promote_options="permissive")
+            unknown = pa.schema({name: pa.null()})
+            (types[name],) = pa.unify_schemas([unknown, *own], promote_options="permissive").types
         except pa.ArrowException as error:
             raise WorkflowError(f"The files disagree on what {shown} holds: {error}") from error
-        types[name] = joint.types[0] if own else pa.null()
     return types
 
 
