@@ -43,7 +43,7 @@ def _drawn(datasets: Sequence[SelectedDataset]) -> list[Events]:
         for place, own in enumerate(turns)
         for row in np.argsort(own, kind="stable")[:EVENTS]
     )[:EVENTS]
-    drawn = {}
+    drawn = dict[tuple[float, int, int], Events]()
     for place in {place for _, place, _ in first}:
         (events,) = chunks[place].events()
         drawn |= {key: events.take(np.array(key[2:])) for key in first if key[1] == place}

@@ -23,8 +23,8 @@ _GEV_PER_TEV = 1000
 def _bars(shown: Sequence[Importance], label: str) -> Figure:
     height = 1.15 + 0.27 * max(len(shown), 6)
     figure = Figure(figsize=(6.4, height))
-    margins = {"left": 0.3, "right": 0.96, "bottom": 0.68 / height, "top": 1 - 0.42 / height}
-    axes = figure.add_subplot(figure.add_gridspec(**margins)[0], ylim=(len(shown) - 0.4, -0.6))
+    figure.subplots_adjust(left=0.3, bottom=0.68 / height, top=1 - 0.42 / height)
+    axes = figure.add_subplot(ylim=(len(shown) - 0.4, -0.6))
     changes, errors = [each.change for each in shown], [each.error for each in shown]
     axes.barh(range(len(shown)), changes, 0.7, xerr=errors, color=BLUE, error_kw={"lw": 1})
     name_rows(axes, [each.name for each in shown], 11)
