@@ -236,7 +236,11 @@ def test_no_output_holds_the_data_of_a_signal_rich_part(run, tmp_path):
     assert [each["value"] for each in mass["dependent_variables"][-1]["values"]][1:3] == ["-", "-"]
     with uproot.open(results / "export/datacard/shapes.root") as file:
         asimov = file["high_score_signal/data_obs/nominal"].values()
-        assert asimov == pytest.approx(in_the_example("tt"))
+    # The fit of the same-sign data scales all these bins alike.
+    factors = asimov / in_the_example("tt")
+    assert factors == pytest.approx(factors.mean(), rel=0.01)
+    after = read_json(results / "predictions.json")["categories"]["high_score"]
+    assert asimov == pytest.approx(after["backgrounds"]["tt"])
     assert read_json(results / "scans.json")["ranking"]["nuisances"]
 
 
