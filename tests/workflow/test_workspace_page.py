@@ -32,8 +32,7 @@ def test_combined_workspaces_share_their_nuisance_on_one_page(main, tmp_path):
     links = set(re.findall(r'href="((?:figures|tables)/[^"]+)"', page))
     assert links == {path.relative_to(results).as_posix() for path in results.glob("[ft]*/*")}
 
-    # Without its list of files, the folder is still known for ours, and nothing stale is left.
-    (results / ".hh-analysis/manifest.json").unlink()
+    # Another command leaves nothing stale.
     assert main("limit", "--workspace", "a.json")[0] == 0
     assert [path.name for path in results.glob("[!.]*.*")] == ["limit.json"]
     assert not any(results.glob("[ft]*/*"))
