@@ -40,13 +40,22 @@ SHOWERS = [
 
 
 class Sample:
-    """Holds the `Event` leaves of all shards of a process, with `Weight` in fb."""
+    """Holds the `Event` leaves of a process, with `Weight` in fb.
+
+    It leaves out the slices that veto b pairs from the shower, whose weights need not average to 1.
+    """
 
     def __init__(self, datasets: list[Mapping], folder: Path) -> None:
         self.records, self.megabytes, self.leaves = [], 0.0, defaultdict(list)
+        self.xsec_fb = 0.0
         for dataset in datasets:
             paths = [folder / file for file in dataset["files"]]
             records = [read_record(path) for path in paths]
+            self.records += records
+            self.megabytes += sum(path.stat().st_size for path in paths) / 1e6
+            if "vetoBottomPairs" in records[0]["cards"]["shower"]:
+                continue
+            self.xsec_fb += dataset["metadata"]["xsec_fb"]
             in_fb = dataset["metadata"]["xsec_fb"] / sum(r["sum_weights"] for r in records)
             for path in paths:
                 with uproot.open(path) as file:
@@ -54,9 +63,6 @@ class Sample:
                 stored["Event.Weight"] = stored["Event.Weight"] * in_fb
                 for name, values in stored.items():
                     self.leaves[name.removeprefix("Event.")].append(ak.to_numpy(values[:, 0]))
-            self.records += records
-            self.megabytes += sum(path.stat().st_size for path in paths) / 1e6
-        self.xsec_fb = sum(dataset["metadata"]["xsec_fb"] for dataset in datasets)
 
     def __getitem__(self, leaf: str) -> np.ndarray:
         return np.concatenate(self.leaves[leaf])
@@ -79,13 +85,14 @@ def weights(samples: Mapping[str, Sample]) -> str:
     """Tabulate each process' cost, and two means that sampling must leave at 1."""
     rows = []
     for name, sample in samples.items():
-        total = Yield(sample["HardId"], sample["Weight"] / sample.xsec_fb)
-        means = {leaf: sample.mean(sample[leaf]) for leaf in SHOWERS}
-        worst = max(means, key=lambda leaf: abs(means[leaf][0] - 1) / means[leaf][1])
         costs = (record["cost"] for record in sample.records)
         hours = sum(cost["seconds"] + cost["madgraph_seconds"] for cost in costs) / 3600
-        rows.append([f"`{name}`", f"{hours:.2f}", f"{sample.megabytes:.1f}", total])
-        rows[-1] += [f"`{worst}`", with_error(*means[worst])]
+        rows.append([f"`{name}`", f"{hours:.2f}", f"{sample.megabytes:.1f}"])
+        if sample.leaves:
+            total = Yield(sample["HardId"], sample["Weight"] / sample.xsec_fb)
+            means = {leaf: sample.mean(sample[leaf]) for leaf in SHOWERS}
+            worst = max(means, key=lambda leaf: abs(means[leaf][0] - 1) / means[leaf][1])
+            rows[-1] += [total, f"`{worst}`", with_error(*means[worst])]
     header = ["", "Core-hours", "MB", "Stored weight over σ"]
     return table([*header, "Shower weight furthest from 1", "Its mean"], rows)
 
