@@ -16,7 +16,7 @@ from .result import ExplainedEvent, Explanation, Importance
 from .thinning import lot
 
 #: Of the signal, and of the background. Each is scored once for every input.
-EVENTS = 100
+EVENTS = 200
 #: The example has about so many nodes, if any event has. One with too many is no picture.
 _EXAMPLE_NODES, _MOST_EXAMPLE_NODES = 6, 16
 _SHUFFLED_COLUMNS = ("pt", "energy", "mass", "eta", "phi", "charge", "flavour", "b_tag")

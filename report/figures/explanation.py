@@ -40,7 +40,7 @@ def _colour(weight: float) -> str:
 
 
 def _signed(weight: float) -> str:
-    return f"{weight:+.2f}".replace("-", "−")
+    return f"{weight:+.{3 if abs(weight) < 0.1 else 2}f}".replace("-", "−")
 
 
 def _event(event: ExplainedEvent) -> Figure:
@@ -69,17 +69,20 @@ def _event(event: ExplainedEvent) -> Figure:
         axes.text(x, y, f"{name}\n{_signed(weight)}", size=12 * scale, **centred)
     axes.text(0, 1.36, f"A simulated signal event of score {event.score:.4g}", size=12, **centred)
     handles = [key(color=colour, linewidth=4) for colour in (RED, BLUE)]
-    figure.legend(handles, ["Speaks for signal", "for background"], loc="lower center", ncols=2)
+    figure.legend(
+        handles, ["Speaks for signal", "Speaks for background"], loc="lower center", ncols=2
+    )
     return figure
 
 
 def explanation_figures(explanation: Explanation) -> Iterator[tuple[str, Figure]]:
+    """Yield the figures. The dot in their names keeps them apart from any user's histogram."""
     if shown := explanation.inputs[:_MOST_INPUTS]:
-        yield "importance_inputs", _bars(shown, "Mean change of the score, when shuffled")
+        yield "importance.inputs", _bars(shown, "Mean change of the score, when shuffled")
     if shown := explanation.nodes:
-        yield "importance_nodes", _bars(shown, "Mean change of the score, when removed")
+        yield "importance.nodes", _bars(shown, "Mean change of the score, when removed")
     if explanation.example:
-        yield "event_weights", _event(explanation.example)
+        yield "importance.event", _event(explanation.example)
 
 
 def explanation_tables(explanation: Explanation) -> Iterator[Table]:

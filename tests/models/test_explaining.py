@@ -31,7 +31,7 @@ def test_only_the_variable_that_is_read_matters(selection, model):
     first, *others = found.inputs
     # Its scores are uniform, and two such numbers differ by a third on average.
     assert first.name == "met" and first.change == pytest.approx(1 / 3, abs=3 * first.error)
-    assert first.error == pytest.approx(np.sqrt(1 / 18 / 200), rel=0.2)
+    assert first.error == pytest.approx(np.sqrt(1 / 18 / 400), rel=0.2)
     assert {each.change for each in others} == {0} and not (found.nodes or found.example)
 
 

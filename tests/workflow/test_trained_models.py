@@ -17,11 +17,14 @@ from coffea.nanoevents import BaseSchema, NanoEventsFactory
 from hh_analysis import (
     Analysis,
     AnalysisError,
+    Estimate,
     Executor,
     Feature,
+    Hypothesis,
     Pick,
     Region,
     SavedModel,
+    ShowerWeights,
     load_config,
 )
 from hh_analysis.models import storage
@@ -127,6 +130,29 @@ def test_arrays_that_would_get_other_scores_than_a_run_are_refused(run, model, s
         event["Jet"] += [e | {"Mass": 0.0, "BTag": 0, "Flavor": 0} for e in event["Electron"]]
     with pytest.raises(AnalysisError, match="also stored as jets"):
         model.score(arrays_of(write_delphes(tmp_path / "twins.root", uncleaned)))
+
+
+@pytest.mark.slow
+def test_the_report_shows_what_it_uses_and_outlasts_an_export(run):
+    page = run.report().read_text()
+    assert all(f'id="figure-importance.{part}"' in page for part in ("inputs", "nodes", "event"))
+    table = pd.read_csv(run.output / "tables/importance.csv", index_col="Name")
+    # The paper's network reads neither η nor φ, but for the distances.
+    changes = table["Change of the score"]
+    assert changes["objects' eta"] < 1e-7 and changes["ΔR between objects"] > 1e-5
+    run.export("onnx")
+    assert (run.output / "report.html").read_text() == page
+
+
+def test_the_items_of_the_fit_do_not_change_a_score(run, model, samples):
+    more = [
+        Estimate("fakes", region="wide"),
+        Hypothesis("double", weight=2),
+        ShowerWeights("isr", vary="isr"),
+    ]
+    other = SavedModel(run.output / "model.safetensors", run.config, definition=DEFINITION + more)
+    events = arrays_of(samples[0] / "s0.root")
+    assert other.score(events).tolist() == model.score(events).tolist()
 
 
 def test_only_the_network_is_exported_to_onnx():
