@@ -15,7 +15,7 @@ from ..common.documents import explain
 from ..common.shipping import Shipped
 from ..models import storage
 from ..models.mpnn.classifier import GraphNetwork
-from ..processors.definition.items import Hypothesis
+from ..processors.definition.items import Estimate, Histogram, Hypothesis, Nuisance, Region
 from ..processors.definition.resolved import Definition
 from ..processors.errors import InputError
 from ..processors.processor import HiggsPairProcessor
@@ -29,6 +29,9 @@ from .inputs.config import Config
 from .inputs.fileset import Dataset
 from .inputs.metadata import Metadata
 from .inputs.recipe import RunRecipe
+
+#: They change no score, and some need a whole fileset.
+_OF_THE_FIT = Estimate, Histogram, Hypothesis, Nuisance, Region
 
 
 class SavedModel:
@@ -61,7 +64,7 @@ class SavedModel:
         except ValidationError as error:
             raise WorkflowError(f"The metadata: {explain(error)}") from error
         dataset = Dataset("events", (), stated)
-        items = [item for item in definition if not isinstance(item, Hypothesis)]
+        items = [item for item in definition if not isinstance(item, _OF_THE_FIT)]
         recipe = RunRecipe.of(config, items, model, [dataset])
         assert recipe.model_file is not None
         self._stated, self._settings = stated, recipe.settings_for(dataset)
