@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..common.errors import DefinitionError
 from ..processors.result import NODE_COLUMNS, Events, Graphs, SelectedDataset, Selection, ranges
 from .classifier import Scorer, TrainedModel
 from .mpnn.classifier import GraphNetwork
+from .mpnn.inputs import prepare
 from .result import ExplainedEvent, Explanation, Importance
 from .thinning import lot
 
@@ -104,6 +105,17 @@ def _shuffled_graphs(graphs: Graphs, random: np.random.Generator) -> Iterator[Ch
     yield "ΔR between objects", replace(graphs, delta_r=delta_r + delta_r[transposed])
 
 
+def _noticed(changed: Iterable[Changed], usual: Graphs, model: TrainedModel) -> Iterator[Changed]:
+    """Leave out the changes of what this network does not read, such as η in the paper's."""
+
+    def read(graphs: Graphs) -> list[NDArray[np.float32]]:
+        inputs = prepare(graphs, model.settings, model.feature_names)
+        return [inputs.nodes, inputs.pairs, inputs.delta_r]
+
+    before = read(usual)
+    return (each for each in changed if not all(map(np.array_equal, read(each[1]), before)))
+
+
 def _importances(
     changed: Sequence[Changed], scorer: Scorer, folds: NDArray[np.int64], usual: NDArray[np.float64]
 ) -> tuple[Importance, ...]:
@@ -164,7 +176,7 @@ def explain(selection: Selection, model: TrainedModel) -> Explanation | None:
         except DefinitionError:  # a user's classifier need not take impossible events
             return None
 
-    shuffled += _shuffled_graphs(graphs, random)
+    shuffled += _noticed(_shuffled_graphs(graphs, random), graphs, model)
     removed = [(name, without_nodes(graphs, own)) for name, own in _kinds(graphs).items()]
     best = np.lexsort([-usual[:count], abs(graphs.sizes[:count] - _EXAMPLE_NODES)])[0]
     example, fold = graphs.part(best, best + 1), int(folds[best])

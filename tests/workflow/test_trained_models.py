@@ -139,7 +139,11 @@ def test_the_report_shows_what_it_uses_and_outlasts_an_export(run):
     table = pd.read_csv(run.output / "tables/importance.csv", index_col="Name")
     # The paper's network reads neither η nor φ, but for the distances.
     changes = table["Change of the score"]
-    assert changes["objects' eta"] < 1e-7 and changes["ΔR between objects"] > 1e-5
+    assert (
+        "objects' eta" not in changes
+        and changes["objects' pt"] > 0
+        and changes["ΔR between objects"] > 1e-5
+    )
     run.export("onnx")
     assert (run.output / "report.html").read_text() == page
 
