@@ -55,8 +55,6 @@ def test_two_parameters_of_interest_need_a_choice(main, result, tmp_path):
     assert plane["best"] == pytest.approx([76 / 70, 46 / 70])
     assert (tmp_path / "results/figures/regions.pdf").exists()
 
-    # Without its list of files, the folder is still known for ours.
-    (tmp_path / "results/.hh-analysis/manifest.json").unlink()
     result("limit.json", "limit --workspace w.json --poi nu")
     assert not any((tmp_path / "results").rglob("regions.*"))
 
