@@ -173,7 +173,7 @@ class _Writer:
 def _limits(spec: Spec, cl: float) -> dict[str, float]:
     measurement = load(spec)
     test = Cls(measurement.likelihood, measurement.data)
-    observed = test.observed_limit(cl)
+    observed = None if measurement.asimov_channels else test.observed_limit(cl)
     return {"expected": test.expected_limit(cl)} | ({"observed": observed} if observed else {})
 
 
