@@ -20,6 +20,8 @@ from .thinning import lot
 EVENTS = 200
 #: The example has about so many nodes, if any event has. One with too many is no picture.
 _EXAMPLE_NODES, _MOST_EXAMPLE_NODES = 6, 16
+#: Nearer to 1, rounding swallows what a node or an edge adds to the score.
+_HIGHEST_EXAMPLE_SCORE = 0.9999
 _SHUFFLED_COLUMNS = ("pt", "energy", "mass", "eta", "phi", "charge", "flavour", "b_tag")
 
 Mask = NDArray[np.bool_]
@@ -178,7 +180,8 @@ def explain(selection: Selection, model: TrainedModel) -> Explanation | None:
 
     shuffled += _noticed(_shuffled_graphs(graphs, random), graphs, model)
     removed = [(name, without_nodes(graphs, own)) for name, own in _kinds(graphs).items()]
-    best = np.lexsort([-usual[:count], abs(graphs.sizes[:count] - _EXAMPLE_NODES)])[0]
+    odd_size = abs(graphs.sizes[:count] - _EXAMPLE_NODES)
+    best = np.lexsort([-usual[:count], odd_size, usual[:count] > _HIGHEST_EXAMPLE_SCORE])[0]
     example, fold = graphs.part(best, best + 1), int(folds[best])
     is_small = len(example.nodes) <= _MOST_EXAMPLE_NODES
     return Explanation(
