@@ -55,7 +55,8 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
             figure = yield_figures.fitted_yields(category, inference, after)
             yield f"yields_{category.name}.postfit", figure
     if results.diagnostics:
-        source = canvas.origin(inference, with_data=results.unblinded)
+        has_fitted_data = results.unblinded or bool(inference.fitted_regions)
+        source = canvas.origin(inference, with_data=has_fitted_data)
         conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
         yield from diagnostic_figures(results.diagnostics, "SM", source, conditions)
     for name, stored in results.distributions.items():

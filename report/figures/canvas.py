@@ -250,6 +250,11 @@ def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, figure.add_subplot(xlabel=x_label, ylabel=y_label)
 
 
+def simulated_figure(width: float, height: float) -> Figure:
+    """Return a figure without a heading, which `save` calls a simulation beside the experiment."""
+    return Figure(figsize=(width, height), label=_SIMULATION)
+
+
 def two_panels(
     x_label: str, y_label: str, *, left: float = 0.135, right: float = 0.96, width: float = 6.4
 ) -> tuple[Figure, Axes, Axes]:
@@ -343,7 +348,8 @@ def save(figure: Figure, folder: Path, name: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     look, (width, height), box = _look(), figure.get_size_inches(), None
     if (look.experiment or look.label) and all(t.get_gid() != _EXPERIMENT for t in figure.texts):
-        _name_experiment(figure, (0.015, 1 + 0.05 / height), figure.transFigure, "")
+        corner = 0.015, 1 + 0.05 / height
+        _name_experiment(figure, corner, figure.transFigure, str(figure.get_label()))
         box = Bbox.from_bounds(0, 0, width, height + 0.35)
     # Without a date, the same results give the same file.
     figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None}, bbox_inches=box)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...processors.result import NODE_COLUMNS
 from ..saved import ExampleEvent
 from ..tables.table import Table
-from .canvas import Style
+from .canvas import Style, simulated_figure
 
 #: With more nodes, the edges' labels would overlap.
 _MAX_LABELLED_NODES = 7
@@ -45,7 +45,7 @@ def circle(count: int) -> NDArray[np.float64]:
 
 
 def event_graph(event: ExampleEvent) -> Figure:
-    figure = Figure(figsize=(5, 5))
+    figure = simulated_figure(5, 5)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-1.3, 1.3), ylim=(-1.35, 1.25), aspect=1)
     axes.set_axis_off()
     places = circle(len(event.nodes))

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from ...models.result import ExplainedEvent, Explanation, Importance
 from ..colours import BLUE, RED
 from ..tables.table import Table
-from .canvas import Style, heading, key, name_rows
+from .canvas import Style, heading, key, name_rows, simulated_figure
 from .event_graph import circle, node_names
 
 #: The table beside the figure has all of them.
@@ -44,7 +44,7 @@ def _signed(weight: float) -> str:
 
 
 def _event(event: ExplainedEvent) -> Figure:
-    figure = Figure(figsize=(6.4, 6.2))
+    figure = simulated_figure(6.4, 6.2)
     axes = figure.add_axes((0, 0.06, 1, 0.89), xlim=(-1.6, 1.6), ylim=(-1.4, 1.4), aspect=1)
     axes.set_axis_off()
     places, edges = circle(len(event.nodes)), np.array(event.edge_weights)

@@ -12,7 +12,7 @@ from ...models.result import InputShape
 from ..colours import GREY
 from ..processes import SIGNAL_COLOUR
 from ..tables.inputs import by_separation
-from .canvas import key, literal
+from .canvas import key, literal, simulated_figure
 
 #: The table beside the figure has all of them.
 MOST_SHOWN = 24
@@ -25,7 +25,7 @@ def classifier_inputs(inputs: Sequence[InputShape]) -> Figure:
     columns = 3 if len(shown) <= 9 else 4
     rows, (width, height) = math.ceil(len(shown) / columns), _PANEL_INCHES
     total = rows * height + _LEGEND_INCHES
-    figure = Figure(figsize=(columns * width, total))
+    figure = simulated_figure(columns * width, total)
     margins = {
         "left": 0.02,
         "right": 0.98,

@@ -87,7 +87,9 @@ def draw_stack(
         # A negative yield hangs below zero, where it hides no other process.
         base = np.where(each.values < 0, below, above)
         patch = axes.stairs(base + each.values, edges, baseline=base, fill=True, color=each.colour)
-        entries.insert(0, (patch, each.label))
+        # An estimate is absent from its own region, where its name would claim the data's excess.
+        if each.values.any():
+            entries.insert(0, (patch, each.label))
         above, below = above + each.values.clip(min=0), below + each.values.clip(max=0)
         variance = variance + each.variances
     total, error = above + below, np.sqrt(variance) if uncertainty is None else uncertainty

@@ -126,7 +126,9 @@ def fitted_yields(
         if category.is_control_region:
             ratio.set_xticks([0.5], ["Control region"])
         else:
-            ratio.set_xticks(edges, bin_edges(category.edges), size=12 if len(edges) < 10 else 7)
+            # With its zeros, the last edge would run off the figure.
+            ticks = [edge.rstrip("0").rstrip(".") for edge in bin_edges(category.edges)]
+            ratio.set_xticks(edges, ticks, size=12 if len(edges) < 10 else 7)
         ratio.set_xticks([], minor=True)
     source = origin(inference, with_data=data is not None and not injected)
     heading(axes, source, luminosity_label(inference.luminosity_fb))

@@ -14,9 +14,9 @@ from hh_analysis.report.figures import scores as score_figures
 from hh_analysis.report.figures import yields as yield_figures
 from hh_analysis.report.figures.distributions import distribution
 from hh_analysis.report.figures.score_axis import ScoreAxis
-from hh_analysis.report.figures.stack import Points
+from hh_analysis.report.figures.stack import Points, draw_stack
 from hh_analysis.report.final_states import published_for
-from hh_analysis.report.processes import background_components, signal_decays, styles
+from hh_analysis.report.processes import Component, background_components, signal_decays, styles
 from hh_analysis.report.settings import FigureSettings
 from hh_analysis.stats.result import BinContents, Interval
 
@@ -245,3 +245,17 @@ def test_a_stack_with_a_background_from_data_is_not_called_simulation(blind):
     headings = [n_minus_1("met", own).axes[0].texts[-2].get_text() for own in (blind, estimated)]
     assert headings == ["Simulation, 2 backgrounds", "Data and MC, 2 backgrounds"]
     assert canvas.origin(replace(blind.inference, estimates=("tw",))) == headings[1]
+
+
+def test_a_background_without_events_is_not_in_the_legend():
+    figure, axes = canvas.new_axes("", "")
+    sizes = {"tt": [2.0, 0.0], "fakes": [0.0, 0.0], "tw": [1.0, -1.0]}
+    layers = [Component(name, "red", np.array(own), np.ones(2)) for name, own in sizes.items()]
+    draw_stack(axes, [0, 1, 2], layers, None, None, marks=[], log=False)
+    assert labels(figure) == ["tt", "tw", "MC error"]
+
+
+def test_a_simulated_figure_without_a_heading_says_so_beside_the_experiment(tmp_path):
+    with canvas.hep_style(FigureSettings(experiment="CMS", label="Open Data")):
+        canvas.save(figure := canvas.simulated_figure(2, 2), tmp_path, "figure")
+    assert [each.get_text() for each in figure.artists] == ["Simulation Open Data"]
