@@ -23,6 +23,7 @@ from hh_analysis.workflow.inputs.config import PRESETS, load_config
 from hh_analysis.workflow.inputs.fileset import BUNDLE, bundle, load_fileset
 from hh_analysis.workflow.inputs.hypotheses import with_headline_only
 from hh_analysis.workflow.pipeline import Analysis
+from hh_analysis.workflow.production.remake_weights import TRAINED_PRESETS
 from tests.workflow.command import run_command
 
 pytestmark = pytest.mark.slow
@@ -95,7 +96,7 @@ def test_stock_pyhf_confirms_the_reported_limit(results):
     assert limit["observed"] is None
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TRAINED_PRESETS)
 def test_bundled_weights_score_each_event_as_held_out_in_training(tmp_path, preset):
     """If identities or folds changed since training, events would meet a network that saw them."""
     config = replace(PRESETS[preset], leave_out_development=False, variations=Variations(0, 0))

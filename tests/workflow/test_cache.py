@@ -49,9 +49,9 @@ def output(tmp_path, finished):
     ("change", "rerun"),
     [
         ({}, set()),
-        ({"beta": 0.3}, {"limit"}),
-        ({"luminosity_fb": 1000}, {"select", "limit"}),
-        ({"selection": {"met": 30}}, {"select", "train", "score", "limit"}),
+        ({"beta": 0.3}, {"limit", "limit_figures"}),
+        ({"luminosity_fb": 1000}, {"select", "limit", "limit_figures"}),
+        ({"selection": {"met": 30}}, {"select", "train", "score", "limit", "limit_figures"}),
     ],
 )
 def test_a_change_reruns_only_what_it_affects(

@@ -13,12 +13,14 @@ from ..inputs.config import PRESETS
 from ..inputs.hypotheses import with_headline_only
 from ..pipeline import Analysis
 
+TRAINED_PRESETS = [preset for preset in PRESETS if preset != "blank"]
+
 
 @click.command()
-@click.argument("presets", nargs=-1, type=click.Choice(list(PRESETS)))
+@click.argument("presets", nargs=-1, type=click.Choice(TRAINED_PRESETS))
 def main(presets: tuple[str, ...]) -> None:
     """Remake the weights of these presets, or of all."""
-    for preset in presets or PRESETS:
+    for preset in presets or TRAINED_PRESETS:
         with tempfile.TemporaryDirectory() as output:
             analysis = Analysis(PRESETS[preset], output=output)
             analysis.run("train")
