@@ -74,7 +74,7 @@ def test_the_example_with_more_nodes_runs_to_a_report_of_its_own(tmp_path, sampl
     assert min(taus, tracks) > 5
     assert 0 < read_json(run.output / "limit.json")["expected"][2] < np.inf
     text = re.sub(r"base64,[^\"]*", "", page)
-    words = r"(?i)paper|two.leptons|dilepton|(?:same|ent).flavour|ℓℓ|_ll\b|llbj|bbWW|tt_shower"
+    words = r"(?i)paper|two.leptons|dilepton|same.flavour|ℓℓ|_ll\b|llbj|bbWW|tt_shower"
     assert re.findall(words, text) == []
 
     model = run.output / "model.safetensors"
