@@ -34,6 +34,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.optimizer
 	$(BIN)/python -m benchmarks.datacard
 	$(BIN)/python -m benchmarks.selection
+	$(BIN)/python -m benchmarks.minimisers
 	$(BIN)/python -m benchmarks.network
 
 validation: .venv/installed

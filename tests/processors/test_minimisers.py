@@ -150,3 +150,25 @@ def test_bad_input_is_refused():
         higgsness(l1, l2[:2], met)
     with pytest.raises(ValueError, match="finite"):
         mt2(l1, l2, met * np.nan, 0)
+
+
+@given(st.lists(st.integers(0, 99), min_size=1, max_size=70))
+def test_an_event_has_the_same_bits_among_any_others(rows):
+    events = random_events(100)
+    among_others = all_variables(*(column[rows] for column in events))
+    np.testing.assert_array_equal(among_others, all_variables(*events)[:, rows])
+
+
+def test_an_event_has_the_same_bits_in_any_batch():
+    events = random_events(9000)
+    last = all_variables(*(column[3999:] for column in events))
+    np.testing.assert_array_equal(last, all_variables(*events)[:, 3999:])
+
+
+def test_mt2_of_an_event_at_rest_is_the_sum_of_the_masses():
+    """Its first point has no gradient, which must spoil neither it nor its neighbour."""
+    a = np.array([[0, 0, 0, 5.0], [30, 0, 0, 30]])
+    b = np.array([[0, 0, 0, 3.0], [30, 0, 0, 30]])
+    met = np.array([[0, 0.0], [-60, 0]])
+    np.testing.assert_allclose(mt2(a, b, met, 0), [5, 60])
+    np.testing.assert_allclose(mt2(a, b, met, 80)[0], 85)
