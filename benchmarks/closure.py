@@ -67,9 +67,12 @@ class Sample:
     def __getitem__(self, leaf: str) -> np.ndarray:
         return np.concatenate(self.leaves[leaf])
 
-    def mean(self, factor: np.ndarray) -> tuple[float, float]:
-        """Return the weighted mean of a factor on each event, and its MC error."""
-        weight = self["Weight"].astype(float)
+    def mean(self, factor: np.ndarray, undone: np.ndarray | float = 1.0) -> tuple[float, float]:
+        """Return the weighted mean of a factor on each event, and its MC error.
+
+        `undone` is a factor that is first taken out of the weights.
+        """
+        weight = self["Weight"].astype(float) / undone
         mean = np.average(factor, weights=weight)
         return mean, Yield(self["HardId"], weight * (factor - mean)).error / weight.sum()
 
@@ -98,13 +101,16 @@ def weights(samples: Mapping[str, Sample]) -> str:
 
 
 def couplings(signal: Sample) -> str:
-    """Tabulate σ(κλ)/σ_SM of the stored events. The formula is for the leading-order shape."""
+    """Tabulate σ(κλ)/σ_SM of the stored events, also without their higher-order factor."""
+    points = signal.records[0]["definition"]["m_hh_factors"] or [(0.0, 1.0)]
+    higher_order = np.interp(signal["MHH"], *np.transpose(points))
     rows = []
     for kappa in (0, 5, 10):
         factor = sum(signal[f"Kappa{power}"] * kappa**power for power in range(3))
         formula = np.polynomial.polynomial.polyval(kappa, LEADING_ORDER_RATIO)
-        rows.append([kappa, with_error(*signal.mean(factor)), f"{formula:.2f}"])
-    return table(["κλ", "Stored events", "Leading-order formula"], rows)
+        means = (with_error(*signal.mean(factor, undone)) for undone in (1.0, higher_order))
+        rows.append([kappa, *means, f"{formula:.2f}"])
+    return table(["κλ", "Stored events", "At leading order", "Leading-order formula"], rows)
 
 
 def ratio(row: CutflowRow, other: CutflowRow) -> str:
