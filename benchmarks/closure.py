@@ -10,7 +10,7 @@ import argparse
 import json
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -84,12 +84,16 @@ def samples_in(fileset: Path) -> dict[str, Sample]:
     return {name: Sample(datasets, fileset.parent) for name, datasets in by_process.items()}
 
 
+def core_seconds(records: Iterable[Mapping]) -> float:
+    """Return the CPU time that went into the shards of these records."""
+    return sum(record["cost"]["seconds"] + record["cost"]["madgraph_seconds"] for record in records)
+
+
 def weights(samples: Mapping[str, Sample]) -> str:
     """Tabulate each process' cost, and two means that sampling must leave at 1."""
     rows = []
     for name, sample in samples.items():
-        costs = (record["cost"] for record in sample.records)
-        hours = sum(cost["seconds"] + cost["madgraph_seconds"] for cost in costs) / 3600
+        hours = core_seconds(sample.records) / 3600
         rows.append([f"`{name}`", f"{hours:.2f}", f"{sample.megabytes:.1f}"])
         if sample.leaves:
             total = Yield(sample["HardId"], sample["Weight"] / sample.xsec_fb)

@@ -12,7 +12,7 @@ import numpy as np
 from jinja2 import StrictUndefined, Template
 
 from benchmarks import flavour_cone
-from benchmarks.closure import ratio
+from benchmarks.closure import core_seconds, ratio
 from benchmarks.markdown import table
 from benchmarks.yields import Yield
 from hh_analysis.models.result import Scores
@@ -77,8 +77,7 @@ def above(scores: Scores, cut: float, *names: str) -> Yield:
 
 
 def seconds(records: Mapping[Path, Mapping], processes: Sequence[str]) -> float:
-    costs = [record["cost"] for path, record in records.items() if path.parent.name in processes]
-    return sum(cost["seconds"] + cost["madgraph_seconds"] for cost in costs)
+    return core_seconds(record for path, record in records.items() if path.parent.name in processes)
 
 
 def in_fb(row: CutflowRow) -> str:

@@ -28,7 +28,7 @@ from .canvas import (
     two_panels,
     typeset,
 )
-from .stack import Points, draw_ratio, draw_stack, needs_log
+from .stack import Points, draw_ratio, draw_stack, marked_ranges, needs_log
 
 _UNKNOWN_COLOUR = "0.9"
 
@@ -139,8 +139,8 @@ def distribution(stored: Distribution, results: Selected, fit_name: str = "") ->
     )
     for each in decays:
         axes.stairs(each.values, edges, baseline=None, color=each.colour, linewidth=1, zorder=2.5)
-    for start, stop in np.flatnonzero(np.diff([0, *unknown, 0])).reshape(-1, 2):
-        axes.axvspan(edges[start], edges[stop], ymax=height, color=_UNKNOWN_COLOUR, zorder=0)
+    for low, high in marked_ranges(edges, unknown):
+        axes.axvspan(low, high, ymax=height, color=_UNKNOWN_COLOUR, zorder=0)
     for threshold, direction in cuts:
         _mark_cut(axes, threshold, direction, height)
     source = origin_of(len(ranked), with_data=bool(data or after or results.selection.estimates))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -147,3 +147,9 @@ def draw_ratio(
     axes.set_ylim(max(0, 1 - reach), 1 + reach)
     axes.locator_params("y", nbins=4)
     axes.set_ylabel(label, loc="center", size=11)
+
+
+def marked_ranges(edges: Sequence[float], marked: Iterable[bool]) -> list[tuple[float, float]]:
+    """Return the lower and upper edge of each run of neighbouring bins that are marked."""
+    runs = np.flatnonzero(np.diff([0, *marked, 0])).reshape(-1, 2)
+    return [(edges[start], edges[stop]) for start, stop in runs]

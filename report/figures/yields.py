@@ -24,7 +24,7 @@ from .canvas import (
     typeset,
 )
 from .score_axis import ScoreAxis
-from .stack import Points, draw_ratio, draw_stack, needs_log
+from .stack import Points, draw_ratio, draw_stack, marked_ranges, needs_log
 
 _TO_BACKGROUND = "Ratio to\nbackground"
 
@@ -33,8 +33,8 @@ def _shade_blinded(
     axes: Axes, edges: Sequence[float], data: Points | None, height: float = 1
 ) -> None:
     is_blind = [count is None for count in data.counts] if data else []
-    for start, stop in np.flatnonzero(np.diff([0, *is_blind, 0])).reshape(-1, 2):
-        axes.axvspan(edges[start], edges[stop], ymax=height, color="0.92", linewidth=0, zorder=0)
+    for low, high in marked_ranges(edges, is_blind):
+        axes.axvspan(low, high, ymax=height, color="0.92", linewidth=0, zorder=0)
 
 
 def _recorded(counts: Sequence[float | None]) -> Points:

@@ -22,11 +22,12 @@ from hh_analysis import (
 )
 from hh_analysis.workflow.outputs.writing import read_json
 from tests import event_loop
-from tests.event_files import random_events, write_delphes, write_nanoaod
+from tests.event_files import random_events
 from tests.processors.running import PAPER
 from tests.workflow.selections import analysis
 from tests.workflow.test_fitted_regions import SCORES, ByMet, m_bb, score
 from tests.workflow.test_replacing import flipped, of_same_sign, passing
+from tests.workflow.two_streams import write_datasets
 
 LUMINOSITY, TT_ERROR, XSEC = 3000, 0.1, {"hh": 0.05, "tt": 0.3}
 EVENTS = {
@@ -66,16 +67,7 @@ def fakes(keep=lambda event: True, processes=("run", "tt"), power=1, events=ALIK
 
 @pytest.fixture(scope="module")
 def datasets(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("events")
-    files = {name: [write_delphes(folder / f"{name}.root", EVENTS[name])] for name in XSEC}
-    recorded = {"data": True, "process": "run"}
-    return {
-        "hh": (files["hh"], {"xsec_fb": XSEC["hh"], "signal": True}),
-        "tt": (files["tt"], {"xsec_fb": XSEC["tt"]}),
-        # Two streams, which share events.
-        "a": ([write_nanoaod(folder / "a.root", EVENTS["run"][:500])], recorded),
-        "b": ([write_nanoaod(folder / "b.root", EVENTS["run"])], recorded),
-    }
+    return write_datasets(tmp_path_factory.mktemp("events"), EVENTS, XSEC)
 
 
 @pytest.fixture

@@ -29,10 +29,11 @@ from hh_analysis import (
 )
 from hh_analysis.workflow.outputs.writing import read_json
 from tests import event_loop
-from tests.event_files import random_events, write_delphes, write_nanoaod
+from tests.event_files import random_events, write_delphes
 from tests.processors.running import PAPER
 from tests.workflow.selections import analysis
 from tests.workflow.test_replacing import SAME_SIGN, flipped, of_same_sign, passing
+from tests.workflow.two_streams import write_datasets
 
 EXAMPLE = load_definition(Path(__file__).parents[2] / "examples/fit_m_bb.py")
 MASSES, SCORES = EXAMPLE[0].fit.axis.edges, hist.axis.Regular(5, 0, 1)
@@ -67,16 +68,7 @@ EVENTS = {
 
 @pytest.fixture(scope="module")
 def datasets(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("events")
-    files = {name: [write_delphes(folder / f"{name}.root", EVENTS[name])] for name in XSEC}
-    recorded = {"data": True, "process": "run"}
-    return {
-        "hh": (files["hh"], {"xsec_fb": XSEC["hh"], "signal": True}),
-        "tt": (files["tt"], {"xsec_fb": XSEC["tt"]}),
-        # Two streams, which share events.
-        "a": ([write_nanoaod(folder / "a.root", EVENTS["run"][:500])], recorded),
-        "b": ([write_nanoaod(folder / "b.root", EVENTS["run"])], recorded),
-    }
+    return write_datasets(tmp_path_factory.mktemp("events"), EVENTS, XSEC)
 
 
 @pytest.fixture
