@@ -36,7 +36,8 @@ OLDEST_ON_WORKERS = {
 _CONNECT_SECONDS = 15
 #: A job may hold a model, so they are not all sent at once. Up to twice as many are under way.
 _JOBS_AT_A_TIME = 200
-_NEVER_SHIPPED = frozenset({"samples", "weights", "__pycache__"})
+#: The kinds of file that make up the code, its cards and its templates. No other goes to a worker.
+SHIPPED = frozenset({".py", ".j2", ".toml", ".json", ".cc", ".h", ".f", ".tcl", ".cmnd"})
 
 
 class _Client(distributed.Client):
@@ -124,8 +125,8 @@ def _carrier(package: str) -> Callable[[bytes], bytes | str | None]:
             str(path.relative_to(root)): path.read_bytes()
             for root in map(Path, getattr(sys.modules.get(package), "__path__", []))
             for folder, _, names in os.walk(root, followlinks=True)
-            if _NEVER_SHIPPED.isdisjoint(Path(folder).relative_to(root).parts)
             for path in map(Path(folder).joinpath, names)
+            if path.suffix in SHIPPED
         }
 
     files = loaded_files()
