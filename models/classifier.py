@@ -19,7 +19,7 @@ from ..common.reading import only_foreseen_files
 from ..common.shipping import Shipped
 from ..processors.result import NODE_COLUMNS, Events, FeatureMark, Graphs
 from .errors import ModelError
-from .folds import fold_of
+from .folds import Marks, recognised_folds
 from .result import TrainingRecord
 from .settings import NetworkSettings
 from .training_set import TrainingSet
@@ -117,11 +117,14 @@ class TrainedModel:
     has_former_folds: bool = False
     #: Of the graphs that it was trained on.
     node_columns: tuple[str, ...] = NODE_COLUMNS
+    #: Of the training events. A model of format 2 or 3 has none.
+    event_marks: Marks = field(default_factory=lambda: np.empty(0, np.uint32), repr=False)
 
     def folds_of(self, events: Events) -> NDArray[np.int64]:
         """Return the fold whose fits have never seen each event."""
         former = events.former_identity if self.has_former_folds else None
-        return fold_of(events.identity if former is None else former, self.settings)
+        identity = events.identity if former is None else former
+        return recognised_folds(events.graphs, identity, self.event_marks, self.settings)
 
 
 def require_same_features(

@@ -33,6 +33,7 @@ from .settings import NetworkSettings
 FORMAT_VERSION = 4
 _OLDEST_VERSION = 2
 _HEADER = "hh-analysis"
+_MARKS = "event_marks"
 #: The tables of a scored dataset, each with what its arrays' names start with.
 _TABLES = {"variations": "", "controls": "control."}
 
@@ -60,6 +61,7 @@ def save(model: TrainedModel, path: str | Path) -> None:
     }
     facts: dict[str, Any] = {**vars(model), "classifier": model.classifier.name}
     del facts["fits"]
+    arrays[_MARKS] = facts.pop(_MARKS)
     # One metadata key, because safetensors writes several in a random order.
     header = _header(**asdict(ModelHeader(**facts)))
     with written_whole(Path(path)) as file:
@@ -118,6 +120,8 @@ def load(path: str | Path, classifier: Classifier | None = None) -> TrainedModel
             for fold in range(settings.folds)
         )
         facts: dict[str, Any] = {**vars(header), "classifier": classifier}
+        if _MARKS in arrays:
+            facts[_MARKS] = arrays[_MARKS]
         model = TrainedModel(fits=fits, **facts)
         classifier.scorer(model, "cpu")  # finds arrays that do not fit the settings
         return model

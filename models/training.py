@@ -16,6 +16,7 @@ from ..processors.result import Selection
 from ..processors.states.bbll.defaults import FEATURE_COLUMNS
 from .builtin import CLASSIFIERS
 from .classifier import LOSSES, Classifier, Fitted, TrainedModel, blaming
+from .folds import marks_of
 from .overtraining import UNCHECKED, training_record
 from .result import LossCurve
 from .settings import NetworkSettings
@@ -67,7 +68,8 @@ def fit_folds(
     model = TrainedModel(
         classifier, settings, tuple(map(tuple, fits)), *names, UNCHECKED, events.feature_marks
     )
-    model = replace(model, node_columns=events.graphs.node_columns)
+    marks = marks_of(events.graphs, events.identity, settings)
+    model = replace(model, node_columns=events.graphs.node_columns, event_marks=marks)
     return replace(model, record=training_record(events, classifier.scorer(model, device), curves))
 
 

@@ -13,7 +13,8 @@ def test_a_loaded_model_gives_the_same_scores(tmp_path, selection, model):
     storage.save(model, tmp_path / "model.safetensors")
     assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
     loaded = storage.load(tmp_path / "model.safetensors")
-    assert replace(loaded, fits=()) == replace(model, fits=())
+    assert replace(loaded, fits=(), event_marks=()) == replace(model, fits=(), event_marks=())
+    assert loaded.event_marks.tolist() == model.event_marks.tolist()
     before, after = (asdict(score(selection, m, device="cpu")) for m in (model, loaded))
     np.testing.assert_equal(after, before)
 

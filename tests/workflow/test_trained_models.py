@@ -117,6 +117,22 @@ def test_an_array_gets_the_scores_and_the_folds_of_the_run(run, rows, model, sam
     assert np.median(abs(other - own.score)) > 1e-4
 
 
+def test_training_events_keep_their_folds_after_corrections_and_slimming(run, model, samples):
+    events = arrays_of(samples[0] / "b1.root")
+    passed = ~ak.is_none(model.score(events))
+    events = events[passed]
+    folds = model.onnx_inputs(events)["fold"]
+    hard = events["Jet.PT"] > 20
+    for name in (name for name in events.fields if name.startswith("Jet.")):
+        events[name] = events[name][hard]
+    events["Jet_size"] = ak.sum(hard, axis=1)
+    events["Jet.PT"] = events["Jet.PT"] * 1.001
+    events["MissingET.Phi"] = events["MissingET.Phi"] * 0.99
+    passed = ~ak.is_none(model.score(events))
+    assert ak.sum(passed) > 50
+    assert model.onnx_inputs(events)["fold"].tolist() == folds[passed].tolist()
+
+
 def test_arrays_that_would_get_other_scores_than_a_run_are_refused(run, model, samples, tmp_path):
     events = arrays_of(samples[0] / "b1.root")
     with pytest.raises(AnalysisError, match=r"lacks the branches Muon\.Phi"):
