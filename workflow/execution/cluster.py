@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import dask
 import distributed
 from distributed.versions import VersionMismatchWarning
 from packaging.version import Version
@@ -35,7 +36,7 @@ OLDEST_ON_WORKERS = {
 }
 _CONNECT_SECONDS = 15
 #: A job may hold a model, so they are not all sent at once. Up to twice as many are under way.
-_JOBS_AT_A_TIME = 200
+_JOBS_AT_A_TIME = 100
 #: The kinds of file that make up the code, its cards and its templates. No other goes to a worker.
 SHIPPED = frozenset({".py", ".j2", ".toml", ".json", ".cc", ".h", ".f", ".tcl", ".cmnd"})
 
@@ -167,7 +168,9 @@ def run_on_cluster(
         if part := list(islice(waiting, _JOBS_AT_A_TIME)):
             # dask orders tasks by their keys.
             keys = [f"{package}-{batch}-{index:09d}" for index, _ in part]
-            futures = client.map(carrier, [pickle.dumps(job) for _, (_, job) in part], key=keys)
+            # dask would advise users on a size that is ours to choose.
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+                futures = client.map(carrier, [pickle.dumps(job) for _, (_, job) in part], key=keys)
             targets.update(zip(futures, (target for _, (target, _) in part), strict=True))
             finished.update(futures)
 
