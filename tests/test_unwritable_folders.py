@@ -9,10 +9,10 @@ import pytest
 
 USE_LOOPS = """
 import numpy as np
-from hh_analysis.models.mpnn.edge_kernels import list_edges
+from hh_analysis.models.mpnn.edge_kernels import link_all
 from hh_analysis.processors.selecting.kernels import delta_r
 
-print(delta_r(3.0, 0.0, 0.0, 0.0), list_edges(np.array([2]), 2, 1)[1])
+print(delta_r(3.0, 0.0, 0.0, 0.0), link_all(np.array([2]), 2, 1)[1])
 """
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
 

@@ -6,18 +6,24 @@ from typing import Protocol
 
 from torch import Tensor, nn
 
+from ...common.lanes import WIDTH
+
 
 class Batch(Protocol):
     """Channels, where a tensor has them, are its last axis. The others belong to the layout."""
 
     nodes: Tensor
-    #: These two have a row for each pair of nodes, in which a node may pair with itself.
-    delta_r: Tensor
+    #: The inputs other than ΔR, with a row for each pair of nodes. A node may pair with itself.
     pairs: Tensor
     features: Tensor
 
-    def on_edges(self, of_senders: Tensor, of_receivers: Tensor, of_pairs: Tensor) -> Tensor:
-        """Return for each edge the sum of three numbers: its sender's, receiver's and pair's."""
+    def with_delta_r(self, pairs: Tensor) -> Tensor:
+        """Return what the next two methods take as `pairs`. A layer reads the Gaussians first."""
+
+    def on_edges(self, layer: nn.Linear, of_ends: Tensor, pairs: Tensor) -> Tensor:
+        """Return one number for each edge, by adding the layer's for its pair, the first of
+        `of_ends` for its sender, and the second for its receiver.
+        """
 
     def sum_messages(
         self, layer: nn.Linear, states: Tensor, pairs: Tensor, gates: Tensor | None
@@ -32,5 +38,5 @@ class Batch(Protocol):
 
 
 def widened(tensor: Tensor) -> Tensor:
-    """Add zero channels up to a multiple of 8: products run 1.6 times as fast at 32 as at 30."""
-    return nn.functional.pad(tensor, (0, -tensor.shape[-1] % 8)).contiguous()
+    """Add zero channels to fill whole lanes. Products too run faster at 32 than at 30."""
+    return nn.functional.pad(tensor, (0, -tensor.shape[-1] % WIDTH)).contiguous()

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from .gaussians import gaussians
 from .inputs import Inputs
 
 
@@ -48,8 +49,12 @@ class DenseBatch:
         self.features = inputs.features[events]
         self._present = present[:, :, None].float()
 
-    def on_edges(self, of_senders: Tensor, of_receivers: Tensor, of_pairs: Tensor) -> Tensor:
-        return of_senders[:, None] + of_receivers[:, :, None] + of_pairs
+    def with_delta_r(self, pairs: Tensor) -> Tensor:
+        return torch.cat([gaussians(self.delta_r), pairs], dim=-1)
+
+    def on_edges(self, layer: nn.Linear, of_ends: Tensor, pairs: Tensor) -> Tensor:
+        of_senders, of_receivers = of_ends.unbind(dim=-1)
+        return of_senders[:, None] + of_receivers[:, :, None] + layer(pairs).squeeze(-1)
 
     def sum_messages(
         self, layer: nn.Linear, states: Tensor, pairs: Tensor, gates: Tensor | None

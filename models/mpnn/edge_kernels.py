@@ -1,4 +1,11 @@
-"""Compiled loops over the edges of a batch. Each replaces several passes through memory by one."""
+"""Compiled loops over the edges of a batch. Each replaces several passes through memory by one.
+
+What an edge adds to a linear layer is a smooth function of its ΔR, plus a multiple of each further
+input. So the loops read it from a table, which has a row for each ΔR in `GRID` and then one for
+each further input. A cubic through four rows gives each Gaussian to within 10⁻⁷.
+
+Only `link_all` knows which nodes are joined. The other loops take any list of links.
+"""
 
 from __future__ import annotations
 
@@ -6,77 +13,201 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...common.compiling import compiled
+from ...common.lanes import WIDTH, Lanes, filled, if_less, load, store, total
 from .inputs import Indices
 
 Floats = NDArray[np.float32]
-#: Rows of sender, receiver and pair.
-Edges = NDArray[np.int64]
-#: The edges, a term for each node, and a term for each pair.
-Terms = tuple[Edges, Floats, Floats]
+#: A link is both edges between two nodes, or a self-loop. Its columns are the two nodes, the edge
+#: that leads to each, and its row among the pairs' inputs.
+Links = NDArray[np.uint32]
+#: A tuple of that length. numba takes a length for a constant, and so unrolls the loops over it.
+Count = tuple[int, ...]
+#: The links, the ΔR and the further inputs of each pair, and how many of those there are.
+Edges = tuple[Links, Floats, Floats, Count]
+Ids = NDArray[np.int32]
+Shares = tuple[np.float32, ...]
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_STEPS = np.float32(128)
+#: All Gaussians are below 2 × 10⁻⁸ from here on.
+_FARTHEST = np.float32(6.5)
+GRID = np.arange(-1, _FARTHEST * _STEPS + 3) / float(_STEPS)
+_FIRST_FURTHER = len(GRID)
 
+_ZERO, _ONE, _TWO, _HALF, _SIXTH = map(np.float32, (0, 1, 2, 1 / 2, 1 / 6))
 
-_compiled = compiled(fastmath={"reassoc", "contract", "nsz"})
+_compiled = compiled(fastmath={"contract"}, error_model="numpy")
 
 
 @_compiled
-def list_edges(sizes: Indices, node_count: int, pair_count: int) -> tuple[Edges, Indices]:
-    """Return all edges in order of their receiver, and where each receiver's edges start.
+def link_all(sizes: Indices, node_count: int, pair_count: int) -> tuple[Links, Ids, Ids]:
+    """Return complete graphs' links, where each receiver's edges start, and each edge's sender.
 
     Pairs are numbered as in `Inputs`, and all self-loops share the number `pair_count`.
     """
-    edges = np.empty((3, 2 * pair_count + node_count), np.int64)
-    starts = np.empty(node_count + 1, np.int64)
-    edge = first_node = first_pair = 0
+    links = np.empty((pair_count + node_count, 5), np.uint32)
+    starts = np.empty(node_count + 1, np.int32)
+    senders = np.empty(2 * pair_count + node_count, np.int32)
+    link = pair = node = edge = 0
     for size in sizes:
         for i in range(size):
-            starts[first_node + i] = edge
-            for j in range(size):
-                later, earlier = max(i, j), min(i, j)
-                pair = first_pair + later * (later - 1) // 2 + earlier
-                edges[0, edge] = first_node + j
-                edges[1, edge] = first_node + i
-                edges[2, edge] = pair_count if i == j else pair
-                edge += 1
-        first_node += size
-        first_pair += size * (size - 1) // 2
+            starts[node + i] = edge + i * size
+            for j in range(i + 1):
+                to_one, to_other = edge + i * size + j, edge + j * size + i
+                senders[to_one], senders[to_other] = node + j, node + i
+                links[link, 0], links[link, 1] = node + i, node + j
+                links[link, 2], links[link, 3] = to_one, to_other
+                links[link, 4] = pair + j if j < i else pair_count
+                link += 1
+            pair += i
+        node += size
+        edge += size * size
     starts[node_count] = edge
-    return edges, starts
+    return links, starts, senders
 
 
 @_compiled
-def write_messages(terms: Terms, gates: Floats | None, messages: Floats) -> None:
-    """Write gate × ReLU(the sender's term + the pair's term) for every edge."""
-    edges, of_nodes, of_pairs = terms
-    for edge in range(edges.shape[1]):
-        sender, pair = np.uint64(edges[0, edge]), np.uint64(edges[2, edge])
-        gate = _ONE if gates is None else gates[edge]
-        for c in range(messages.shape[1]):
-            messages[edge, c] = gate * max(of_nodes[sender, c] + of_pairs[pair, c], _ZERO)
+def _link(links: Links, link: int) -> tuple[int, int, int, int, int]:
+    return links[link, 0], links[link, 1], links[link, 2], links[link, 3], links[link, 4]
 
 
 @_compiled
-def add_gradients(
-    terms: Terms, gates: Floats | None, by_sums: Floats, by_nodes: Floats, by_pairs: Floats
+def _cubic(delta_r: np.float32) -> tuple[int, Shares]:
+    """Return the first of the four rows of a table around this ΔR, and the share of each."""
+    place = min(max(delta_r, _ZERO), _FARTHEST) * _STEPS
+    row = np.int32(place)
+    t = place - np.float32(row)
+    outer, inner = t * (t - _ONE) * _SIXTH, (t + _ONE) * (t - _TWO) * _HALF
+    return int(row), (outer * (_TWO - t), inner * (t - _ONE), -inner * t, outer * (t + _ONE))
+
+
+@_compiled
+def _in_blocks(rows: Floats) -> Floats:
+    """View an array so that each of its rows becomes several, which lanes can hold."""
+    return rows.reshape(-1, WIDTH)
+
+
+@_compiled
+def _pair_term(
+    table: Floats, blocks: int, block: int, row: int, shares: Shares, edges: Edges, pair: int
+) -> Lanes:
+    _, _, further, columns = edges
+    term = filled(_ZERO)
+    for k in range(4):
+        term = term + shares[k] * load(table, (row + k) * blocks + block)
+    for k in range(len(columns)):
+        term = term + further[pair, k] * load(table, (_FIRST_FURTHER + k) * blocks + block)
+    return term
+
+
+@_compiled
+def _add(blocks: Floats, row: int, lanes: Lanes) -> None:
+    store(blocks, row, load(blocks, row) + lanes)
+
+
+@_compiled
+def write_messages(
+    edges: Edges,
+    lanes: Count,
+    table: Floats,
+    of_nodes: Floats,
+    gates: Floats | None,
+    messages: Floats,
+) -> None:
+    """Write gate × ReLU(the sender's term + the pair's term) for every edge.
+
+    A row of each array fills so many `lanes`.
+    """
+    links, delta_r, _, _ = edges
+    blocks = len(lanes)
+    table, of_nodes, messages = _in_blocks(table), _in_blocks(of_nodes), _in_blocks(messages)
+    for link in range(len(links)):
+        one, other, to_one, to_other, pair = _link(links, link)
+        row, shares = _cubic(delta_r[pair])
+        for block in range(blocks):
+            of_pair = _pair_term(table, blocks, block, row, shares, edges, pair)
+            for sender, edge in (other, to_one), (one, to_other):
+                message = load(of_nodes, sender * blocks + block) + of_pair
+                message = if_less(message, _ZERO, _ZERO, message)
+                if gates is not None:
+                    message = message * gates[edge]
+                store(messages, edge * blocks + block, message)
+
+
+@_compiled
+def add_message_gradients(
+    edges: Edges,
+    lanes: Count,
+    table: Floats,
+    of_nodes: Floats,
+    gates: Floats | None,
+    by_sums: Floats,
+    by_table: Floats,
+    by_nodes: Floats,
 ) -> Floats:
     """From the gradient by the summed messages, add those by the terms; return that by the gates.
 
     Without gates the result is empty, and numba compiles the loop without their work.
     """
-    edges, of_nodes, of_pairs = terms
-    by_gates = np.empty(0 if gates is None else len(gates), np.float32)
-    for edge in range(edges.shape[1]):
-        sender, pair = np.uint64(edges[0, edge]), np.uint64(edges[2, edge])
-        receiver = np.uint64(edges[1, edge])
-        gate = _ONE if gates is None else gates[edge]
-        by_gate = _ZERO
-        for c in range(by_sums.shape[1]):
-            total = of_nodes[sender, c] + of_pairs[pair, c]
-            gradient = by_sums[receiver, c] * np.float32(total > 0)
-            by_gate += gradient * total
-            by_nodes[sender, c] += gate * gradient
-            by_pairs[pair, c] += gate * gradient
-        if gates is not None:
-            by_gates[edge] = by_gate
+    links, delta_r, further, columns = edges
+    blocks = len(lanes)
+    table, of_nodes, by_sums = _in_blocks(table), _in_blocks(of_nodes), _in_blocks(by_sums)
+    by_table, by_nodes = _in_blocks(by_table), _in_blocks(by_nodes)
+    by_gates = np.zeros(0 if gates is None else len(gates), np.float32)
+    for link in range(len(links)):
+        one, other, to_one, to_other, pair = _link(links, link)
+        row, shares = _cubic(delta_r[pair])
+        once = _HALF if one == other else _ONE  # a self-loop comes up twice
+        for block in range(blocks):
+            of_pair = _pair_term(table, blocks, block, row, shares, edges, pair)
+            by_pair = filled(_ZERO)
+            for sender, receiver, edge in (other, one, to_one), (one, other, to_other):
+                term = load(of_nodes, sender * blocks + block) + of_pair
+                gradient = load(by_sums, receiver * blocks + block) * once
+                gradient = if_less(_ZERO, term, gradient, _ZERO)
+                if gates is not None:
+                    by_gates[edge] += total(gradient * term)
+                    gradient = gradient * gates[edge]
+                _add(by_nodes, sender * blocks + block, gradient)
+                by_pair = by_pair + gradient
+            for k in range(4):
+                _add(by_table, (row + k) * blocks + block, shares[k] * by_pair)
+            for k in range(len(columns)):
+                _add(by_table, (_FIRST_FURTHER + k) * blocks + block, further[pair, k] * by_pair)
     return by_gates
+
+
+@_compiled
+def write_edge_sums(edges: Edges, table: Floats, of_ends: Floats, sums: Floats) -> None:
+    """Write for every edge one number: its sender's + its receiver's + its pair's."""
+    links, delta_r, further, columns = edges
+    for link in range(len(links)):
+        one, other, to_one, to_other, pair = _link(links, link)
+        row, shares = _cubic(delta_r[pair])
+        of_pair = _ZERO
+        for k in range(4):
+            of_pair += shares[k] * table[np.uint32(row + k)]
+        for k in range(len(columns)):
+            of_pair += further[pair, k] * table[_FIRST_FURTHER + k]
+        sums[to_one] = of_ends[other, 0] + of_ends[one, 1] + of_pair
+        sums[to_other] = of_ends[one, 0] + of_ends[other, 1] + of_pair
+
+
+@_compiled
+def add_edge_sum_gradients(
+    edges: Edges, by_sums: Floats, by_table: Floats, by_ends: Floats
+) -> None:
+    """From the gradient by those sums, add the gradients by their terms."""
+    links, delta_r, further, columns = edges
+    for link in range(len(links)):
+        one, other, to_one, to_other, pair = _link(links, link)
+        row, shares = _cubic(delta_r[pair])
+        once, by_pair = _HALF if one == other else _ONE, _ZERO
+        for sender, receiver, edge in (other, one, to_one), (one, other, to_other):
+            gradient = by_sums[edge] * once
+            by_ends[sender, 0] += gradient
+            by_ends[receiver, 1] += gradient
+            by_pair += gradient
+        for k in range(4):
+            by_table[np.uint32(row + k)] += shares[k] * by_pair
+        for k in range(len(columns)):
+            by_table[_FIRST_FURTHER + k] += further[pair, k] * by_pair

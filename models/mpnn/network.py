@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,15 +12,9 @@ from torch import Tensor, nn
 from ...processors.result import NODE_COLUMNS
 from ..settings import NetworkSettings
 from .batch import Batch, widened
+from .gaussians import BASES
 from .inputs import Inputs, input_widths, usual_features
 
-#: The Gaussians of Eq. 8.
-BASES = 21
-BASIS_RANGE = 5.0
-BASIS_SIGMA = 0.25
-
-#: Far tails of the Gaussians are raised to 2⁻⁴⁰, because subnormal numbers are slow.
-_LEAST_EXPONENT = -40.0
 _LEAST_PROBABILITY = 1e-30
 
 
@@ -58,8 +51,7 @@ class Gate(nn.Module):
         self.pair = nn.Linear(pair_width, 1, bias=False)
 
     def forward(self, batch: Batch, states: Tensor, pairs: Tensor) -> Tensor:
-        senders, receivers = self.ends(states).unbind(dim=-1)
-        return batch.on_edges(senders, receivers, self.pair(pairs).squeeze(-1)).sigmoid()
+        return batch.on_edges(self.pair, self.ends(states), pairs).sigmoid()
 
 
 class MessagePassing(nn.Module):
@@ -92,8 +84,6 @@ class MessagePassing(nn.Module):
 class Network(nn.Module):
     """Gives each event's log-probabilities: of signal first, then of each background class."""
 
-    centres: Tensor
-
     def __init__(
         self,
         settings: NetworkSettings,
@@ -106,7 +96,6 @@ class Network(nn.Module):
         width = settings.width
         node_width, pair_width = input_widths(settings, node_columns)
         feature_width = len(usual_features(settings)) if features is None else features
-        self.register_buffer("centres", torch.linspace(0, BASIS_RANGE, BASES), persistent=False)
         noise = settings.input_noise if settings.standardise else 0.0
         self.scale_nodes = Standardiser(node_width, noise)
         self.scale_pairs = Standardiser(pair_width, noise)
@@ -144,21 +133,17 @@ class Network(nn.Module):
             states = states + batch.broadcast(self.embed_features(features))
         states = states.relu_()
 
-        pairs = self._gaussians(batch.delta_r)
-        if self.settings.rich_edges:
-            pairs = torch.cat([pairs, self.scale_pairs(batch.pairs)], dim=-1)
+        pairs = batch.with_delta_r(self.scale_pairs(batch.pairs))
         for layer in self.layers:
             states = layer(batch, states, pairs)
 
         if self.head is not None:
             pooled = torch.cat([batch.mean(states), features], dim=-1)
             return self._logits(self.head(pooled)).log_softmax(dim=-1)
-        probabilities = batch.mean(self._logits(states).softmax(dim=-1))
+        # torch is slow at a softmax along a short last axis.
+        by_class = self._logits(states).movedim(-1, 0)
+        probabilities = batch.mean(by_class.softmax(dim=0).movedim(0, -1))
         return probabilities.clamp(min=_LEAST_PROBABILITY).log()
-
-    def _gaussians(self, delta_r: Tensor) -> Tensor:
-        exponents = (delta_r - self.centres).square_().mul_(-math.log2(math.e) / 2 / BASIS_SIGMA**2)
-        return exponents.clamp_(min=_LEAST_EXPONENT).exp2_()
 
     def _logits(self, states: Tensor) -> Tensor:
         # The last class has a logit of zero, so that with two the softmax is Eq. 9's sigmoid.

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ...processors.result import NODE_COLUMNS, Graphs
 from ..classifier import TrainedModel
-from .network import BASES, BASIS_RANGE, BASIS_SIGMA
+from .gaussians import BASES, BASIS_RANGE, BASIS_SIGMA
 from .onnx_writing import OPSET, Graph, Value, joined
 
 FORMAT_VERSION = 1
