@@ -57,7 +57,8 @@ class FinalState:
         for pick in self.picks:
             if pick.of not in self.acceptance:
                 raise pick.fault(f"the list has no Objects({pick.of!r}, …) to pick from")
-            if pick.marks and (pick.marks in _OF_OBJECTS or _is_of_vectors(pick.marks)):
+            marks = None if pick.is_built_in else pick.marks  # the check imports coffea
+            if marks and (marks in _OF_OBJECTS or _is_of_vectors(marks)):
                 raise pick.fault(f"the name {pick.marks!r} is taken; choose another")
 
 

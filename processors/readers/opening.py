@@ -4,16 +4,35 @@ from __future__ import annotations
 
 import atexit
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, NamedTuple
 
 import uproot
 
 from ..errors import InputError
 
 _TIMEOUT_SECONDS = 60
-_idle: dict[tuple[Any, ...], uproot.ReadOnlyDirectory] = {}
+#: Of the open files' lists of branches, as they are stored. That is about 150 of our shards.
+_MOST_IDLE_BYTES = 4_000_000
+
+# libdeflate is twice as fast as zlib. A cluster's workers may lack it, and must still run.
+if find_spec("deflate"):
+    uproot.compression._decompress_ZLIB.library = "deflate"
+
+
+class _Idle(NamedTuple):
+    """A local file between two jobs. It takes memory, but no file descriptor."""
+
+    file: uproot.ReadOnlyDirectory
+    stamp: tuple[int, ...]
+    size: int
+
+
+_idle: dict[str, _Idle] = {}
+_idle_lock = Lock()
 
 
 async def _require_ranges(response: Any) -> None:
@@ -41,29 +60,47 @@ def open_file(location: str) -> uproot.ReadOnlyDirectory:
 
 @contextmanager
 def opened_for_a_chunk(location: str) -> Iterator[uproot.ReadOnlyDirectory]:
-    """A local file stays open for the next chunk: NanoAOD's list of branches is slow to read."""
+    """A local file stays open for the next job, since a list of branches is slow to read."""
     if "://" in location:
         with open_file(location) as file:
             yield file
         return
     status = Path(location).stat()
-    key = location, status.st_ino, status.st_size, status.st_ctime_ns
-    file = _idle.pop(key, None)
-    close_idle_files()
+    stamp = status.st_ino, status.st_size, status.st_ctime_ns
+    with _idle_lock:
+        idle = _idle.pop(location, None)
+    if idle and idle.stamp != stamp:
+        idle.file.close()
+        idle = None
     with ExitStack() as on_error:
-        file = on_error.enter_context(open_file(location) if file is None else file)
+        file = on_error.enter_context(idle.file if idle else open_file(location))
         yield file
+        idle = idle or _Idle(file, stamp, _description_bytes(file))
         on_error.pop_all()
-    # Another thread may have left the same file.
-    if _idle.setdefault(key, file) is not file:
-        file.close()
+    _leave_open(location, idle)
+
+
+def _description_bytes(file: uproot.ReadOnlyDirectory) -> int:
+    """Return the stored size of the file's lists of branches, or the limit if it does not say."""
+    trees = file.keys(recursive=False, filter_classname="TTree", cycle=False)
+    return sum(file.key(name).data_uncompressed_bytes for name in trees) or _MOST_IDLE_BYTES
+
+
+def _leave_open(location: str, idle: _Idle) -> None:
+    with _idle_lock:
+        if other := _idle.pop(location, None):  # another thread has left the same file
+            other.file.close()
+        # The latest make room, since the selection comes back to the files in their order.
+        while _idle and sum(each.size for each in (idle, *_idle.values())) > _MOST_IDLE_BYTES:
+            _idle.popitem()[1].file.close()
+        _idle[location] = idle
 
 
 @atexit.register
 def close_idle_files() -> None:
-    with suppress(KeyError):
-        while True:
-            _idle.popitem()[1].close()
+    with _idle_lock:
+        while _idle:
+            _idle.popitem()[1].file.close()
 
 
 def _timed_out(error: BaseException | None) -> bool:

@@ -9,8 +9,7 @@ from typing import Any
 
 import awkward as ak
 import uproot
-from coffea.nanoevents import BaseSchema, NanoEventsFactory
-from coffea.nanoevents.mapping import SimplePreloadedColumnSource
+from coffea.nanoevents import BaseSchema
 from numpy.typing import NDArray
 from uproot.behaviors.RNTuple import RNTuple
 
@@ -45,30 +44,28 @@ class Tree:
         return values
 
     def events(self, start: int, stop: int, metadata: Mapping[str, Any]) -> ak.Array:
-        events = self._events(start, stop, metadata)
-        events.attrs[READ_MORE] = lambda n: self.array(n, start, stop) if n in self.names else None
-        events.attrs[IN_FILE] = self.names
-        return events
+        """Return these entries as coffea's `BaseSchema` has them. No other reads a slimmed tree."""
+        columns = self._columns(start, stop)
+        # coffea's factory would take longer to describe a small file's branches than to read them.
+        named = {"__record__": "NanoEvents", "metadata": metadata}
+        layouts = [each.layout for each in columns.values()]
+        return ak.Array(
+            ak.contents.RecordArray(layouts, list(columns), stop - start, parameters=named),
+            behavior=BaseSchema.behavior(),
+            attrs={
+                READ_MORE: lambda n: self.array(n, start, stop) if n in self.names else None,
+                IN_FILE: self.names,
+            },
+        )
 
-    def _events(self, start: int, stop: int, metadata: Mapping[str, Any]) -> ak.Array:
-        # The other schemas cannot read a slimmed tree.
-        options = {"schemaclass": BaseSchema, "metadata": metadata}
-        if isinstance(self.file[self.path], RNTuple):
-            # coffea's own reader passes over the fields of collections.
+    def _columns(self, start: int, stop: int) -> dict[str, ak.Array]:
+        stored = self.file[self.path]
+        if isinstance(stored, RNTuple):
             columns = {name: self.array(name, start, stop) for name in self.branches}
-            columns |= {n: ak.num(columns[n]) for n in columns.keys() & nanoaod.COUNTERS}
-            source = SimplePreloadedColumnSource(columns, self.file.file.uuid, stop - start, "")
-            return NanoEventsFactory.from_preloaded(source, **options).events()
-        return NanoEventsFactory.from_root(
-            self.file,
-            treepath=self.path,
-            entry_start=start,
-            entry_stop=stop,
-            mode="virtual",
-            iteritems_options={"filter_name": self.branches.__contains__, "full_paths": False},
-            preload=lambda branch: branch.name in self.branches,
-            **options,
-        ).events()
+            return columns | {n: ak.num(columns[n]) for n in columns.keys() & nanoaod.COUNTERS}
+        # With its interpretation beside it, a name is not parsed as an expression.
+        wanted = {name: stored[name].interpretation for name in sorted(self.branches)}
+        return dict(stored.arrays(wanted, entry_start=start, entry_stop=stop, how=dict))
 
     def array(self, name: str, start: int, stop: int) -> ak.Array:
         branch = self.file[self.path][self.names[name]]
