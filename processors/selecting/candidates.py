@@ -144,10 +144,10 @@ def candidates(scene: Scene, state: FinalState, file: FileOfEvents) -> Scene:
     return _assembled(scene, state, events, chosen)
 
 
-def fingerprints(found: Scene, state: FinalState) -> Hashes:
-    """Hash the picked objects and the MET, which differ between the copies of a hard event."""
-    named = [particles(each, rows) for each, rows in picked(found, state).values()]
+def fingerprints(found: Scene, state: FinalState, count: int) -> Hashes:
+    """Hash the first events' picked objects and MET, which differ among a hard event's copies."""
+    named = [particles(each, rows[:count]) for each, rows in picked(found, state).values()]
     columns = [column for each in named for column in (each.pt, each.eta, each.phi)]
-    columns += [found.columns["met"], found.columns["met_phi"]]
+    columns += [found.columns[name][:count] for name in ("met", "met_phi")]
     # A copy of a file may have been written with more precision, or with less.
     return hash_rows(*(column.astype(np.float32) for column in columns))

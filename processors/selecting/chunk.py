@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any
 
 import awkward as ak
@@ -25,7 +26,17 @@ from .decisions import Decisions, apply_cut, decide
 from .evaluating import is_users
 from .graphs import build_graphs
 from .hashing import Hashes, hash_rows
-from .histograms import ALL_VARIED, candidates_fills, candidates_sums, packed, row_sums, varied_sums
+from .histograms import (
+    ALL_VARIED,
+    Fills,
+    candidates_sums,
+    cutflow_fills,
+    fills_within,
+    packed,
+    plots_fills,
+    row_sums,
+    varied_sums,
+)
 from .identity import identities
 from .keeping import keep
 from .kernels import Indices, count_flags
@@ -49,10 +60,21 @@ Outcome = tuple[dict[str, Array], dict[str, Events], dict[str, NDArray[Any]]]
 class _Batch:
     """The candidates of some variations, one after another. Their column "variation" says which."""
 
+    definition: Definition
     names: list[str]
     found: Scene
     events: ak.Array
     decisions: Decisions
+
+    @cached_property
+    def fills(self) -> dict[str, Fills]:
+        return plots_fills(self.definition, self.events, self.decisions)
+
+    @cached_property
+    def ranges(self) -> dict[str, tuple[int, int]]:
+        """Where each variation's candidates start and stop."""
+        ends = np.searchsorted(self.found.columns["variation"], np.arange(len(self.names) + 1))
+        return dict(zip(self.names, pairwise(ends.tolist()), strict=True))
 
 
 def _joined(batches: Sequence[Mapping[str, Mapping[str, Array]]]) -> dict[str, Array]:
@@ -249,7 +271,7 @@ class ChunkSelector:
             found = Scene.concatenate(list(parts.values()))
             events = as_events(found, self._state, self._file)
             decisions = decide(self.definition, events, self.branches.losses)
-            return _Batch(list(parts), found, events, decisions)
+            return _Batch(self.definition, list(parts), found, events, decisions)
 
         waiting: dict[str, Scene] = {}
         for name, scene in self._variations():
@@ -262,7 +284,7 @@ class ChunkSelector:
             yield decided(waiting)
 
     def _histograms(self, batch: _Batch) -> tuple[dict[str, Array], dict[str, NDArray[Any]]]:
-        objects, count = self.objects, int(np.sum(batch.found.columns["variation"] == 0))
+        objects, count = self.objects, batch.ranges["nominal"][1]
         entry = batch.found.columns["entry"][:count]
 
         def hard_id(rows: Any) -> Indices | None:
@@ -270,7 +292,8 @@ class ChunkSelector:
 
         acting = self.definition.weights(self.process)
         weight = weights.corrected(acting, batch.events[:count], objects.weight[entry])
-        fills = candidates_fills(self.definition, batch.events, batch.decisions, count)
+        fills = cutflow_fills(self.definition, batch.decisions, count)
+        fills |= fills_within(batch.fills, 0, count)
         # The rows before the last pick's also hold events that are no candidates.
         early = self._rows_passed(batch)[: self.definition.first_of_candidates - 1]
         held: tuple[Any, ...] = slice(None), *map(np.flatnonzero, np.logical_and.accumulate(early))
@@ -287,7 +310,7 @@ class ChunkSelector:
             own = summed(weight * factor[entry], objects.weight * factor)
             sums |= {reweighted_name(name, column): each for name, each in own.items()}
 
-        marks = fingerprints(batch.found, self._state)[:count]
+        marks = fingerprints(batch.found, self._state, count)
         if sum(len(pick.names) for pick in self._state.picks) < _ENOUGH_TO_TELL:
             marks = hash_rows(marks, identities(self.branches, entry))
         record: dict[str, NDArray[Any]] = {"fingerprint": marks}
@@ -306,10 +329,8 @@ class ChunkSelector:
         acting, plots = definition.weights(self.process), definition.plots
         if not (definition.shifts(self.process) or any(each.sides for each in acting)):
             return {}
-        every = candidates_fills(definition, batch.events, batch.decisions, len(batch.found))
-        fills = {name: every[name] for name in plots}
         is_used = np.zeros(len(batch.found), bool)
-        for rows, _ in fills.values():
+        for rows, _ in batch.fills.values():
             is_used[rows] = True
 
         # Corrections are slow, so only the candidates in some histogram get their weights.
@@ -321,17 +342,16 @@ class ChunkSelector:
         def weighed(rows: Mask) -> tuple[Any, ...]:
             return acting, batch.events[rows], self.objects.weight[columns["entry"][rows]]
 
-        own = {name: is_used & (columns["variation"] == n) for n, name in enumerate(batch.names)}
-        found = {}
-        if (nominal := own.pop("nominal", None)) is not None:
-            sides = weights.varied(*weighed(nominal))
-            found = {name: (spread(each, nominal), nominal) for name, each in sides.items()}
-            is_used &= ~nominal
+        ranges, found = dict(batch.ranges), {}
+        if nominal := ranges.pop("nominal", None):
+            rows = is_used & (columns["variation"] == 0)
+            sides = weights.varied(*weighed(rows))
+            found = {name: (spread(each, rows), *nominal) for name, each in sides.items()}
+            is_used &= ~rows
         weight = spread(weights.corrected(*weighed(is_used)), is_used)
-        found |= {name: (weight, rows) for name, rows in own.items()}
+        found |= {name: (weight, *own) for name, own in ranges.items()}
         entry, hard_id = columns["entry"], self.objects.hard_id
-        hard_event = np.unique(entry if hard_id is None else hard_id[entry], return_inverse=True)[1]
-        return varied_sums(fills, plots, found, hard_event)
+        return varied_sums(batch.fills, plots, found, entry if hard_id is None else hard_id[entry])
 
     def _selected(self, batch: _Batch) -> dict[str, Events]:
         decisions = batch.decisions

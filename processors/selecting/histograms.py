@@ -15,7 +15,7 @@ from ..definition.resolved import Definition
 from ..result import Plot, bins_of, nominal_name, variations_of, varied_name, with_members_joined
 from .decisions import Decisions
 from .evaluating import entries_of
-from .kernels import Indices
+from .kernels import Indices, grouped_sums
 from .kinematics import Array
 
 #: What goes into one histogram: for each entry, its event and its bin. Bins count the underflow.
@@ -53,54 +53,62 @@ def blank_outside(sums: Array, plot: Plot, low: float, high: float) -> None:
     sums[:, (edges[:-1] < low) | (edges[1:] > high)] = math.nan
 
 
-def candidates_fills(
-    definition: Definition, events: ak.Array, decisions: Decisions, count: int
-) -> dict[str, Fills]:
-    """Bin the first `count` candidates. The cutflow has them from the last pick's row on."""
-    passed, plots = decisions.passed[:, :count], definition.plots
+def cutflow_fills(definition: Definition, decisions: Decisions, count: int) -> dict[str, Fills]:
+    """Put the first `count` candidates in the rows that they pass, from the last pick's on."""
+    first = definition.first_of_candidates
+    row, candidate = np.nonzero(np.logical_and.accumulate(decisions.passed[:, :count])[first - 1 :])
+    return dict.fromkeys(("cutflow", "cutflow_unweighted"), (candidate, row + first))
+
+
+def plots_fills(definition: Definition, events: ak.Array, decisions: Decisions) -> dict[str, Fills]:
+    """Bin the candidates for each plot. Its entries are in the order of their events."""
+    passed, plots, fills = decisions.passed, definition.plots, {}
 
     def binned(name: str, rows: Indices, values: NDArray[Any]) -> Fills:
         return rows, bins_of(values, plots[name].edges)
 
-    first = definition.first_of_candidates
-    row, candidate = np.nonzero(np.logical_and.accumulate(passed)[first - 1 :])
-    fills = dict.fromkeys(("cutflow", "cutflow_unweighted"), (candidate, row + first))
-    failures = np.count_nonzero(~passed, axis=0)
+    failures = np.add.reduce(~passed, axis=0, dtype=np.int16)
+    near = np.flatnonzero((failures <= 1) & ~decisions.lost)
     for cut, values in decisions.values.items():
         own = passed[definition.rows.index(cut) - 1]
-        rows = np.flatnonzero((failures == ~own) & ~decisions.lost[:count])
+        rows = near[failures[near] == ~own[near]]
         name = definition.n_minus_1_name(cut)
         fills[name] = binned(name, rows, values[rows])
     numbers = {region.name: number for number, region in enumerate(definition.regions, start=1)}
     for each in definition.histograms:
         inside = decisions.region == numbers[each.region] if each.region else decisions.selected
-        rows = np.flatnonzero(inside[:count])
+        rows = np.flatnonzero(inside)
         owner, values = entries_of(each, each.variable, events[rows])
         fills[each.name] = binned(each.name, rows[owner], values)
     return fills
 
 
+def fills_within(fills: Mapping[str, Fills], start: int, stop: int) -> dict[str, Fills]:
+    """Return the entries of the plots that come from this range of the candidates."""
+    parts = {name: slice(*rows.searchsorted([start, stop])) for name, (rows, _) in fills.items()}
+    return {name: (rows[parts[name]], bins[parts[name]]) for name, (rows, bins) in fills.items()}
+
+
 def summed(fills: Fills, size: int, weight: Array, hard_event: Indices | None) -> Array:
     """Values and variances. `hard_event` numbers them; it is None if each entry stands alone."""
     rows, bins = fills
-    weight = weight[rows]
-    if hard_event is not None:
-        cells, cell = np.unique(hard_event[rows] * size + bins, return_inverse=True)
-        bins, weight = cells % size, np.bincount(cell, weight, len(cells)).astype(np.float64)
-    return np.array([np.bincount(bins, w, size) for w in (weight, weight**2)], dtype=np.float64)
+    weight = weight[rows].astype(np.float64, copy=False)
+    groups = np.arange(len(rows)) if hard_event is None else hard_event[rows]
+    groups, bins = (each.astype(np.int64, copy=False) for each in (groups, bins))
+    sums: Array = grouped_sums(groups.argsort(kind="stable"), groups, bins, weight, size)
+    return sums
 
 
 def candidates_sums(
     fills: Mapping[str, Fills], definition: Definition, weight: Array, hard_id: Indices | None
 ) -> dict[str, Array]:
     sizes = {name: len(plot.edges) + 1 for name, plot in definition.plots.items()}
-    hard_event = None if hard_id is None else np.unique(hard_id, return_inverse=True)[1]
     # Two jets of one event in one bin are not independent either.
-    own = np.arange(len(weight)) if hard_event is None else hard_event
+    own = np.arange(len(weight)) if hard_id is None else hard_id
     listed = {each.name for each in definition.histograms}
     rows = len(definition.rows)
     sums = {
-        name: summed(each, sizes.get(name, rows), weight, own if name in listed else hard_event)
+        name: summed(each, sizes.get(name, rows), weight, own if name in listed else hard_id)
         for name, each in fills.items()
         if name != "cutflow_unweighted"
     }
@@ -111,19 +119,15 @@ def candidates_sums(
 def varied_sums(
     fills: Mapping[str, Fills],
     plots: Mapping[str, Plot],
-    weights: Mapping[str, tuple[Array, NDArray[np.bool_]]],
+    weights: Mapping[str, tuple[Array, int, int]],
     hard_event: Indices,
 ) -> dict[str, dict[str, Array]]:
-    """Return the sums by histogram and variation. `weights` also says which events each one has."""
-    return {
-        name: {
-            variation: summed(
-                (rows[has[rows]], bins[has[rows]]), len(plots[name].edges) + 1, weight, hard_event
-            )
-            for variation, (weight, has) in weights.items()
-        }
-        for name, (rows, bins) in fills.items()
-    }
+    """Return the sums by histogram and variation. `weights` also has each one's range of events."""
+    sums: dict[str, dict[str, Array]] = {name: {} for name in fills}
+    for variation, (weight, start, stop) in weights.items():
+        for name, own in fills_within(fills, start, stop).items():
+            sums[name][variation] = summed(own, len(plots[name].edges) + 1, weight, hard_event)
+    return sums
 
 
 def packed(by_variation: Mapping[str, Array]) -> NDArray[Any]:

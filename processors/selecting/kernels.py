@@ -24,8 +24,10 @@ def delta_r(eta_a: float, phi_a: float, eta_b: float, phi_b: float) -> float:
 @compiled()
 def delta_r_matrices(offsets: Indices, eta: Column, phi: Column) -> NDArray[np.float32]:
     """Each event's n × n matrix, flattened, one after another."""
-    matrices = np.zeros(np.sum(np.diff(offsets) ** 2), dtype=np.float32)
-    corner = 0
+    edges = 0
+    for event in range(len(offsets) - 1):  # numba needs seconds to compile np.diff
+        edges += (offsets[event + 1] - offsets[event]) ** 2
+    matrices, corner = np.zeros(edges, dtype=np.float32), 0
     for event in range(len(offsets) - 1):
         first, size = offsets[event], offsets[event + 1] - offsets[event]
         for i in range(size):
@@ -135,3 +137,25 @@ def nearest_rows(
                     if distance < to_nearest[row]:
                         nearest[row], to_nearest[row] = old, distance
     return nearest, to_nearest, to_own
+
+
+@compiled(boundscheck=True)
+def grouped_sums(
+    order: Indices, groups: Indices, bins: Indices, weight: Column, size: int
+) -> NDArray[np.float64]:
+    """Return each bin's sum of weights, and its sum over the groups of their squared sums.
+
+    `order` lists the entries group by group.
+    """
+    sums, of_group = np.zeros((2, size)), np.zeros(size)
+    start = 0
+    for place, entry in enumerate(order):
+        of_group[bins[entry]] += weight[entry]
+        if place + 1 == len(order) or groups[order[place + 1]] != groups[entry]:
+            for member in range(start, place + 1):
+                own = bins[order[member]]
+                sums[0, own] += of_group[own]
+                sums[1, own] += of_group[own] * of_group[own]
+                of_group[own] = 0.0
+            start = place + 1
+    return sums

@@ -8,13 +8,13 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
-from coffea.nanoevents.methods import vector
 from numpy.typing import NDArray
 
 from ..definition.final_state import FinalState
 from ..definition.tools import FILE
 from ..readers.branches import FileOfEvents
 from ..readers.objects import MOMENTUM, Collection, Contents
+from .arrays import BEHAVIOR
 from .kernels import Indices
 from .kinematics import Particles
 
@@ -100,7 +100,7 @@ def _lists(each: Collection) -> ak.contents.Content:
 
 
 def _array(layout: ak.contents.Content, file: FileOfEvents) -> ak.Array:
-    return ak.Array(layout, behavior=vector.behavior, attrs={FILE: file})
+    return ak.Array(layout, behavior=BEHAVIOR, attrs={FILE: file})
 
 
 def as_lists(collection: Collection, file: FileOfEvents) -> ak.Array:

@@ -334,7 +334,7 @@ def m_ll_share(events: Events) -> Values:
 
 @_shared
 def _other_jets(events: Events) -> ak.Array:
-    return events.jets[~events.jets.in_pair]
+    return ak.to_packed(events.jets[~events.jets.in_pair])
 
 
 @_shared

@@ -1,0 +1,135 @@
+"""coffea's four-vectors and awkward's arrays, with a short way through the plainest arithmetic.
+
+awkward spends about 0.1 ms on finding out how to broadcast, whatever the length, and a chunk needs
+hundreds of operations. Here the same functions go straight to the buffers, where each operand is a
+number, a number for each event, or a list of them. All else takes the usual way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from awkward.contents import Content, ListOffsetArray, NumpyArray
+from coffea.nanoevents.methods import vector
+from numpy.typing import NDArray
+
+from ..definition.tools import FILE
+
+#: The offsets of the lists, or None for one number in each event; and all the numbers.
+_Buffers = tuple[NDArray[Any] | None, NDArray[Any]]
+
+
+def _buffers(array: Any) -> _Buffers | None:
+    """Return None unless this holds bare numbers, in at most one level of lists."""
+    if not isinstance(array, ak.Array) or any(key != FILE for key in array.attrs):
+        return None
+    layout, offsets = array.layout, None
+    is_list = layout.is_list and not layout.is_regular and not layout.parameters
+    leaf = layout.content if is_list else layout
+    if leaf.is_indexed and not leaf.is_option and not leaf.parameters:
+        leaf = leaf.content
+    if not leaf.is_numpy or leaf.parameters or leaf.inner_shape:
+        return None
+    if type(leaf.data) is not np.ndarray or (array.behavior or BEHAVIOR) is not BEHAVIOR:
+        return None
+    if is_list:
+        layout = layout.to_ListOffsetArray64(True)
+        offsets, layout = layout.offsets.data, layout.content
+    values = (layout.project() if layout.is_indexed else layout).data
+    return offsets, values if offsets is None else values[: offsets[-1]]
+
+
+def _aligned(operands: Sequence[Any]) -> tuple[NDArray[Any] | None, list[Any]] | None:
+    """Return the operands' common offsets and their values, or None if that is not plain."""
+    arrays: dict[int, _Buffers] = {}
+    for place, each in enumerate(operands):
+        if not isinstance(each, int | float | np.number):
+            if (found := _buffers(each)) is None:
+                return None
+            arrays[place] = found
+    if len({len(operands[place]) for place in arrays}) != 1:
+        return None
+    lists = [own for own, _ in arrays.values() if own is not None]
+    if not all(own is lists[0] or np.array_equal(own, lists[0]) for own in lists):
+        return None
+    values = list(operands)
+    for place, (own, column) in arrays.items():
+        values[place] = column.repeat(np.diff(lists[0])) if lists and own is None else column
+    return lists[0] if lists else None, values
+
+
+def _numbers(like: ak.Array, offsets: NDArray[Any] | None, values: NDArray[Any]) -> ak.Array:
+    layout: Content = NumpyArray(values)
+    if offsets is not None:
+        layout = ListOffsetArray(ak.index.Index64(offsets), layout)
+    return _quick(ak.Array(layout, behavior=BEHAVIOR, attrs=like.attrs))
+
+
+def _quick(array: Any) -> Any:
+    if type(array) is ak.Array:  # awkward's behaviours give a class only to records
+        array.__class__ = Numbers
+    return array
+
+
+def _applied(function: Callable[..., Any], usual: Callable[..., Any], *operands: Any) -> Any:
+    """Apply a function of numpy's arrays element by element, or else call `usual`."""
+    if (found := _aligned(operands)) is None:
+        return usual(*operands)
+    like = max((a for a in operands if isinstance(a, ak.Array)), key=lambda a: len(a.attrs))
+    wrapped, result = partial(_numbers, like, found[0]), function(*found[1])
+    return tuple(map(wrapped, result)) if isinstance(result, tuple) else wrapped(result)
+
+
+class Numbers(ak.Array):
+    """What a four-vector's components are, and all that is worked out from them."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        usual = partial(super().__array_ufunc__, ufunc, method, **options)
+        if method != "__call__" or options or ufunc.signature:
+            return usual(*operands)
+        return _applied(ufunc, usual, *operands)
+
+    def __getitem__(self, where: Any) -> Any:
+        found = _aligned([self, where]) if isinstance(where, Numbers) and where.ndim == 2 else None
+        if found is None or found[0] is None or found[1][1].dtype != bool or self.ndim != 2:
+            return super().__getitem__(where)
+        offsets, (values, keep) = found
+        return _numbers(self, np.append(0, np.cumsum(keep))[offsets], values[keep])
+
+
+class _Vectors(ak.Array):
+    """What both classes of four-vectors add to coffea's."""
+
+    def __getitem__(self, where: Any) -> Any:
+        return _quick(super().__getitem__(where))
+
+    def __add__(self, other: Any) -> Any:
+        is_plain = isinstance(other, _Vectors) and _aligned([v[v.fields[0]] for v in (self, other)])
+        return self.add(other) if is_plain else super().__add__(other)
+
+    def _wrap_dispatched_function(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`vector` asks each kind of array here how to apply one of its formulas."""
+        usual = super()._wrap_dispatched_function(function)
+        if not getattr(function, "__awkward_transform_allowed__", True):  # it computes nothing
+            return usual
+        return lambda lib, *given: _applied(partial(function, lib), partial(usual, lib), *given)
+
+
+class PtEtaPhiMLorentzVectorArray(_Vectors, vector.PtEtaPhiMLorentzVectorArray):
+    """The objects of the events."""
+
+
+class LorentzVectorArray(_Vectors, vector.LorentzVectorArray):
+    """Their sums."""
+
+
+#: coffea's, with these two classes in place of those of the same names.
+BEHAVIOR = {
+    **vector.behavior,
+    ("*", "PtEtaPhiMLorentzVector"): PtEtaPhiMLorentzVectorArray,
+    ("*", "LorentzVector"): LorentzVectorArray,
+}
