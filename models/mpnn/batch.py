@@ -6,8 +6,6 @@ from typing import Protocol
 
 from torch import Tensor, nn
 
-from ...common.lanes import WIDTH
-
 
 class Batch(Protocol):
     """Channels, where a tensor has them, are its last axis. The others belong to the layout."""
@@ -21,22 +19,18 @@ class Batch(Protocol):
         """Return what the next two methods take as `pairs`. A layer reads the Gaussians first."""
 
     def on_edges(self, layer: nn.Linear, of_ends: Tensor, pairs: Tensor) -> Tensor:
-        """Return one number for each edge, by adding the layer's for its pair, the first of
-        `of_ends` for its sender, and the second for its receiver.
-        """
+        """Return for each edge: `layer` of its pair + `of_ends`[sender, 0] + [receiver, 1]."""
 
     def sum_messages(
         self, layer: nn.Linear, states: Tensor, pairs: Tensor, gates: Tensor | None
     ) -> Tensor:
         """Return Eq. 6, with each message multiplied by its edge's gate if there are gates."""
 
+    def updated(self, layer: nn.Linear, states: Tensor, sums: Tensor) -> Tensor:
+        """Return Eq. 7."""
+
     def broadcast(self, of_events: Tensor) -> Tensor:
         """Return the value of each node's event."""
 
     def mean(self, of_nodes: Tensor) -> Tensor:
         """Return the mean over each event's nodes."""
-
-
-def widened(tensor: Tensor) -> Tensor:
-    """Add zero channels to fill whole lanes. Products too run faster at 32 than at 30."""
-    return nn.functional.pad(tensor, (0, -tensor.shape[-1] % WIDTH)).contiguous()

@@ -67,6 +67,9 @@ class DenseBatch:
             factors = factors * gates[..., None]
         return (messages * factors).sum(dim=2)
 
+    def updated(self, layer: nn.Linear, states: Tensor, sums: Tensor) -> Tensor:
+        return layer(torch.cat([states, sums], dim=-1)).relu_()
+
     def broadcast(self, of_events: Tensor) -> Tensor:
         return of_events[:, None]
 

@@ -13,17 +13,14 @@ from torch.autograd.function import once_differentiable
 
 from ...common.lanes import WIDTH
 from . import edge_kernels
-from .batch import widened
 from .dgl_library import dgl
 from .gaussians import BASES, gaussians
 from .inputs import Inputs
+from .products import Floats, aligned, product, widened
 
 
 class DglBatch:
-    """Pair tensors have one row for each pair of nodes, and a last row for all self-loops.
-
-    The layers' edge terms thus cost less than half of what they would on the edges.
-    """
+    """Pair tensors have one row for each pair of nodes, and a last row for all self-loops."""
 
     def __init__(self, inputs: Inputs) -> None:
         counts = len(inputs.nodes), len(inputs.delta_r)
@@ -48,12 +45,15 @@ class DglBatch:
         return pairs  # the compiled loops read ΔR itself
 
     def on_edges(self, layer: nn.Linear, of_ends: Tensor, pairs: Tensor) -> Tensor:
-        return _OnEdges.apply(self, pairs, _basis(layer.in_features) @ layer.weight[0], of_ends)
+        return _OnEdges.apply(self, pairs, layer.weight, of_ends)
 
     def sum_messages(
         self, layer: nn.Linear, states: Tensor, pairs: Tensor, gates: Tensor | None
     ) -> Tensor:
-        return _SumMessages.apply(self, pairs, layer.weight, layer.bias, states, gates)
+        return _SumMessages.apply(self, pairs, gates, layer.weight, layer.bias, states)
+
+    def updated(self, layer: nn.Linear, states: Tensor, sums: Tensor) -> Tensor:
+        return _Update.apply(layer.weight, layer.bias, states, sums)
 
     def broadcast(self, of_events: Tensor) -> Tensor:
         return of_events.repeat_interleave(self._sizes, dim=0)
@@ -62,16 +62,15 @@ class DglBatch:
         return torch.segment_reduce(of_nodes, "mean", lengths=self._sizes, unsafe=True)
 
 
-def _with_loop_row(pairs: edge_kernels.Floats) -> edge_kernels.Floats:
+def _with_loop_row(pairs: Floats) -> Floats:
     return np.concatenate([pairs, np.zeros((1, *pairs.shape[1:]), np.float32)])
 
 
 @cache
-@torch.inference_mode(False)
-def _basis(inputs: int) -> Tensor:
+def _basis(inputs: int) -> Floats:
     """Return the matrix that turns a layer's weights for a pair's inputs into its table."""
     on_grid = gaussians(torch.from_numpy(edge_kernels.GRID[:, None])).float()
-    return torch.block_diag(on_grid, torch.eye(inputs - BASES))
+    return torch.block_diag(on_grid, torch.eye(inputs - BASES)).numpy()
 
 
 class _Scratch(threading.local):
@@ -80,32 +79,34 @@ class _Scratch(threading.local):
     def __init__(self) -> None:
         self._floats = np.empty(0, np.float32)
 
-    def of_shape(self, rows: int, width: int) -> Tensor:
+    def of_shape(self, rows: int, width: int) -> Floats:
         if len(self._floats) < rows * width:
-            # torch aligns to cache lines, and numpy's view of it works in any gradient mode.
-            self._floats = torch.empty(2 * rows * width).numpy()
-        return torch.from_numpy(self._floats[: rows * width].reshape(rows, width))
+            self._floats = aligned(2 * rows, width).ravel()
+        return self._floats[: rows * width].reshape(rows, width)
 
 
 _scratch = _Scratch()
 
 
 class _OnEdges(torch.autograd.Function):
-    """One number for each edge, from a table and from its two ends. `pairs` gets no gradient."""
+    """One number for each edge, from its pair and its two ends. `pairs` gets no gradient."""
 
     @staticmethod
-    def forward(ctx: Any, batch: DglBatch, pairs: Tensor, table: Tensor, of_ends: Tensor) -> Tensor:
-        ctx.edges, ctx.shapes = batch.edges(pairs), (table.shape, of_ends.shape)
+    def forward(
+        ctx: Any, batch: DglBatch, pairs: Tensor, weight: Tensor, of_ends: Tensor
+    ) -> Tensor:
+        ctx.edges, ctx.ends = batch.edges(pairs), of_ends.shape
+        ctx.basis = torch.from_numpy(_basis(weight.shape[1]))
         sums = torch.empty(batch.edge_count)
-        edge_kernels.write_edge_sums(ctx.edges, *_arrays(table, of_ends, sums))
+        edge_kernels.write_edge_sums(ctx.edges, *_arrays(ctx.basis @ weight[0], of_ends, sums))
         return sums
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, by_sums: Tensor) -> tuple[Tensor | None, ...]:
-        by_table, by_ends = map(torch.zeros, ctx.shapes)
+        by_table, by_ends = torch.zeros(len(ctx.basis)), torch.zeros(ctx.ends)
         edge_kernels.add_edge_sum_gradients(ctx.edges, *_arrays(by_sums, by_table, by_ends))
-        return None, None, by_table, by_ends
+        return None, None, by_table[None] @ ctx.basis, by_ends
 
 
 class _SumMessages(torch.autograd.Function):
@@ -113,42 +114,77 @@ class _SumMessages(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any,
-        batch: DglBatch,
-        pairs: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        states: Tensor,
-        gates: Tensor | None,
+        ctx: Any, batch: DglBatch, pairs: Tensor, gates: Tensor | None, *given: Tensor
     ) -> Tensor:
-        width = len(weight)
+        ctx.weight, bias, ctx.states = _arrays(*given)
+        width, wide = len(bias), widened(ctx.weight.T)
         # W (m_j ⊕ d_ij) = W₁ m_j + W₂ d_ij, and the first term is needed only once for each node.
-        wide = widened(weight.T)
-        of_nodes = torch.addmm(widened(bias), states, wide[:width])
-        table = _basis(len(wide) - width) @ wide[width:]
+        of_nodes = product(ctx.states, wide[:width], widened(bias[None]))
+        ctx.basis = _basis(len(wide) - width)
+        table = product(ctx.basis, wide[width:])
+        lanes, factors = (
+            (0,) * (wide.shape[1] // WIDTH),
+            None if gates is None else _arrays(gates)[0],
+        )
+        ctx.terms = batch.edges(pairs), lanes, table, of_nodes, factors
         messages = _scratch.of_shape(batch.edge_count, wide.shape[1])
-        factors = None if gates is None else gates.detach().numpy()
-        lanes = (0,) * (wide.shape[1] // WIDTH)
-        ctx.terms = batch.edges(pairs), lanes, table.numpy(), of_nodes.numpy(), factors
-        ctx.save_for_backward(wide, states)
-        edge_kernels.write_messages(*ctx.terms, messages.numpy())
-        return dgl.ops.copy_e_sum(batch.graph, messages)[:, :width]
+        edge_kernels.write_messages(*ctx.terms, messages)
+        return dgl.ops.copy_e_sum(batch.graph, torch.from_numpy(messages))[:, :width]
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, by_sums: Tensor) -> tuple[Tensor | None, ...]:
-        wide, states = ctx.saved_tensors
-        width = states.shape[1]
         *_, table, of_nodes, gates = ctx.terms
-        by_table, by_nodes = torch.zeros(table.shape), torch.zeros(of_nodes.shape)
-        gradients = _arrays(widened(by_sums), by_table, by_nodes)
-        gate_gradients = edge_kernels.add_message_gradients(*ctx.terms, *gradients)
-        by_gates = None if gates is None else torch.from_numpy(gate_gradients)
-        by_wide = torch.cat([states.T @ by_nodes, _basis(len(wide) - width).T @ by_table])
-        by_states = by_nodes @ wide[:width].T
-        by_bias = by_nodes.sum(dim=0)[:width]
-        return None, None, by_wide.T[:width].contiguous(), by_bias, by_states, by_gates
+        by_table, by_nodes = _arrays(torch.zeros(table.shape), torch.zeros(of_nodes.shape))
+        gradients = widened(by_sums.numpy()), by_table, by_nodes
+        by_gates = edge_kernels.add_message_gradients(*ctx.terms, *gradients)
+        return (
+            None,
+            None,
+            None if gates is None else torch.from_numpy(by_gates),
+            *_by_parameters(len(ctx.weight), (ctx.states, by_nodes), (ctx.basis, by_table)),
+            _by_inputs(by_nodes, ctx.weight[:, : len(ctx.weight)]),
+        )
 
 
-def _arrays(*tensors: Tensor) -> list[edge_kernels.Floats]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+class _Update(torch.autograd.Function):
+    """ReLU(W (m ⊕ s) + b), as two products and without a copy that joins m and s."""
+
+    @staticmethod
+    def forward(ctx: Any, *given: Tensor) -> Tensor:
+        ctx.weight, bias, ctx.states, ctx.sums = _arrays(*given)
+        width, wide = len(bias), widened(ctx.weight.T)
+        of_states = product(ctx.states, wide[:width], widened(bias[None]))
+        ctx.updated = product(ctx.sums, wide[width:], of_states, least=0.0)
+        return torch.from_numpy(ctx.updated[:, :width])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, by_updated: Tensor) -> tuple[Tensor, ...]:
+        width, by_total = len(ctx.weight), widened(by_updated.numpy())
+        torch.from_numpy(by_total).mul_(torch.from_numpy(ctx.updated).sign())
+        return (
+            *_by_parameters(width, (ctx.states, by_total), (ctx.sums, by_total)),
+            _by_inputs(by_total, ctx.weight[:, :width]),
+            _by_inputs(by_total, ctx.weight[:, width:]),
+        )
+
+
+def _by_parameters(width: int, *parts: tuple[Floats, Floats]) -> tuple[Tensor, Tensor]:
+    """Return the gradients by a layer's weight and bias.
+
+    Each part of its inputs comes with the gradient by its product. The bias is added to the first.
+    """
+    by_weight = np.concatenate([product(inputs.T, by_product) for inputs, by_product in parts])
+    by_first = parts[0][1]
+    by_bias = product(np.ones((1, len(by_first)), np.float32), by_first)
+    return torch.from_numpy(by_weight.T[:width].copy()), torch.from_numpy(by_bias[0, :width])
+
+
+def _by_inputs(by_product: Floats, weight: Floats) -> Tensor:
+    outputs, inputs = weight.shape
+    return torch.from_numpy(product(by_product[:, :outputs], widened(weight))[:, :inputs])
+
+
+def _arrays(*tensors: Tensor) -> list[Floats]:
+    return [tensor.detach().numpy() for tensor in tensors]

@@ -2,7 +2,7 @@
 
 What an edge adds to a linear layer is a smooth function of its ΔR, plus a multiple of each further
 input. So the loops read it from a table, which has a row for each ΔR in `GRID` and then one for
-each further input. A cubic through four rows gives each Gaussian to within 10⁻⁷.
+each further input. A cubic through four rows gives each Gaussian as well as float32 can.
 
 Only `link_all` knows which nodes are joined. The other loops take any list of links.
 """
@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from ...common.compiling import compiled
 from ...common.lanes import WIDTH, Lanes, filled, if_less, load, store, total
 from .inputs import Indices
+from .products import Floats
 
-Floats = NDArray[np.float32]
 #: A link is both edges between two nodes, or a self-loop. Its columns are the two nodes, the edge
 #: that leads to each, and its row among the pairs' inputs.
 Links = NDArray[np.uint32]

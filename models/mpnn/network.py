@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ...processors.result import NODE_COLUMNS
 from ..settings import NetworkSettings
-from .batch import Batch, widened
+from .batch import Batch
 from .gaussians import BASES
 from .inputs import Inputs, input_widths, usual_features
 
@@ -68,17 +68,8 @@ class MessagePassing(nn.Module):
     def forward(self, batch: Batch, states: Tensor, pairs: Tensor) -> Tensor:
         gates = None if self.gate is None else self.gate(batch, states, pairs)
         sums = batch.sum_messages(self.message, states, pairs, gates)
-        updated = self._updated(states, sums)
+        updated = batch.updated(self.update, states, sums)
         return states + updated if self.residual else updated
-
-    def _updated(self, states: Tensor, sums: Tensor) -> Tensor:
-        if torch.is_grad_enabled():
-            return self.update(torch.cat([states, sums], dim=-1)).relu_()
-        # Two widened products save the copy, but their gradient would cost more than that.
-        width = states.shape[-1]
-        for_states, for_sums = widened(self.update.weight.T).split(width)
-        total = torch.addmm(widened(self.update.bias), states.flatten(end_dim=-2), for_states)
-        return total.addmm_(sums.flatten(end_dim=-2), for_sums).relu_()[:, :width].view_as(states)
 
 
 class Network(nn.Module):
