@@ -1,58 +1,18 @@
-"""The scan stage: how the result depends on μ, luminosity, β, κλ and each nuisance."""
+"""Scans and checks of a fit. Their result types can be imported without the libraries that fit."""
 
 from __future__ import annotations
 
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
-from ...models.result import Scores
-from ..engine.asymptotics import Cls
-from ..engine.loading import load
-from ..model.channels import binning_of
-from ..model.morphing import kappa_signal
-from ..model.samples import samples_of
-from ..model.templates import binned_and_single
-from ..model.workspace import build_likelihood
-from ..result import Inference, Scans
-from ..settings import StatsSettings
-from .curves import cls_curve
-from .diagnostics import FitChecks
-from .kappa import KappaModel
-from .luminosity import discovery_scan, is_sparse, luminosity_scan
-from .result import Diagnostics
+if TYPE_CHECKING:
+    from .analysis import check_fit, scan
+
+__all__ = ["check_fit", "scan"]
 
 
-def _checks(inference: Inference) -> FitChecks:
-    injected = inference.observations == "injected"
-    return FitChecks(inference.workspace, load(inference.workspace), injected=injected)
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import analysis
 
-
-def check_fit(inference: Inference) -> Diagnostics:
-    """−2 Δln L against μ, pulls, correlations, the error by group, yields and goodness of fit."""
-    return _checks(inference).diagnostics()
-
-
-def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans:
-    """`inference` is that of the same scores and settings; it fixes the binning and the data."""
-    samples, binning = samples_of(scores), binning_of(inference, scores)
-    binned, single = binned_and_single(samples, binning)
-    likelihood = build_likelihood(binned, settings)
-    counts = data = None
-    if inference.observations != "asimov":
-        counts = np.concatenate([each["data"] for each in inference.workspace["observations"]])
-        data = likelihood.data(counts)
-    elif inference.fitted_regions:
-        data = load(inference.workspace).data
-
-    signal = kappa_signal(scores)
-    kappa = None
-    if not isinstance(signal, str):
-        sparse = is_sparse(binned, settings.luminosity_fb, settings)
-        kappa = KappaModel(signal, binned, single, settings, counts).scan(sparse=sparse)
-    return Scans(
-        cls=cls_curve(Cls(likelihood, data), inference.limit),
-        luminosity=luminosity_scan(binned, single, settings),
-        discovery=discovery_scan(binned, single, settings),
-        kappa=kappa,
-        why_no_kappa=signal if isinstance(signal, str) else None,
-        ranking=_checks(inference).ranking(),
-    )
+    return getattr(analysis, name)

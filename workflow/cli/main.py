@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from typing import Any
 
@@ -149,6 +150,8 @@ for _command in simulating_cli.COMMANDS:
 
 
 def main() -> None:
+    # By default Python looks for garbage so often that it slows imports and figures by a fifth.
+    gc.set_threshold(30_000)
     try:
         cli()
     except AnalysisError as error:
