@@ -31,6 +31,7 @@ from ..colours import RED
 from ..mathtext import fault_of, pieces_of
 from ..settings import FigureSettings
 from ..wording import code_point, exact, percent
+from .lettering import shared_lettering
 
 #: An entry of a legend.
 Entry = tuple[Artist, str]
@@ -121,7 +122,10 @@ def hep_style(look: FigureSettings | None = None) -> Iterator[None]:
     logging.getLogger("matplotlib.mathtext").addFilter(_is_news)
     token = _LOOK.set(look)
     try:
-        with matplotlib.style.context([style, _SMALLER_CANVAS, fonts], after_reset=True):
+        with (
+            matplotlib.style.context([style, _SMALLER_CANVAS, fonts], after_reset=True),
+            shared_lettering(look.style),
+        ):
             yield
     finally:
         _LOOK.reset(token)
@@ -353,4 +357,4 @@ def save(figure: Figure, folder: Path, name: str) -> None:
         box = Bbox.from_bounds(0, 0, width, height + 0.35)
     # Without a date, the same results give the same file.
     figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None}, bbox_inches=box)
-    figure.savefig(folder / f"{name}.png", bbox_inches=box)
+    figure.savefig(folder / f"{name}.png", bbox_inches=box, pil_kwargs={"compress_level": 3})

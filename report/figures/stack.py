@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import StepPatch
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincinv
 
@@ -38,9 +40,18 @@ class Points:
         return low, counts, gammaincinv(counts + 1, 1 - _TAIL)
 
 
+def _steps(axes: Axes, values: Floats, edges: ArrayLike, **style: Any) -> StepPatch:
+    """Draw as `axes.stairs` does, without its slow search for the range of the axes."""
+    area: Style = {"fill": True, "linewidth": 0}
+    line: Style = {"fill": False, "baseline": None}
+    patch = StepPatch(values, edges, **(area if "baseline" in style else line), **style)
+    axes.add_artist(patch)
+    return patch
+
+
 def draw_band(axes: Axes, edges: ArrayLike, low: Floats, high: Floats) -> Entry:
-    style: Style = {"facecolor": "none", "edgecolor": "0.25", "hatch": "/////", "linewidth": 0}
-    return axes.stairs(high, edges, baseline=low, fill=True, **style), "Uncertainty"
+    style: Style = {"facecolor": "none", "edgecolor": "0.25", "hatch": "/////"}
+    return _steps(axes, high, edges, baseline=low, **style), "Uncertainty"
 
 
 def _centres(edges: ArrayLike) -> Floats:
@@ -86,7 +97,7 @@ def draw_stack(
     for each in reversed(backgrounds):
         # A negative yield hangs below zero, where it hides no other process.
         base = np.where(each.values < 0, below, above)
-        patch = axes.stairs(base + each.values, edges, baseline=base, fill=True, color=each.colour)
+        patch = _steps(axes, base + each.values, edges, baseline=base, facecolor=each.colour)
         # An estimate is absent from its own region, where its name would claim the data's excess.
         if each.values.any():
             entries.insert(0, (patch, each.label))
@@ -94,11 +105,11 @@ def draw_stack(
         variance = variance + each.variances
     total, error = above + below, np.sqrt(variance) if uncertainty is None else uncertainty
     if backgrounds:
-        axes.stairs(total, edges, baseline=None, color="black", linewidth=0.8)
+        _steps(axes, total, edges, edgecolor="black", linewidth=0.8)
         band, label = draw_band(axes, edges, total - error, total + error)
         entries.append((band, "MC error" if uncertainty is None else label))
     if signal:
-        axes.stairs(signal.values, edges, baseline=None, color=signal.colour, linewidth=2, zorder=3)
+        _steps(axes, signal.values, edges, edgecolor=signal.colour, linewidth=2, zorder=3)
         entries.append((key(color=signal.colour), signal.label))
 
     shown, line = [total + error], signal.values if signal else 0 * total
@@ -135,7 +146,7 @@ def draw_ratio(
     axes.axhline(1, color="black", linewidth=0.8)
     deviations = [uncertainty / total]
     if signal is not None:
-        axes.stairs(1 + signal / total, edges, baseline=None, color=SIGNAL_COLOUR, linewidth=2)
+        _steps(axes, 1 + signal / total, edges, edgecolor=SIGNAL_COLOUR, linewidth=2)
         deviations.append(signal / total)
     ratios = [each / total for each in data.interval()] if data else []
     sizes = np.abs([*deviations, *(each - 1 for each in ratios)])
