@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from itertools import islice
 
@@ -30,8 +31,7 @@ _NEARLY_QUADRATIC = 1.0
 _SAME_MINIMUM = 0.02
 #: A start that expects no events where there are some is moved, to expect this share of them.
 _RESCUED = 0.1
-#: The matrices are small, and on a busy machine BLAS threads spend their time waiting.
-_THREADS = ThreadpoolController()
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,12 @@ class _Shortfall(Likelihood):
         return False, float(weights @ lack**2) / 2, weights * lack, weights
 
 
+def one_thread() -> AbstractContextManager[object]:
+    """The matrices are small, and on a busy machine BLAS threads spend their time waiting."""
+    is_so = all(library.num_threads == 1 for library in _BLAS.lib_controllers)
+    return nullcontext() if is_so else _BLAS.limit(limits=1)
+
+
 def fit(
     likelihood: Likelihood,
     data: Data,
@@ -101,7 +107,7 @@ def fit(
             ends.append(_minimise(likelihood, data, start, free, ends, max_steps))
         return _distinct_minima(ends)
 
-    with _THREADS.limit(limits=1, user_api="blas"):
+    with one_thread():
         minima, retries = descend(starts), _retries(likelihood, data, starts, free)
         while not minima:
             if (start := next(retries, None)) is None:

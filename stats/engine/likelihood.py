@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +18,7 @@ from .poisson import bin_terms, is_plain, plain_terms, poisson_nll
 from .rates import Rates
 from .workspace.cells import rates_of
 from .workspace.parameters import Parameters, parameters_of
-from .workspace.schema import Channels, MeasurementConfig, checked, read_channels
+from .workspace.schema import Channels, MeasurementConfig, SampleEntry, checked, read_channels
 
 #: A bin may expect this many events below zero without being called negative.
 _NEGLIGIBLE_EVENTS = 1e-3
@@ -195,7 +196,12 @@ def likelihood_of_channels(channels: Channels, config: MeasurementConfig) -> Lik
     return Likelihood(**vars(parameters), rates=rates, bins=names, channels=slices)
 
 
-def likelihood_of_spec(spec: dict[str, Any], poi: str) -> Likelihood:
-    """Build the likelihood of what `pyhf.Model` takes: `channels`, and maybe `parameters`."""
+def likelihood_of_spec(
+    spec: dict[str, Any], poi: str, known: Mapping[int, SampleEntry] | None = None
+) -> Likelihood:
+    """Build the likelihood of what `pyhf.Model` takes: `channels`, and maybe `parameters`.
+
+    `known` holds samples that were read before, by the `id` of their documents.
+    """
     config = checked(MeasurementConfig, {"poi": poi, "parameters": spec.get("parameters", [])})
-    return likelihood_of_channels(read_channels(spec["channels"], {}), config)
+    return likelihood_of_channels(read_channels(spec["channels"], known or {}), config)

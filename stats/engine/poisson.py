@@ -28,10 +28,12 @@ _CORNER = 1e-4
 def poisson_nll(counts: Floats, means: Floats) -> float:
     """−ln L, less its value at means = counts, which keeps large counts precise."""
     seen = counts > 0
-    ratio = means[seen] / counts[seen]
-    if (ratio <= 0).any():
+    if np.count_nonzero(seen) < len(seen):
+        return poisson_nll(counts[seen], means[seen]) + float(means[~seen].sum())
+    ratio = means / counts
+    if np.count_nonzero(ratio <= 0):
         return math.inf
-    return float(counts[seen] @ (ratio - 1 - np.log(ratio)) + means[~seen].sum())
+    return float(counts @ (ratio - 1 - np.log(ratio)))
 
 
 def is_plain(counts: Floats, means: Floats) -> bool:

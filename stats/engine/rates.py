@@ -22,6 +22,8 @@ from .interpolation import NormInterpolation, smooth_abs
 
 #: Stands in for a factor of zero, so that dividing by it leaves the product of the others.
 _ALMOST_ZERO = 1e-50
+#: Up to this many entries, a full table is quicker than a sparse one.
+_SMALL_TABLE = 2000
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,11 @@ class Rates:
 
     def sum_blocks(self, weights: Floats, table: Floats) -> Floats:
         """Sum weight × their block's row of `table` over the cells of each bin."""
+        bins, blocks = len(self.without_background), len(self.factor_index)
+        if bins * blocks <= _SMALL_TABLE:
+            dense = np.zeros((bins, blocks))
+            dense[self.bin_of_cell, self.block_of_cell] = weights
+            return dense @ table
         matrix = copy.copy(self._blocks_in_bins)
         matrix.data = weights[matrix.data]
         return matrix @ table
@@ -112,6 +119,8 @@ class Rates:
     @cached_property
     def local_pairs(self) -> list[tuple[int, int]]:
         """The pairs of slots that multiply one cell."""
+        if len(self.local_index) < 2:
+            return []
         acts = (self.local_index >= 0).astype(float)
         return [(one, other) for one, other in np.argwhere(np.triu(acts @ acts.T, 1)).tolist()]
 

@@ -34,14 +34,19 @@ class Choice:
 
 def _next_event_weight(events: FitEvents) -> float:
     """What one more hard event at a high score would weigh, judging by the highest so far."""
-    hard, weights = events.falling().hard, np.bincount(events.hard, events.weight).astype(float)
+    falling, weights = events.falling().hard, np.bincount(events.hard, events.weight).astype(float)
+    is_event = np.ones(len(weights), bool)
     if events.multiplicity is not None:
-        hard = hard[np.isfinite(events.multiplicity[hard])]
+        is_event = np.isfinite(events.multiplicity[: len(weights)])
         weights = weights / events.multiplicity[: len(weights)]
-    # The simulation that is subtracted from an estimate's data is much lighter than those.
-    if (is_added := weights[hard] > 0).any():
-        hard = hard[is_added]
-    return float(np.abs(weights[np.unique(hard[:_TYPICAL_EVENTS])]).mean()) if len(hard) else 0.0
+    # The first few usually do.
+    for hard in falling[:_TYPICAL_EVENTS], falling:
+        hard = hard[is_event[hard]]
+        # The simulation that is subtracted from an estimate's data is much lighter than those.
+        if len(added := hard[weights[hard] > 0]) >= _TYPICAL_EVENTS:
+            break
+    highest = list(set((added if len(added) else hard)[:_TYPICAL_EVENTS].tolist()))
+    return float(np.abs(weights[highest]).sum()) / max(len(highest), 1)
 
 
 def meets_rule(processes: Sequence[FitEvents], cuts: Floats, settings: StatsSettings) -> Mask:

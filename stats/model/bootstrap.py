@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..arrays import Floats, Indices
+from ..engine.fit import one_thread
 from ..errors import NoLimitError
 from ..result import Answers
 from ..settings import StatsSettings
@@ -32,8 +33,9 @@ _MAX_UNUSABLE = 0.04
 def _repeated(events: FitEvents, counts: Indices) -> tuple[Indices, Indices]:
     repeats = counts[events.hard]
     rows = np.repeat(np.arange(len(repeats)), repeats)
-    draw = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
-    return rows, (np.cumsum(counts) - counts)[events.hard[rows]] + draw
+    # The copies of a row are numbered up to the last draw of its hard event.
+    offsets = np.cumsum(counts)[events.hard] - np.cumsum(repeats)
+    return rows, offsets[rows] + np.arange(len(rows))
 
 
 def _changed(samples: Samples, change: Callable[[Sample], Sample]) -> Samples:
@@ -50,7 +52,7 @@ def _falling(events: FitEvents) -> tuple[Indices, Indices]:
 
 
 def _reweighted(sample: Sample, multiplicity: Floats, counts: Indices) -> Sample:
-    """Resample condensed scores, in which a row can stand for many draws. Plain sums stay."""
+    """Resample through the weights, so that a row stands for all its draws. Plain sums stay."""
     is_sum = np.isinf(multiplicity)
     factor = np.where(is_sum, 1, counts / multiplicity)
     drawn = np.where(is_sum | (counts == 0), np.inf, counts)
@@ -77,8 +79,11 @@ def replica(samples: Samples, counts_of: Callable[[Sample], Indices]) -> Samples
         counts = counts_of(sample)
         if sample.fitted.multiplicity is not None:
             return _reweighted(sample, sample.fitted.multiplicity, counts)
-        drawn = sample.rearranged(lambda events: _repeated(events, counts))
-        return replace(drawn, identities=np.repeat(sample.identities, counts))
+        drawn = replace(sample, shifts={}).rearranged(lambda events: _repeated(events, counts))
+        # Shifts are only summed, for which weights do as well as copies.
+        weighted = _reweighted(replace(sample, reweighted={}), np.ones(len(counts)), counts)
+        identities = np.repeat(sample.identities, counts)
+        return replace(drawn, shifts=weighted.shifts, identities=identities)
 
     return _changed(samples, redrawn)
 
@@ -113,7 +118,8 @@ def _replicas(samples: Samples, settings: StatsSettings, numbers: range) -> list
 
     streams = (np.random.default_rng([settings.seed, number]) for number in numbers)
     found = (_replica_answers(replica(samples, partial(draws, rng)), settings) for rng in streams)
-    return [np.array([astuple(each) for each in pair]) for pair in found if pair]
+    with one_thread():
+        return [np.array([astuple(each) for each in pair]) for pair in found if pair]
 
 
 def _is_precise(results: Floats) -> bool:

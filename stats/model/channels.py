@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
 from ...models.result import FitRegion, Scores, fit_bins_of
-from ..arrays import Indices, Mask
+from ..arrays import Floats, Indices, Mask
 from ..result import Inference
 from .samples import CONTROL_SCORE, FitEvents
 
@@ -44,12 +46,12 @@ class Binning:
     def __post_init__(self) -> None:
         object.__setattr__(self, "channels", tuple(sorted(self.channels, key=lambda c: c.name)))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(len(channel.edges) - 1 for channel in self.channels)
 
     def slices(self) -> list[tuple[Channel, slice]]:
-        stops = np.cumsum([len(channel.edges) - 1 for channel in self.channels]).tolist()
+        stops = list(accumulate(len(channel.edges) - 1 for channel in self.channels))
         return list(zip(self.channels, map(slice, [0, *stops], stops), strict=True))
 
     @property
@@ -58,22 +60,37 @@ class Binning:
         sizes = [len(channel.edges) - 1 for channel in self.channels]
         return np.repeat([not channel.is_control_region for channel in self.channels], sizes)
 
-    def index(self, events: FitEvents) -> Indices:
-        """Each event's bin; −1 if it is in none."""
+    @cached_property
+    def _by_score(self) -> tuple[Floats, Indices]:
+        """All edges in the score, and the bin by (the edges that a score reaches, category).
+
+        The last category stands for all that no channel names.
+        """
         of_score = [(channel, bins) for channel, bins in self.slices() if not channel.variable]
         edges = np.unique([CONTROL_SCORE, *(e for channel, _ in of_score for e in channel.edges)])
-        categories = np.arange(events.category.max(initial=0) + 1)
-        # One search among all edges, and then a table by category.
+        named = [member for channel, _ in of_score for member in channel.members or ()]
+        categories = np.arange(max(named, default=-1) + 2)
         table = np.full((len(edges), len(categories)), -1)
         for channel, bins in of_score:
             inside = (edges >= channel.edges[0]) & (edges < channel.edges[-1])
             within = np.searchsorted(channel.edges, edges[inside], side="right") - 1
             table[np.ix_(inside, among(categories, channel.members))] = bins.start + within[:, None]
-        rows = np.searchsorted(edges[1:], events.score, side="right")
-        index = table.ravel()[len(categories) * rows + events.category]
+        return edges[1:], table
+
+    def index(self, events: FitEvents) -> Indices:
+        """Each event's bin; −1 if it is in none."""
+        edges, table = self._by_score
+        # For the few edges of a fit, counting is several times as fast as a search.
+        reached = np.zeros(len(events.score), np.min_scalar_type(len(edges)))
+        for edge in edges:
+            reached += (events.score >= edge).view(np.uint8)
+        place, categories = reached.astype(np.intp), table.shape[1]
+        if categories > 1:
+            place = categories * place + np.minimum(events.category, categories - 1)
+        index = table.ravel()[place]
         for channel, bins in self.slices():
             if channel.variable and events.fit_value is not None:
-                own = among(categories, channel.members)[events.category]
+                own = among(events.category, channel.members)
                 index[own] = bins.start + fit_bins_of(events.fit_value[own], channel.edges)
         return index
 

@@ -12,7 +12,7 @@ from ...models.result import Scores
 from ..arrays import Floats
 from .channels import Binning
 from .samples import Sample, fitted_events, merge
-from .templates import Templates, hard_event_table
+from .templates import Templates, hard_event_tables
 
 #: σ(gg → hh)/σ_SM at leading order and 14 TeV, for samples that are too old to record their own.
 LEADING_ORDER_RATIO = (2.100, -1.388, 0.287)
@@ -101,10 +101,12 @@ class KappaTemplates:
 def _moments(sample: Sample, terms: Floats, binning: Binning) -> tuple[Floats, Floats]:
     """Each bin's three coefficients (3, bins), and their MC covariance (3, 3, bins)."""
     events = sample.fitted
-    tables = [
-        hard_event_table(replace(events, weight=events.weight * term), binning, sample.hard_events)
-        for term in terms.T
-    ]
-    sums = np.array([table.sum(axis=1) for table in tables])
-    factors = events.variance_factors(sample.hard_events)
-    return sums, np.array([[a.multiply(b) @ factors for b in tables] for a in tables])
+    shape = binning.index(events), binning.size, sample.hard_events
+    by_term = (
+        hard_event_tables(replace(events, weight=events.weight * t), *shape) for t in terms.T
+    )
+    factors, sums, covariances = events.variance_factors(sample.hard_events), [], []
+    for tables in zip(*by_term, strict=True):
+        sums.append([table.sum(axis=1) for table in tables])
+        covariances.append([[(a * b) @ factors for b in tables] for a in tables])
+    return np.concatenate(sums, axis=1), np.concatenate(covariances, axis=2)

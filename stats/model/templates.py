@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from ...models.result import with_members_joined
-from ..arrays import Floats
+from ..arrays import Floats, Indices
 from .channels import Binning
 from .samples import FitEvents, Sample, Samples
 from .smoothing import smooth_shift
+
+#: The most entries in a table of bins by hard events. More bins are summed in several tables.
+_MAX_TABLE = 2**20
 
 
 @dataclass(frozen=True)
@@ -55,19 +57,32 @@ class Templates:
         return float(signal * luminosity_fb), float(background * luminosity_fb)
 
 
-def hard_event_table(events: FitEvents, binning: Binning, hard_events: int) -> sparse.csc_array:
-    """(bins, hard events): the weight of each hard event in each bin, with copies summed."""
-    index = binning.index(events)
-    inside = np.flatnonzero(index >= 0)
-    entries = events.weight[inside], (index[inside], events.hard[inside])
-    return sparse.csc_array(entries, shape=(binning.size, hard_events))
+def hard_event_tables(
+    events: FitEvents, index: Indices, bins: int, hard_events: int
+) -> Iterator[Floats]:
+    """Yield (some bins, hard events): the weight of each hard event there, with copies summed.
+
+    `index` is the bin of each event, or −1.
+    """
+    at_once = max(_MAX_TABLE // max(hard_events, 1), 1)
+    for first in range(0, bins, at_once):
+        rows = min(at_once, bins - first)
+        inside = np.flatnonzero((index >= first) & (index < first + rows))
+        place = (index[inside] - first) * hard_events + events.hard[inside]
+        table = np.bincount(place, events.weight[inside], rows * hard_events)
+        yield table.reshape(rows, hard_events).astype(float, copy=False)
+
+
+def _moments(events: FitEvents, index: Indices, bins: int, hard_events: int) -> Floats:
+    factors = events.variance_factors(hard_events)
+    tables = hard_event_tables(events, index, bins, hard_events)
+    return np.hstack([(t.sum(axis=1), np.square(t, out=t) @ factors) for t in tables])
 
 
 def moments(events: FitEvents, binning: Binning, sample: Sample) -> Floats:
     """(2, bins): the sums and the variances of some of the sample's events."""
-    table = hard_event_table(events, binning, sample.hard_events)
-    factors = events.variance_factors(sample.hard_events)
-    return np.array([table @ np.ones(sample.hard_events), table.power(2) @ factors])
+    hard_events = sample.hard_events if events.multiplicity is None else len(events.multiplicity)
+    return _moments(events, binning.index(events), binning.size, hard_events)
 
 
 @dataclass(frozen=True)
@@ -80,7 +95,9 @@ class _Sums:
 
 
 def _sums(sample: Sample, binning: Binning) -> _Sums:
-    nominal, index = moments(sample.fitted, binning, sample), binning.index(sample.fitted) + 1
+    index = binning.index(sample.fitted)
+    nominal = _moments(sample.fitted, index, binning.size, sample.hard_events)
+    index += 1
 
     # The same events with other weights: the change is known as well as the yield itself.
     changes = with_members_joined(

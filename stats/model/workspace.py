@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
 import numpy as np
 
 from ..arrays import Floats
 from ..engine.documents import Spec
 from ..engine.likelihood import Likelihood, likelihood_of_spec
+from ..engine.workspace.schema import read_sample
 from ..settings import StatsSettings
 from .channels import Channel
 from .templates import Template, Templates
@@ -14,6 +18,7 @@ from .templates import Template, Templates
 POI = "mu"
 #: A normsys cannot reach zero. A larger loss goes into the shape.
 _LEAST_FACTOR = 0.05
+_SIDES = np.array([[1.0], [-1.0]])
 
 
 def _normsys(name: str, up: float, down: float | None = None) -> list[Spec]:
@@ -21,10 +26,16 @@ def _normsys(name: str, up: float, down: float | None = None) -> list[Spec]:
     return [{"name": name, "type": "normsys", "data": data}] if up or down else []
 
 
-def _histosys(name: str, events: Floats, up: Floats, down: Floats) -> list[Spec]:
-    data = {"hi_data": (events * (1 + up)).tolist(), "lo_data": (events * (1 + down)).tolist()}
-    moves = np.abs([up, down])[:, events != 0].max(initial=0) > 1e-12
-    return [{"name": name, "type": "histosys", "data": data}] if moves else []
+def _histosys(names: Iterable[str], events: Floats, shifts: Floats) -> list[Spec]:
+    """`shifts` is (names, 2, bins): the relative changes up and down."""
+    moves = (np.abs(shifts) * (events != 0)).max(axis=(1, 2), initial=0) > 1e-12
+    return [
+        {"name": name, "type": "histosys", "data": {"hi_data": up, "lo_data": down}}
+        for name, (up, down), does in zip(
+            names, (events * (1 + shifts)).tolist(), moves, strict=True
+        )
+        if does
+    ]
 
 
 def _variations(events: Floats, template: Template, bins: slice) -> list[Spec]:
@@ -32,20 +43,20 @@ def _variations(events: Floats, template: Template, bins: slice) -> list[Spec]:
     modifiers: list[Spec] = []
     for name, effect in template.effects.items():
         relative, weights = effect.relative[:, bins], np.abs(effect.measured_on[bins])
-        if weights.any():
-            mean = np.maximum(np.average(relative, axis=1, weights=weights), _LEAST_FACTOR - 1)
+        if total := weights.sum():
+            mean = np.maximum((relative * weights).sum(axis=1) / total, _LEAST_FACTOR - 1)
             modifiers += _normsys(name, *mean.tolist())
-            modifiers += _histosys(name, events, *((1 + relative) / (1 + mean[:, None]) - 1))
+            modifiers += _histosys([name], events, (1 + relative[None]) / (1 + mean[:, None]) - 1)
     return modifiers
 
 
 def _above_working_point(name: str, size: float, events: Floats, share: Floats) -> list[Spec]:
     """Return a nuisance of this size on the part of each bin that lies above the working point."""
-    if share.min() == share.max():
+    if len(set(share.tolist())) == 1:
         return _normsys(name, size * float(share[0]))
     mean = size * float(np.average(share, weights=np.abs(events) if events.any() else None))
-    up, down = ((1 + sign * size * share) / (1 + sign * mean) - 1 for sign in (1, -1))
-    return [*_normsys(name, mean), *_histosys(name, events, up, down)]
+    shifts = (1 + _SIDES * size * share) / (1 + _SIDES * mean) - 1
+    return [*_normsys(name, mean), *_histosys([name], events, shifts[None])]
 
 
 def _normalisation(
@@ -103,9 +114,8 @@ def _background(
         *_above_working_point("beta_extrapolation", settings.beta, events, share),
         *_above_working_point(f"xsec_{process}_shower", shower, events, share),
     ]
-    for name, only_this_bin in zip(_per_bin_beta(channel), np.eye(len(events)), strict=False):
-        size = settings.beta * only_this_bin * share
-        modifiers += _histosys(name, events, size, -size)
+    if names := _per_bin_beta(channel):
+        modifiers += _histosys(names, events, np.diag(settings.beta * share)[:, None] * _SIDES)
     return {"name": process, "data": events.tolist(), "modifiers": modifiers}
 
 
@@ -130,6 +140,28 @@ def _model_spec(templates: Templates, settings: StatsSettings) -> Spec:
 def build_likelihood(templates: Templates, settings: StatsSettings) -> Likelihood:
     spec = _model_spec(templates, settings)
     return likelihood_of_spec(spec, POI)
+
+
+def likelihood_by_signal(
+    templates: Templates, settings: StatsSettings
+) -> Callable[[Template], Likelihood]:
+    """Return `build_likelihood` as a function of the signal, with the backgrounds read once."""
+    spec = _model_spec(templates, settings)
+    known = {
+        id(sample): read_sample(sample, channel["name"], "")
+        for channel in spec["channels"]
+        for sample in channel["samples"][1:]
+    }
+
+    def with_signal(signal: Template) -> Likelihood:
+        own = replace(templates, signal=signal)
+        channels = [
+            old | {"samples": [_signal(own, channel, bins, settings), *old["samples"][1:]]}
+            for old, (channel, bins) in zip(spec["channels"], own.binning.slices(), strict=True)
+        ]
+        return likelihood_of_spec(spec | {"channels": channels}, POI, known)
+
+    return with_signal
 
 
 def build_workspace(

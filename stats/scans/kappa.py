@@ -12,7 +12,7 @@ from ..errors import NoLimitError
 from ..model.counting import EXCLUSION_SIGMA, counting_limit, counting_significance
 from ..model.morphing import KappaSignal, KappaTemplates
 from ..model.templates import Templates
-from ..model.workspace import build_likelihood
+from ..model.workspace import likelihood_by_signal
 from ..result import AllowedKappa, Band, Estimate, Interval, KappaScan
 from ..settings import StatsSettings
 from .couplings import Couplings
@@ -34,7 +34,8 @@ class KappaModel:
         self._grid, self._theory = settings.scans.kappa_lambda, signal.theory
         templates = KappaTemplates(signal, binned)
         self._single = KappaTemplates(signal, single)
-        self._likelihood = cache(lambda kappa: build_likelihood(templates.at(kappa), settings))
+        with_signal = likelihood_by_signal(binned, settings)
+        self._likelihood = cache(lambda kappa: with_signal(templates.at(kappa).signal))
 
     def allowed(self) -> AllowedKappa:
         cl, beta = self._settings.cl, self._settings.beta

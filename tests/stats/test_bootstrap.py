@@ -10,7 +10,9 @@ from hh_analysis.models.result import Scores
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.model import bootstrap
 from hh_analysis.stats.model.bootstrap import mc_errors, replica
+from hh_analysis.stats.model.channels import Binning
 from hh_analysis.stats.model.samples import samples_of
+from hh_analysis.stats.model.templates import moments
 from hh_analysis.stats.sensitivity import sensitivity
 from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import dataset, events
@@ -35,7 +37,9 @@ def test_a_replica_draws_whole_hard_events_as_a_plain_loop_does(identities, seed
     assert drawn.hard_events == len(expected)
     assert np.bincount(drawn.nominal.hard, drawn.nominal.weight) == pytest.approx(expected)
     jes, (btag, _) = drawn.shifts["jes"], drawn.reweighted["btag"]
-    assert np.bincount(jes.hard, jes.weight) / 2 == pytest.approx(expected)
+    whole = Binning(0, ()).single()
+    sums = [2 * sum(expected), 4 * sum(np.square(expected))]
+    assert moments(jes, whole, drawn)[:, 0] == pytest.approx(sums)
     assert np.bincount(drawn.nominal.hard, btag) / 3 == pytest.approx(expected)
 
 
