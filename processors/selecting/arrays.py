@@ -23,15 +23,23 @@ from ..definition.tools import FILE
 _Buffers = tuple[NDArray[Any] | None, NDArray[Any]]
 
 
+def _is_chosen(layout: Content) -> bool:
+    """Say whether it only points at some rows of another array, as after `events[rows]`."""
+    return layout.is_indexed and not layout.is_option and not layout.parameters
+
+
+def _projected(layout: Content) -> Content:
+    return layout.project() if _is_chosen(layout) else layout
+
+
 def _buffers(array: Any) -> _Buffers | None:
     """Return None unless this holds bare numbers, in at most one level of lists."""
     if not isinstance(array, ak.Array) or any(key != FILE for key in array.attrs):
         return None
-    layout, offsets = array.layout, None
+    layout, offsets = _projected(array.layout), None
     is_list = layout.is_list and not layout.is_regular and not layout.parameters
     leaf = layout.content if is_list else layout
-    if leaf.is_indexed and not leaf.is_option and not leaf.parameters:
-        leaf = leaf.content
+    leaf = leaf.content if _is_chosen(leaf) else leaf
     if not leaf.is_numpy or leaf.parameters or leaf.inner_shape:
         return None
     if type(leaf.data) is not np.ndarray or (array.behavior or BEHAVIOR) is not BEHAVIOR:
@@ -39,7 +47,7 @@ def _buffers(array: Any) -> _Buffers | None:
     if is_list:
         layout = layout.to_ListOffsetArray64(True)
         offsets, layout = layout.offsets.data, layout.content
-    values = (layout.project() if layout.is_indexed else layout).data
+    values = _projected(layout).data
     return offsets, values if offsets is None else values[: offsets[-1]]
 
 
@@ -110,6 +118,11 @@ class _Vectors(ak.Array):
     def __add__(self, other: Any) -> Any:
         is_plain = isinstance(other, _Vectors) and _aligned([v[v.fields[0]] for v in (self, other)])
         return self.add(other) if is_plain else super().__add__(other)
+
+    def __mul__(self, other: Any) -> Any:
+        found = _aligned([self[self.fields[0]], other])
+        is_plain = found and np.result_type(found[1][1]).kind in "if"
+        return self.multiply(other) if is_plain else super().__mul__(other)
 
     def _wrap_dispatched_function(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`vector` asks each kind of array here how to apply one of its formulas."""

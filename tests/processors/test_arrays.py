@@ -17,6 +17,11 @@ EXPRESSIONS = {
     "list in second place": lambda e: e.a.delta_r(e.jets),
     "scaled": lambda e: e.jets * 1.02,
     "scaled by numbers": lambda e: (e.jets * np.exp(e.jets.eta)).pt,
+    "reversed": lambda e: e.a * -2,
+    "sum scaled": lambda e: (e.a + e.b) * e.a.pt,
+    "scaled by a list": lambda e: e.a * e.jets.pt,
+    "sum scaled by a list": lambda e: (e.a + e.b) * e.jets.pt,
+    "scaled by event": lambda e: e.jets * e.a.eta,
     "sum of a list": lambda e: e.a + e.jets[e.jets.tagged].sum(),
     "boost": lambda e: e.a.boostCM_of(e.a + e.b).pz,
     "rotation": lambda e: e.jets.rotateZ(e.a.phi),
@@ -76,3 +81,9 @@ def test_lists_that_do_not_match_are_still_refused(rows):
         jets.pt + jets[rows].pt
     with pytest.raises(ValueError, match="cannot broadcast"):
         jets + jets[rows]
+
+
+def test_flags_still_scale_no_vector():
+    jets = events_with(BEHAVIOR, [2, 0, 3]).jets
+    with pytest.raises(ValueError, match="cannot broadcast"):
+        jets * jets.tagged
