@@ -1,10 +1,10 @@
 // The paper's cutflow in RDataFrame, without graphs, variations or N-1 histograms.
-// Prints the seconds of the event loop, then the count after each cut.
+// Prints the CPU seconds of the event loop, then the count after each cut.
 #include <Math/Vector4D.h>
 #include <Math/VectorUtil.h>
 
 #include <ROOT/RDataFrame.hxx>
-#include <chrono>
+#include <ctime>
 #include <iostream>
 
 using namespace ROOT::VecOps;
@@ -57,9 +57,9 @@ int main(int, char* argv[]) {
   cut([](const Pair& l) { return (l[0] + l[1]).M() < 65; }, "l");
   cut([](const Pair& b) { return (b[0] + b[1]).M() > 95 && (b[0] + b[1]).M() < 140; }, "b");
 
-  auto start = std::chrono::steady_clock::now();
+  auto start = std::clock();
   counts[0].GetValue();
-  std::cout << std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  std::cout << double(std::clock() - start) / CLOCKS_PER_SEC;
   for (auto& count : counts) std::cout << ' ' << *count;
   std::cout << std::endl;
 }

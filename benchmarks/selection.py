@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from unittest.mock import patch
 
 import awkward as ak
 import click
@@ -65,24 +66,27 @@ def write_events(path: Path, number: int) -> Path:
 def time_select(
     files: list[Path], executor: Executor, config: Config | None = None
 ) -> tuple[float, list[int]]:
+    """Return the seconds and the cutflow. Without workers they are CPU seconds."""
+    clock = time.process_time if executor.name == "iterative" else time.perf_counter
     with tempfile.TemporaryDirectory() as output:
         fileset = Path(output, "fileset.json")
         dataset = {"files": list(map(str, files)), "metadata": {"xsec_fb": 1}}
         fileset.write_text(json.dumps({"events": dataset}))
         close_idle_files()
-        start = time.perf_counter()
+        start = clock()
         selection = Analysis(config, fileset=fileset, output=output, executor=executor).select()
-        return time.perf_counter() - start, [row.events for row in selection.cutflow["events"]]
+        return clock() - start, [row.events for row in selection.cutflow["events"]]
 
 
-def time_uproot(path: Path, config: Config | None = None) -> float:
+def time_uproot(path: Path, config: Config | None = None, library: str = "zlib") -> float:
+    """Return the CPU seconds of reading alone. uproot uses zlib unless it is told otherwise."""
     with uproot.open(path) as file:
         tree = find_tree(file, None, (config or Config()).selection_settings, is_data=False)
-    start = time.perf_counter()
-    with uproot.open(path) as file:
+    start, inflating = time.process_time(), uproot.compression._decompress_ZLIB
+    with uproot.open(path) as file, patch.object(inflating, "library", library):
         for _ in file[tree.path].iterate(list(tree.branches), step_size=200_000):
             pass
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def rdataframe_timer(path: Path) -> Callable[[list[int]], float] | None:
@@ -122,6 +126,7 @@ def one_core(path: Path, config: Config | None = None) -> str:
     _, counts = time_select([path], Executor("iterative"), config)  # imports and compiles
     for _ in range(ROUNDS):
         seconds["uproot, reading the same branches"].append(time_uproot(path, config))
+        seconds["the same, with libdeflate"].append(time_uproot(path, config, "deflate"))
         seconds["`select`"].append(time_select([path], Executor("iterative"), config)[0])
         if rdataframe:
             seconds["RDataFrame, the cutflow alone"].append(rdataframe(counts))

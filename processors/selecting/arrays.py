@@ -9,13 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import awkward as ak
 import numpy as np
-from awkward.contents import Content, ListOffsetArray, NumpyArray
+from awkward.contents import Content, ListOffsetArray, NumpyArray, RecordArray
 from coffea.nanoevents.methods import vector
 from numpy.typing import NDArray
+from vector.backends import object as plain
 
 from ..definition.tools import FILE
 
@@ -28,15 +29,13 @@ def _is_chosen(layout: Content) -> bool:
     return layout.is_indexed and not layout.is_option and not layout.parameters
 
 
-def _projected(layout: Content) -> Content:
-    return layout.project() if _is_chosen(layout) else layout
-
-
 def _buffers(array: Any) -> _Buffers | None:
     """Return None unless this holds bare numbers, in at most one level of lists."""
     if not isinstance(array, ak.Array) or any(key != FILE for key in array.attrs):
         return None
-    layout, offsets = _projected(array.layout), None
+    layout, offsets = array.layout, None
+    if _is_chosen(layout) and layout.content.is_list:
+        layout = layout.project()
     is_list = layout.is_list and not layout.is_regular and not layout.parameters
     leaf = layout.content if is_list else layout
     leaf = leaf.content if _is_chosen(leaf) else leaf
@@ -47,7 +46,7 @@ def _buffers(array: Any) -> _Buffers | None:
     if is_list:
         layout = layout.to_ListOffsetArray64(True)
         offsets, layout = layout.offsets.data, layout.content
-    values = _projected(layout).data
+    values = layout.content.data[layout.index.data] if layout.is_indexed else layout.data
     return offsets, values if offsets is None else values[: offsets[-1]]
 
 
@@ -70,11 +69,12 @@ def _aligned(operands: Sequence[Any]) -> tuple[NDArray[Any] | None, list[Any]] |
     return lists[0] if lists else None, values
 
 
-def _numbers(like: ak.Array, offsets: NDArray[Any] | None, values: NDArray[Any]) -> ak.Array:
-    layout: Content = NumpyArray(values)
+def _wrapped(operands: Sequence[Any], offsets: NDArray[Any] | None, layout: Content) -> ak.Array:
+    """Return the result of an operation, in its lists and with the operands' file."""
     if offsets is not None:
         layout = ListOffsetArray(ak.index.Index64(offsets), layout)
-    return _quick(ak.Array(layout, behavior=BEHAVIOR, attrs=like.attrs))
+    attrs = max((each.attrs for each in operands if isinstance(each, ak.Array)), key=len)
+    return _quick(ak.Array(layout, behavior=BEHAVIOR, attrs=attrs))
 
 
 def _quick(array: Any) -> Any:
@@ -87,9 +87,19 @@ def _applied(function: Callable[..., Any], usual: Callable[..., Any], *operands:
     """Apply a function of numpy's arrays element by element, or else call `usual`."""
     if (found := _aligned(operands)) is None:
         return usual(*operands)
-    like = max((a for a in operands if isinstance(a, ak.Array)), key=lambda a: len(a.attrs))
-    wrapped, result = partial(_numbers, like, found[0]), function(*found[1])
-    return tuple(map(wrapped, result)) if isinstance(result, tuple) else wrapped(result)
+    offsets, result = found[0], function(*found[1])
+    if isinstance(result, tuple):
+        return tuple(_wrapped(operands, offsets, NumpyArray(each)) for each in result)
+    return _wrapped(operands, offsets, NumpyArray(result))
+
+
+def _polar(rho: Any, phi: Any, eta: Any, tau: Any) -> Any:
+    """Return `vector`'s single four-vector, whose formulas work on numpy's arrays too."""
+    return plain.MomentumObject4D(
+        azimuthal=plain.AzimuthalObjectRhoPhi(rho, phi),
+        longitudinal=plain.LongitudinalObjectEta(eta),
+        temporal=plain.TemporalObjectTau(tau),
+    )
 
 
 class Numbers(ak.Array):
@@ -106,18 +116,28 @@ class Numbers(ak.Array):
         if found is None or found[0] is None or found[1][1].dtype != bool or self.ndim != 2:
             return super().__getitem__(where)
         offsets, (values, keep) = found
-        return _numbers(self, np.append(0, np.cumsum(keep))[offsets], values[keep])
+        return _wrapped([self], np.append(0, np.cumsum(keep))[offsets], NumpyArray(values[keep]))
 
 
 class _Vectors(ak.Array):
     """What both classes of four-vectors add to coffea's."""
 
+    #: What its fields are called, where it holds pT, φ, η and the mass.
+    _POLAR: ClassVar[tuple[str, ...]]
+
     def __getitem__(self, where: Any) -> Any:
         return _quick(super().__getitem__(where))
 
     def __add__(self, other: Any) -> Any:
-        is_plain = isinstance(other, _Vectors) and _aligned([v[v.fields[0]] for v in (self, other)])
-        return self.add(other) if is_plain else super().__add__(other)
+        both = self, other
+        is_polar = all(isinstance(v, _Vectors) and set(v._POLAR) <= set(v.fields) for v in both)
+        if not (found := is_polar and _aligned([v[name] for v in both for name in v._POLAR])):
+            return super().__add__(other)
+        offsets, values = found
+        total, names = _polar(*values[:4]).add(_polar(*values[4:])), LorentzVectorArray._POLAR
+        columns = [NumpyArray(getattr(total, name)) for name in names]
+        named = {"__record__": "LorentzVector"}
+        return _wrapped(both, offsets, RecordArray(columns, list(names), parameters=named))
 
     def __mul__(self, other: Any) -> Any:
         found = _aligned([self[self.fields[0]], other])
@@ -135,9 +155,13 @@ class _Vectors(ak.Array):
 class PtEtaPhiMLorentzVectorArray(_Vectors, vector.PtEtaPhiMLorentzVectorArray):
     """The objects of the events."""
 
+    _POLAR = "pt", "phi", "eta", "mass"
+
 
 class LorentzVectorArray(_Vectors, vector.LorentzVectorArray):
     """Their sums."""
+
+    _POLAR = "rho", "phi", "eta", "tau"
 
 
 #: coffea's, with these two classes in place of those of the same names.
