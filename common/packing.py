@@ -14,7 +14,7 @@ from functools import cached_property, lru_cache, singledispatch
 from importlib.util import find_spec
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import cloudpickle
 from numpy.lib.npyio import NpzFile
@@ -159,6 +159,15 @@ class _Pickler(cloudpickle.Pickler):
         return paths | set(map(os.path.expanduser, named))
 
 
+class _LinelessPickler(_Pickler):
+    """Leaves out the lines and the columns of the code, which an edit elsewhere moves."""
+
+    def reducer_override(self, part: Any) -> Any:
+        if isinstance(part, CodeType):
+            part = part.replace(co_firstlineno=1, co_linetable=b"")
+        return super().reducer_override(part)
+
+
 class _AnonymousPickler(_Pickler):
     """Leaves out where the code stands. What it writes cannot be read again."""
 
@@ -199,12 +208,13 @@ def _import_ahead(functions: list[FunctionType]) -> dict[str, ModuleType]:
     return {name: loaded[name] for name in sorted(loaded) if name.partition(".")[0] in packages}
 
 
-def pack(content: object, *, anonymous: bool = False) -> Packed:
-    """If `anonymous`, the bytes do not say where the code stands, and serve only to compare it."""
+def pack(content: object, *, without: Literal["lines", "files"] | None = None) -> Packed:
+    """`without` the lines or the files in which the code stands, the bytes serve to compare it."""
+    kind = {None: _Pickler, "lines": _LinelessPickler, "files": _AnonymousPickler}[without]
     late: dict[str, ModuleType] = {}
     while True:
         users, file = users_modules(), io.BytesIO()
-        pickler = (_AnonymousPickler if anonymous else _Pickler)(file, users)
+        pickler = kind(file, users)
         try:
             with _by_value(users):
                 pickler.dump(Parcel(content, late) if late else content)

@@ -41,7 +41,7 @@ def code_digest(content: object) -> str:
     """Return a digest of code and of the files that it names, wherever they stand."""
     from .packing import pack
 
-    packed = pack(content, anonymous=True)
+    packed = pack(content, without="files")
     return _digest(packed.pickled, sorted({digest for _, digest in _digests(packed.paths)}))
 
 
@@ -63,19 +63,27 @@ class Shipped(Generic[Content]):
     variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     #: A digest of its answers in a trial. It follows what nothing else shows, such as a library.
     answers: str = ""
+    #: A digest of the part of it that decides its results, unless all of it does.
+    essence: str = ""
 
     @staticmethod
-    def of(content: Content, trial: Callable[[Content], str] | None = None) -> Shipped[Content]:
-        """`trial` runs a copy, which shows the files that it opens, and returns its `answers`."""
+    def of(
+        content: Content, trial: Callable[[Content], str] | None = None, essence: object = None
+    ) -> Shipped[Content]:
+        """`trial` runs a copy, which shows the files that it opens, and returns its `answers`.
+
+        `essence` is the content without what decides no result, such as the labels of axes.
+        """
         from .packing import pack, unpack
 
         packed = pack(content)
+        deciding = "" if essence is None else _digest(pack(essence, without="lines").pickled)
         copy = unpack(packed.pickled, lacking=users_modules()).content
         with recording(packed.paths if trial else None):
             answers = trial(copy) if trial else ""
         variables = tuple((name, os.environ[name]) for name in sorted(packed.variables))
         shipped: Shipped[Content] = Shipped(
-            packed.pickled, _digests(packed.paths), variables, answers
+            packed.pickled, _digests(packed.paths), variables, answers, deciding
         )
         _originals[shipped] = packed.modules
         foresee(dict(shipped.files))
@@ -84,7 +92,8 @@ class Shipped(Generic[Content]):
     @property
     def fingerprint(self) -> str:
         """A cache key that changes with the code, and with every value and file that it uses."""
-        return _digest(self.pickled, self.files, self.variables, self.answers)
+        content = self.essence.encode() or self.pickled
+        return _digest(content, self.files, self.variables, self.answers)
 
     def holds_here(self) -> bool:
         """Tell whether this process would now read the same files and variables."""

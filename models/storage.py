@@ -105,6 +105,14 @@ def classifier_of(header: ModelHeader, path: str | Path, given: Classifier | Non
 
 def load(path: str | Path, classifier: Classifier | None = None) -> TrainedModel:
     """A model of a user's own classifier needs that classifier."""
+    model = read(path, classifier)
+    with _reading(path, "a model"):
+        model.classifier.scorer(model, "cpu")  # finds arrays that do not fit the settings
+    return model
+
+
+def read(path: str | Path, classifier: Classifier | None = None) -> TrainedModel:
+    """Load a model without trying it, and so without importing torch."""
     header = read_header(path)
     classifier = classifier_of(header, path, classifier)
     with _reading(path, "a model"):
@@ -122,9 +130,7 @@ def load(path: str | Path, classifier: Classifier | None = None) -> TrainedModel
         facts: dict[str, Any] = {**vars(header), "classifier": classifier}
         if _MARKS in arrays:
             facts[_MARKS] = arrays[_MARKS]
-        model = TrainedModel(fits=fits, **facts)
-        classifier.scorer(model, "cpu")  # finds arrays that do not fit the settings
-        return model
+        return TrainedModel(fits=fits, **facts)
 
 
 def save_scores(scores: Scores, path: str | Path) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,17 @@ from .settings import FigureSettings
 from .tables.latex import to_latex
 from .tables.table import Table, cell_text, to_csv
 
+#: Each figure's name, and a function with all the arguments from which it makes that figure.
+Drawings = Iterable[tuple[str, partial[Figure]]]
+#: Works like `write_figures`.
+Painter = Callable[[Drawings, Path, FigureSettings], None]
 
-def write_figures(
-    figures: Iterable[tuple[str, Figure]], folder: Path, look: FigureSettings | None = None
-) -> None:
-    """Pass a generator, so that each figure is made in the shared style."""
+
+def write_figures(drawings: Drawings, folder: Path, look: FigureSettings | None = None) -> None:
+    """Draw each figure in the shared style, and write it as PDF and PNG."""
     with canvas.hep_style(look):
-        for name, figure in figures:
-            canvas.save(figure, folder, name)
+        for name, drawing in drawings:
+            canvas.save(drawing(), folder, name)
 
 
 def write_look(look: FigureSettings, folder: Path) -> None:

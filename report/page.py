@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
-
-from matplotlib.figure import Figure
 
 from ..common.errors import AnalysisError
 from ..stats.result import Inference
 from . import wording
-from .assembly import fill_template, pictures_in, write_look, write_tables
+from .assembly import (
+    Drawings,
+    Painter,
+    fill_template,
+    pictures_in,
+    write_figures,
+    write_look,
+    write_tables,
+)
 from .figures import canvas
 from .figures import scores as score_figures
 from .figures import training as training_figures
 from .figures import yields as yield_figures
 from .figures.diagnostics import diagnostic_figures
-from .figures.distributions import distribution
+from .figures.distributions import Backdrop, distribution
 from .figures.event_graph import event_graph, event_tables
 from .figures.explanation import explanation_figures, explanation_tables
 from .figures.inputs import MOST_SHOWN, classifier_inputs
@@ -32,37 +39,38 @@ from .tables.results import result_tables
 from .tables.table import Table
 
 
-def figures(results: Results) -> Iterator[tuple[str, Figure]]:
-    """All but those of the scans, which the scan stage has drawn."""
+def figures(results: Results) -> Drawings:
+    """Yield all figures but those of the scans, which the scan stage has drawn."""
     inference, fit_name = results.inference, wording.fit_name(results.inference)
-    published = published_for(results.record, results.selection.detector)
+    run = inference, published_for(results.record, results.selection.detector)
     if results.selection.example_event is not None:
-        yield "event_graph", event_graph(results.selection.example_event)
+        yield "event_graph", partial(event_graph, results.selection.example_event)
     if results.classifier and results.classifier.inputs:
-        yield "classifier_inputs", classifier_inputs(results.classifier.inputs)
+        yield "classifier_inputs", partial(classifier_inputs, results.classifier.inputs)
     if results.classifier and results.classifier.explanation:
         yield from explanation_figures(results.classifier.explanation)
     if results.training.curves:
-        yield "training_loss", training_figures.loss_curves(results.training)
-    yield "overtraining", training_figures.trained_against_held_out(results.training)
-    yield "score_fractions", score_figures.score_fractions(inference)
-    yield "roc", score_figures.roc_curve(inference, published)
-    yield "significance_vs_score", score_figures.significance_against_score(inference, published)
-    yield "score_distribution", yield_figures.score_distribution(inference)
+        yield "training_loss", partial(training_figures.loss_curves, results.training)
+    yield "overtraining", partial(training_figures.trained_against_held_out, results.training)
+    yield "score_fractions", partial(score_figures.score_fractions, inference)
+    yield "roc", partial(score_figures.roc_curve, *run)
+    yield "significance_vs_score", partial(score_figures.significance_against_score, *run)
+    yield "score_distribution", partial(yield_figures.score_distribution, inference)
     for category in inference.categories:
-        yield f"yields_{category.name}", yield_figures.fitted_yields(category, inference)
+        before = partial(yield_figures.fitted_yields, category, inference)
+        yield f"yields_{category.name}", before
         if after := results.predictions.categories.get(category.name):
-            figure = yield_figures.fitted_yields(category, inference, after)
-            yield f"yields_{category.name}.postfit", figure
+            yield f"yields_{category.name}.postfit", partial(before, after)
     if results.diagnostics:
         has_fitted_data = results.unblinded or bool(inference.fitted_regions)
         source = canvas.origin(inference, with_data=has_fitted_data)
         conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
         yield from diagnostic_figures(results.diagnostics, "SM", source, conditions)
+    backdrop = Backdrop.of(results)
     for name, stored in results.distributions.items():
-        yield name, distribution(stored, results)
+        yield name, partial(distribution, stored, backdrop)
         if stored.after_fit:
-            yield f"{name}.postfit", distribution(stored, results, fit_name)
+            yield f"{name}.postfit", partial(distribution, stored, backdrop, fit_name)
 
 
 def tables(results: Results) -> dict[str, Table]:
@@ -149,7 +157,10 @@ def render(results: Results, pictures: Mapping[str, bytes]) -> str:
 
 
 def write_report(
-    results_folder: Path, target_folder: Path, look: FigureSettings | None = None
+    results_folder: Path,
+    target_folder: Path,
+    look: FigureSettings | None = None,
+    paint: Painter = write_figures,
 ) -> None:
     """Write report.html, figures/ and tables/. The two folders may be the same."""
     results = read_results(results_folder)
@@ -161,15 +172,13 @@ def write_report(
     reported = results_folder == target_folder or (results_folder / "report.html").exists()
     earlier = () if reported else figures_folder.iterdir()
     drawn = {path.stem.lower() for path in earlier}
-    with canvas.hep_style(look):
-        for name, figure in figures(results):
-            if name in results.distributions and name.lower() in drawn:
-                raise AnalysisError(
-                    f"Histogram {name!r} has the name of another figure; rename it."
-                )
-            drawn.add(name.lower())
-            canvas.save(figure, figures_folder, name)
-    write_look(look or FigureSettings(), target_folder)
+    drawings, look = list(figures(results)), look or FigureSettings()
+    for name, _ in drawings:
+        if name in results.distributions and name.lower() in drawn:
+            raise AnalysisError(f"Histogram {name!r} has the name of another figure; rename it.")
+        drawn.add(name.lower())
+    paint(drawings, figures_folder, look)
+    write_look(look, target_folder)
     write_tables(tables(results).values(), target_folder / "tables")
     pictures = pictures_in(figures_folder)
     (target_folder / "report.html").write_bytes(render(results, pictures).encode())

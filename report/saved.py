@@ -10,7 +10,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
-import uproot
 from pydantic import TypeAdapter, ValidationError
 
 from ..common.documents import explain
@@ -167,6 +166,8 @@ def _read_if_there(path: Path, kind: type[Content]) -> Content | None:
 def _read_distributions(
     path: Path, plots: dict[str, Plot], processes: list[str], predictions: Predictions
 ) -> dict[str, Distribution]:
+    import uproot
+
     escapes = {ord(sign): f"%{ord(sign):02X}" for sign in "%/:;"}
     found: dict[str, Distribution] = {}
     # Given a Path, uproot does not take a colon in it for the start of an object's name.

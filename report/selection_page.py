@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
-from .assembly import fill_template, pictures_in, write_figures, write_look, write_tables
-from .figures.distributions import distribution, has_data, is_drawable
+from .assembly import Painter, fill_template, pictures_in, write_look, write_tables
+from .figures.distributions import Backdrop, distribution, has_data, is_drawable
 from .saved import read_selected
 from .settings import FigureSettings
 from .tables.cutflow import cutflow
 
 
 def write_selection_page(
-    results_folder: Path, target_folder: Path, look: FigureSettings, remark: str = ""
+    results_folder: Path,
+    target_folder: Path,
+    look: FigureSettings,
+    paint: Painter,
+    remark: str = "",
 ) -> None:
     """Write report.html, figures/ and tables/. `remark` says why there is no fit."""
     results = read_selected(results_folder)
-    drawn = {n: each for n, each in results.distributions.items() if is_drawable(each, results)}
-    figures = ((name, distribution(each, results)) for name, each in drawn.items())
-    write_figures(figures, target_folder / "figures", look)
+    run = Backdrop.of(results)
+    drawn = {n: each for n, each in results.distributions.items() if is_drawable(each, run)}
+    figures = ((name, partial(distribution, each, run)) for name, each in drawn.items())
+    paint(figures, target_folder / "figures", look)
     write_look(look, target_folder)
     table = cutflow(results)
     write_tables([table], target_folder / "tables")
-    with_data = [name for name, each in drawn.items() if has_data(each, results)]
+    with_data = [name for name, each in drawn.items() if has_data(each, run)]
     # The user's own come first, and among them those with data.
     ranked = sorted(drawn, key=lambda name: (bool(drawn[name].plot.cut), name not in with_data))
     filled = {name.replace("/", "_"): name for name in results.selection.plots}

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 from ..stats.scans.result import LikelihoodPlane, WorkspaceScan
-from .assembly import fill_template, pictures_in, write_figures, write_tables
+from .assembly import Drawings, fill_template, pictures_in, write_figures, write_tables
 from .figures.diagnostics import diagnostic_figures
 from .figures.ranking import nuisance_ranking
 from .figures.scans import cls_figure
@@ -17,11 +16,11 @@ from .tables.diagnostics import diagnostic_tables
 from .tables.table import Table
 
 
-def _figures(scan: WorkspaceScan) -> Iterator[tuple[str, Figure]]:
+def _figures(scan: WorkspaceScan) -> Drawings:
     if scan.limit and scan.cls:
         sparse = scan.limit.quoted == "toys"
-        yield "cls", cls_figure(scan.cls, scan.limit.cl, "μ", "data", sparse=sparse)
-    yield "ranking", nuisance_ranking(scan.ranking)
+        yield "cls", partial(cls_figure, scan.cls, scan.limit.cl, "μ", "data", sparse=sparse)
+    yield "ranking", partial(nuisance_ranking, scan.ranking)
     yield from diagnostic_figures(scan.diagnostics)
 
 

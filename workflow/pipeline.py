@@ -14,7 +14,7 @@ from ..processors.result import Selection
 from ..stats.result import Inference, Scans
 from ..stats.scans.result import PointScan
 from .errors import WorkflowError
-from .execution.cache import StageCache, outputs_of
+from .execution.cache import StageCache, digest, outputs_of
 from .execution.executors import Executor
 from .inputs.campaigns import luminosity_shares, require_whole_campaigns
 from .inputs.config import Config, changed_config
@@ -113,10 +113,15 @@ class Analysis:
         where = StageCache(self.output), self.executor, self.device
         return Stages(self.datasets, self.recipe, *where, retrain, self._handed)
 
+    @property
+    def _bands(self) -> dict[str, str]:
+        """A key of the uncertainties that a page without a fit shows, which its stages lack."""
+        return {"bands": digest(self.config.stats.uncertainties, self.config.stats.beta)}
+
     def _publish(self, folder: OutputFolder, made: Mapping[str, Path]) -> None:
         # The model may be an earlier run's output in this very folder.
-        model, stages = self.recipe.model_file, {name: path.name for name, path in made.items()}
-        folder.publish(outputs_of(made.values()), stages, inputs=[model] if model else [])
+        inputs = [self.recipe.model_file] if self.recipe.model_file else []
+        folder.publish_stages(made, self._bands if "limit" in made else {}, inputs)
 
     @contextmanager
     def _stages(self, last: str) -> Iterator[Stages]:
@@ -143,7 +148,7 @@ class Analysis:
             if "limit" in folder.stages:
                 del drawn["predictions.json"]
             if "report" not in folder.stages:
-                folder.add(drawn)
+                folder.add(drawn, self._bands)
             return made | {"plots": plots}
 
     def run(self, last: str = "report") -> dict[str, Path]:

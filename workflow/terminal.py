@@ -24,8 +24,8 @@ _ACTIVITIES = {
     "model": "Taking the given model",
     "fit": "Training the classifier",
     "score": "Scoring events",
-    "limit": "Fitting",
-    "scan": "Scanning",
+    "inference": "Fitting",
+    "scans": "Scanning",
     "report": "Drawing the report",
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import inspect
 import math
@@ -66,9 +67,25 @@ class Item:
 
     def changed(self, **fields: Any) -> Self:
         """Return a copy with these fields, which errors still trace to this item's line."""
-        copy = dataclasses.replace(self, **fields)
-        copy._set("origin", self.origin)
-        return copy
+        changed = dataclasses.replace(self, **fields)
+        changed._set("origin", self.origin)
+        return changed
+
+    def essence(self) -> Self:
+        """Return a copy for the cache's keys, without its line and the labels of its axes."""
+
+        def bare(part: Any) -> Any:
+            if type(part) is tuple:
+                return tuple(map(bare, part))
+            if isinstance(part, Axis):
+                return Axis(part.edges, "")
+            return part.essence() if isinstance(part, Item) else part
+
+        own = copy.copy(self)
+        for name, part in vars(self).items():
+            own._set(name, bare(part))
+        own._set("origin", (self.origin[0], 0))
+        return own
 
     def fault(self, cause: str, place: str | None = None) -> DefinitionError:
         file, line = self.origin

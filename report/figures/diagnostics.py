@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -178,15 +179,19 @@ def channel_groups(checks: Diagnostics) -> dict[str, list[ChannelYields]]:
     return {f"postfit_{n}": group for n, group in enumerate(groups[:_MAX_YIELD_FIGURES], start=1)}
 
 
+def _likelihood_of_mu(checks: Diagnostics, nominal: str, left: str, right: str) -> Figure:
+    figure = likelihood_curves(checks.curves, "μ", checks.fitted_to, nominal)
+    canvas.heading(figure.axes[0], left, right)
+    return figure
+
+
 def diagnostic_figures(
     checks: Diagnostics, nominal: str = "μ = 1", left: str = "", right: str = ""
-) -> Iterator[tuple[str, Figure]]:
+) -> Iterator[tuple[str, partial[Figure]]]:
     """`nominal` names the signal at μ = 1. `left` and `right` head the figures."""
-    curves = likelihood_curves(checks.curves, "μ", checks.fitted_to, nominal)
-    canvas.heading(curves.axes[0], left, right)
-    yield "likelihood_mu", curves
-    yield "pulls", pulls(checks)
+    yield "likelihood_mu", partial(_likelihood_of_mu, checks, nominal, left, right)
+    yield "pulls", partial(pulls, checks)
     if len(checks.correlations.names) > 1:
-        yield "correlations", correlations(checks)
+        yield "correlations", partial(correlations, checks)
     for name, channels in channel_groups(checks).items():
-        yield name, postfit_yields(checks, channels, left, right)
+        yield name, partial(postfit_yields, checks, channels, left, right)

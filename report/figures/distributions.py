@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import astuple, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -33,6 +33,32 @@ from .stack import Points, draw_ratio, draw_stack, marked_ranges, needs_log
 _UNKNOWN_COLOUR = "0.9"
 
 
+@dataclass(frozen=True)
+class Backdrop:
+    """What a histogram's figure shows of the run, so that no other histogram bears on it."""
+
+    signals: list[str]
+    #: With the largest first.
+    backgrounds: list[str]
+    data: list[str]
+    luminosity_fb: float
+    has_estimates: bool
+    #: Whether a skim has left bins incomplete, in a format that did not mark them.
+    has_unmarked_bins: bool
+
+    @staticmethod
+    def of(results: Selected) -> Backdrop:
+        """Take it from a run's results."""
+        return Backdrop(
+            results.standard_signals,
+            results.ranked_backgrounds,
+            results.processes("data"),
+            results.luminosity_fb,
+            bool(results.selection.estimates),
+            results.filtered and not results.marks_unknown_bins,
+        )
+
+
 def _cuts(stored: Distribution) -> list[tuple[float, int]]:
     """Each threshold, and whether it keeps larger values (1) or smaller ones (−1)."""
     sides = ((stored.plot.above, 1), (stored.plot.below, -1))
@@ -42,13 +68,13 @@ def _cuts(stored: Distribution) -> list[tuple[float, int]]:
     ]
 
 
-def _unknown_bins(stored: Distribution, results: Selected) -> NDArray[np.bool_]:
+def _unknown_bins(stored: Distribution, run: Backdrop) -> NDArray[np.bool_]:
     """Those for which any of the samples that are drawn lacks events."""
-    drawn = [*results.standard_signals, *results.processes("background")]
+    drawn = [*run.signals, *run.backgrounds]
     nothing = np.zeros(len(stored.edges) - 1)
     unknown = np.isnan(sum((np.array(stored.by_process[name].values) for name in drawn), nothing))
-    if results.filtered and not results.marks_unknown_bins:
-        # That format did not mark them, so only what passes the cut is known to be whole.
+    if run.has_unmarked_bins:
+        # Only what passes the cut is known to be whole.
         low, high = np.array(stored.edges[:-1]), np.array([*stored.edges[1:-1], np.inf])
         for threshold, direction in _cuts(stored):
             unknown |= low < threshold - 1e-9 if direction > 0 else high > threshold + 1e-9
@@ -75,9 +101,9 @@ def _mark_cut(axes: Axes, threshold: float, direction: int, height: float) -> No
         )
 
 
-def has_data(stored: Distribution, results: Selected) -> bool:
+def has_data(stored: Distribution, run: Backdrop) -> bool:
     """Tell whether a histogram shows data. Blinding has kept all others out of the file."""
-    return bool(stored.by_process.keys() & results.processes("data"))
+    return bool(stored.by_process.keys() & run.data)
 
 
 def _title(stored: Distribution, stage: str) -> str:
@@ -85,9 +111,9 @@ def _title(stored: Distribution, stage: str) -> str:
     return ", ".join(filter(None, [region, stage]))
 
 
-def distribution(stored: Distribution, results: Selected, fit_name: str = "") -> Figure:
+def distribution(stored: Distribution, run: Backdrop, fit_name: str = "") -> Figure:
     """Draw a histogram before the fit, or after the one that `fit_name` describes."""
-    edges, unknown = stored.edges, _unknown_bins(stored, results)
+    edges, unknown = stored.edges, _unknown_bins(stored, run)
     after = stored.after_fit if fit_name else None
 
     def known(bins: ArrayLike) -> NDArray[np.float64]:
@@ -97,16 +123,16 @@ def distribution(stored: Distribution, results: Selected, fit_name: str = "") ->
         name: BinContents(*(tuple(known(bins)) for bins in astuple(histogram)))
         for name, histogram in stored.by_process.items()
     }
-    ranked = results.ranked_backgrounds
+    ranked = run.backgrounds
     layers = fitted_components(ranked, after) if after else stacked(ranked, histograms)
     layers = [replace(each, values=known(each.values)) for each in layers]
     error = after.uncertainty if after else stored.uncertainty
     uncertainty = None if error is None else known(error)
-    signals = {name: histograms[name] for name in results.standard_signals}
+    signals = {name: histograms[name] for name in run.signals}
     signal = named_signal(" + ".join(signals), signals.values()) if signals else None
     decays, data = signal_decays(signals), None
-    if has_data(stored, results):
-        recorded = [stored.by_process[name].values for name in results.processes("data")]
+    if has_data(stored, run):
+        recorded = [stored.by_process[name].values for name in run.data]
         data = Points("Data", np.sum(recorded, axis=0).tolist())
 
     cuts = _cuts(stored)
@@ -143,11 +169,11 @@ def distribution(stored: Distribution, results: Selected, fit_name: str = "") ->
         axes.axvspan(low, high, ymax=height, color=_UNKNOWN_COLOUR, zorder=0)
     for threshold, direction in cuts:
         _mark_cut(axes, threshold, direction, height)
-    source = origin_of(len(ranked), with_data=bool(data or after or results.selection.estimates))
-    heading(axes, source, luminosity_label(results.luminosity_fb))
+    source = origin_of(len(ranked), with_data=bool(data or after or run.has_estimates))
+    heading(axes, source, luminosity_label(run.luminosity_fb))
     return figure
 
 
-def is_drawable(stored: Distribution, results: Selected) -> bool:
+def is_drawable(stored: Distribution, run: Backdrop) -> bool:
     """Tell whether a histogram has any data, signal or background to show."""
-    return bool(results.ranked_backgrounds or results.standard_signals) or has_data(stored, results)
+    return bool(run.backgrounds or run.signals) or has_data(stored, run)

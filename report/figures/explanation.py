@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -75,14 +76,14 @@ def _event(event: ExplainedEvent) -> Figure:
     return figure
 
 
-def explanation_figures(explanation: Explanation) -> Iterator[tuple[str, Figure]]:
+def explanation_figures(explanation: Explanation) -> Iterator[tuple[str, partial[Figure]]]:
     """Yield the figures. The dot in their names keeps them apart from any user's histogram."""
     if shown := explanation.inputs[:_MOST_INPUTS]:
-        yield "importance.inputs", _bars(shown, "Mean change of the score, when shuffled")
+        yield "importance.inputs", partial(_bars, shown, "Mean change of the score, when shuffled")
     if shown := explanation.nodes:
-        yield "importance.nodes", _bars(shown, "Mean change of the score, when removed")
+        yield "importance.nodes", partial(_bars, shown, "Mean change of the score, when removed")
     if explanation.example:
-        yield "importance.event", _event(explanation.example)
+        yield "importance.event", partial(_event, explanation.example)
 
 
 def explanation_tables(explanation: Explanation) -> Iterator[Table]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,16 +13,17 @@ from scipy.interpolate import CubicSpline
 
 from ...stats.result import (
     ClsScan,
+    CouplingPlane,
     DiscoveryScan,
     Inference,
     Interval,
     KappaScan,
+    LikelihoodCurves,
     LuminosityScan,
     Scans,
 )
 from ..colours import BLUE, GREY, ORANGE, PURPLE, RED
 from ..published import Published
-from ..settings import FigureSettings
 from ..wording import METHODS, RESULT_LABELS, allowed_by_method, exact, percent
 from . import canvas
 from .canvas import SPARSE, STANDARD_MODEL, Entry, Style, heading, key, legend_above, origin
@@ -229,43 +230,31 @@ def discovery_significance(
     return figure
 
 
+def _kappa_likelihood(curves: LikelihoodCurves, inference: Inference) -> Figure:
+    figure = likelihood_curves(curves, r"$\kappa_\lambda$", inference.observations, "SM")
+    _run_heading(figure.axes[0], inference)
+    return figure
+
+
+def _kappa_plane(plane: CouplingPlane, inference: Inference) -> Figure:
+    figure = coupling_plane(plane, inference.observations)
+    _run_heading(figure.axes[0], inference)
+    return figure
+
+
 def scan_figures(
     scans: Scans, inference: Inference, published: Published | None = None
-) -> Iterator[tuple[str, Figure]]:
-    by_luminosity = scans.luminosity
+) -> Iterator[tuple[str, partial[Figure]]]:
+    """Yield the name of each scan's figure, with the call that makes it."""
+    by_luminosity, run = scans.luminosity, (inference, published)
     sparse = by_luminosity.sparse[by_luminosity.luminosity_fb.index(inference.luminosity_fb)]
-    yield "cls", cls_against_mu(scans.cls, inference, sparse=sparse)
-    yield (
-        "limit_vs_luminosity",
-        limit_against_luminosity(by_luminosity, inference, published),
-    )
+    yield "cls", partial(cls_against_mu, scans.cls, inference, sparse=sparse)
+    yield "limit_vs_luminosity", partial(limit_against_luminosity, by_luminosity, *run)
     if kappa := scans.kappa:
-        yield "limit_vs_kappa", limit_against_kappa(kappa, inference, published)
+        yield "limit_vs_kappa", partial(limit_against_kappa, kappa, *run)
         if kappa.likelihood and kappa.plane:
-            for name, figure in (
-                (
-                    "likelihood_kappa",
-                    likelihood_curves(
-                        kappa.likelihood, r"$\kappa_\lambda$", inference.observations, "SM"
-                    ),
-                ),
-                ("kappa_plane", coupling_plane(kappa.plane, inference.observations)),
-            ):
-                _run_heading(figure.axes[0], inference)
-                yield name, figure
-    yield "discovery", discovery_significance(scans.discovery, inference, published)
+            yield "likelihood_kappa", partial(_kappa_likelihood, kappa.likelihood, inference)
+            yield "kappa_plane", partial(_kappa_plane, kappa.plane, inference)
+    yield "discovery", partial(discovery_significance, scans.discovery, *run)
     conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
-    yield "ranking", nuisance_ranking(scans.ranking, conditions)
-
-
-def write_scan_figures(
-    scans: Scans,
-    inference: Inference,
-    figures_folder: Path,
-    published: Published | None = None,
-    look: FigureSettings | None = None,
-) -> None:
-    """Write each scan's figure as PDF and PNG."""
-    with canvas.hep_style(look):
-        for name, figure in scan_figures(scans, inference, published):
-            canvas.save(figure, figures_folder, name)
+    yield "ranking", partial(nuisance_ranking, scans.ranking, conditions)

@@ -12,7 +12,7 @@ from hh_analysis.report.figures import canvas
 from hh_analysis.report.figures import scans as scan_figures
 from hh_analysis.report.figures import scores as score_figures
 from hh_analysis.report.figures import yields as yield_figures
-from hh_analysis.report.figures.distributions import distribution
+from hh_analysis.report.figures.distributions import Backdrop, distribution
 from hh_analysis.report.figures.score_axis import ScoreAxis
 from hh_analysis.report.figures.stack import Points, draw_stack
 from hh_analysis.report.final_states import published_for
@@ -55,12 +55,14 @@ def test_the_stack_adds_up_to_the_fitted_background(blind):
 
 
 def n_minus_1(variable, results):
-    return distribution(results.distributions[f"n_minus_1_{variable}"], results)
+    return distribution(results.distributions[f"n_minus_1_{variable}"], Backdrop.of(results))
 
 
 def test_n_minus_1_has_the_configured_cut_and_only_the_sm_signal(blind):
     stored = blind.distributions["n_minus_1_m_bb"]
-    figure = distribution(replace(stored, plot=replace(stored.plot, above=90, below=145)), blind)
+    figure = distribution(
+        replace(stored, plot=replace(stored.plot, above=90, below=145)), Backdrop.of(blind)
+    )
     assert [x[0] for x, _ in curves(figure.axes[0], linestyle="--")] == [90, 145]
     *_, total, _, signal = steps(figure.axes[0])
     assert signal.values.sum() == pytest.approx(0.0105 * 2000)
@@ -74,7 +76,7 @@ def test_a_bin_that_one_sample_cannot_fill_is_empty_for_all(blind):
     hidden = (np.nan,) * 5
     tw = BinContents(*((*hidden, *bins[5:]) for bins in astuple(stored.by_process["tw"])))
     skimmed = replace(stored, by_process=stored.by_process | {"tw": tw})
-    whole, figure = (distribution(each, blind) for each in (stored, skimmed))
+    whole, figure = (distribution(each, Backdrop.of(blind)) for each in (stored, skimmed))
     for before, after in zip(steps(whole.axes[0]), steps(figure.axes[0]), strict=True):
         assert after.values.tolist() == [0] * 5 + before.values[5:].tolist()
     assert "Not known" in labels(figure)

@@ -12,7 +12,8 @@ import matplotlib
 import pytest
 
 from hh_analysis.processors.states.bbll.defaults import CUTS
-from hh_analysis.report.figures.scans import write_scan_figures
+from hh_analysis.report.assembly import write_figures
+from hh_analysis.report.figures.scans import scan_figures
 from hh_analysis.report.page import tables, write_report
 from hh_analysis.report.saved import read_results
 from hh_analysis.report.tables.latex import to_latex
@@ -36,7 +37,7 @@ def test_the_whole_report_is_written_whatever_the_names_and_the_callers_style(
 ):
     with matplotlib.rc_context({"text.usetex": True, "font.size": 3}):
         before = dict(dict.items(matplotlib.rcParams))
-        write_scan_figures(hostile.scans, hostile.inference, hostile_folder / "figures")
+        write_figures(scan_figures(hostile.scans, hostile.inference), hostile_folder / "figures")
         write_report(hostile_folder, tmp_path)
         assert dict(dict.items(matplotlib.rcParams)) == before
 

@@ -10,13 +10,18 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from hh_analysis.report.figures import canvas
+from hh_analysis.report.settings import FigureSettings
+from hh_analysis.workflow.execution.cache import StageCache
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.inputs import survey
 from hh_analysis.workflow.pipeline import Analysis
+from hh_analysis.workflow.stages.drawing import paint
 from tests.event_files import write_delphes, write_fileset
 from tests.workflow.command import SCRIPT
 
@@ -221,3 +226,20 @@ def test_two_runs_share_an_output_folder(tmp_path, fileset, finished):
     assert [run.returncode for run in runs] == [0, 0], messages
     assert sum("Filling cutflows" in message for message in messages) == 1
     assert_same_cutflow(tmp_path / "results", finished[0])
+
+
+def labelled(name):
+    return canvas.new_axes(canvas.label_of(name, name), "")[0]
+
+
+def test_a_label_redraws_only_the_figures_that_show_it(tmp_path):
+    def painted(**labels):
+        drawings = [(name, partial(labelled, name)) for name in ("tt", "tw")]
+        where = StageCache(tmp_path), Executor("iterative")
+        paint(*where, drawings, tmp_path, FigureSettings(labels=labels))
+        times = {p.name: p.stat().st_mtime_ns for p in tmp_path.glob("cache/figures/*/*/*.png")}
+        return times, (tmp_path / "tt.png").read_bytes()
+
+    (first, plain), (second, renamed) = painted(), painted(tt="Top")
+    assert first["tw.png"] == second["tw.png"]
+    assert renamed != plain == painted()[1]

@@ -312,5 +312,5 @@ def test_faults_are_found_before_any_training(run, item, cause):
 
 def test_a_bin_without_background_is_refused(run):
     mass = Histogram("m", variables.m_bb, hist.axis.Regular(2, 100, 200, label="Mass"))
-    with pytest.raises(AnalysisError, match="150 to 200 of Mass in 'a' has no simulated backgr"):
+    with pytest.raises(AnalysisError, match="150 to 200 of m in 'a' has no simulated backgr"):
         run([Region("a", fit=mass)], XSEC).limit()

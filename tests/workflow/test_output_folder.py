@@ -130,6 +130,17 @@ def test_a_workspaces_limit_never_stands_beside_an_analysis(main, run, output, t
 
 
 @pytest.mark.slow
+def test_a_workspaces_limit_keeps_the_page_of_the_same_fit(main, output, tmp_path):
+    write_workspace(tmp_path / "w.json")
+    assert main("scan", "--workspace", "w.json")[0] == 0
+    before = contents(output)
+    assert main("limit", "--workspace", "w.json")[0] == 0
+    assert contents(output) == before
+    assert main("limit", "--workspace", "w.json", "--cl", 0.9)[0] == 0
+    assert contents(output).keys() == {"limit.json"}
+
+
+@pytest.mark.slow
 def test_unblinded_results_do_not_outlive_a_blind_run(run, output, tmp_path, fileset):
     data = write_delphes(tmp_path / "data.root", random_events(400, seed=9, met=50))
     document = {"data": {"files": [str(data)], "metadata": {"data": True}}}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import pickle
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from ...common.files import file_digest, scratch_folder, write_whole
@@ -30,14 +32,30 @@ LIBRARIES = {
 }
 
 
-def digest(*parts: Any) -> str:
-    """Return a short hash of JSON values, dataclasses and pydantic models."""
+def digest(*parts: Any, ordered: bool = True) -> str:
+    """Return a short hash of JSON values, dataclasses and pydantic models.
+
+    The order of a table's keys counts, since it can be that of a cutflow's rows.
+    """
     text = json.dumps(
         parts,
-        sort_keys=True,
+        sort_keys=not ordered,
         default=lambda o: o.fingerprint if isinstance(o, Shipped) else vars(o),
     )
     return hashlib.sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
+
+
+def value_digest(*parts: Any) -> str:
+    """Return a short hash of all that these results hold, arrays included.
+
+    A function counts by its name, and one that closes over values is refused.
+    """
+    hashed = hashlib.sha256()
+    pickler = pickle.Pickler(SimpleNamespace(write=hashed.update), protocol=4)
+    # Otherwise it would matter whether two equal values are one object.
+    pickler.fast = True
+    pickler.dump(parts)
+    return hashed.hexdigest()[:_DIGEST_LENGTH]
 
 
 @cache
@@ -47,20 +65,31 @@ def code_digest(package: str) -> str:
     return digest([file_digest(p) for p in sources], [version(name) for name in LIBRARIES[package]])
 
 
+def code_up_to(package: str) -> list[str]:
+    """Return the digests of a package, of those whose results it reads, and of the workflow."""
+    order = list(LIBRARIES)
+    return [code_digest(each) for each in (*order[: order.index(package) + 1], "workflow")]
+
+
 class StageCache:
     """A stage's folder exists only once it is complete. Files in its `outputs/` are for users."""
 
-    def __init__(self, output: Path) -> None:
-        self.root = output / "cache"
+    def __init__(self, output: Path, name: str = "cache") -> None:
+        self.root = output / name
         self.root.mkdir(parents=True, exist_ok=True)
 
     def folder(self, stage: str, key: str) -> Path:
         return self.root / f"{stage}-{key}"
 
-    def stage(self, stage: str, key: str, fill: Callable[[Path], None]) -> Path:
+    def holds(self, stage: str, key: str) -> bool:
+        """Tell whether the stage's folder is there, and undamaged."""
+        folder = self.folder(stage, key)
+        return _read_record(folder / _CHECKSUMS) == _checksums(folder)
+
+    def stage(self, stage: str, key: str, fill: Callable[[Path], object]) -> Path:
         """Return the stage's folder, after filling it if it is missing or damaged."""
         folder = self.folder(stage, key)
-        if _read_record(folder / _CHECKSUMS) != _checksums(folder):
+        if not self.holds(stage, key):
             with scratch_folder(self.root / f".unfinished-{stage}") as unfinished:
                 (unfinished / "outputs").mkdir()
                 fill(unfinished)

@@ -31,9 +31,8 @@ def bundled_weights(datasets: Sequence[Dataset], config: Config) -> Path | None:
         )
         for d in datasets
     }
-    return (
-        FOLDER / f"{config.preset}-{digest(events, config.selection, config.network)}.safetensors"
-    )
+    key = digest(events, config.selection, config.network, ordered=False)
+    return FOLDER / f"{config.preset}-{key}.safetensors"
 
 
 def is_bundled(model_file: Path) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,7 @@ from ...processors.definition.items import (
     Region,
     Weight,
 )
-from ...processors.definition.resolved import Definition
+from ...processors.definition.resolved import Definition, Kind
 from ...processors.result import FeatureMark, Selection
 from ...processors.settings import SelectionSettings
 from ...processors.states.built_in import STATES
@@ -99,7 +99,11 @@ class RunRecipe:
             require_same_nodes(header.node_columns, definition.final_state.node_columns)
         parts = classifier, settings, definition, model_file, campaigns, marks
         recipe = RunRecipe(
-            config, added, *parts, Shipped.of(classifier), _reweightings(added, datasets)
+            config,
+            added,
+            *parts,
+            Shipped.of(classifier, essence=classifier),
+            _reweightings(added, datasets),
         )
         _require_one_kind_each([recipe.definition_for(dataset) for dataset in datasets])
         for estimate in definition.estimates:
@@ -182,7 +186,13 @@ def _shipped(added: tuple[Item, ...], config: Config) -> Shipped[Sequence[Item]]
         return None
     from ...processors.trials.trying import try_items
 
-    return Shipped.of(added, partial(try_items, settings=config.selection_settings))
+    return _with_essence(added, partial(try_items, settings=config.selection_settings))
+
+
+def _with_essence(
+    items: Sequence[Kind], trial: Callable[[Sequence[Kind]], str]
+) -> Shipped[Sequence[Kind]]:
+    return Shipped.of(items, trial, [item.essence() for item in items])
 
 
 def _reweightings(
@@ -194,7 +204,7 @@ def _reweightings(
         return {}
     from ...processors.trials.trying import try_hypotheses
 
-    return {name: Shipped.of(own, try_hypotheses) for name, own in groups.items()}
+    return {name: _with_essence(own, try_hypotheses) for name, own in groups.items()}
 
 
 def _reading_score(shipped: Shipped[Sequence[Item]] | None, config: Config) -> tuple[str, ...]:

@@ -13,9 +13,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ...common.files import file_digest, scratch_folder, write_whole
 from ..errors import WorkflowError
+from ..execution.cache import outputs_of
 from ..terminal import say
 
 _MAX_LISTED = 10
+#: These stages only draw the results of others, so a change in them makes no file untrue.
+_DRAWN = ("limit_figures", "scan_figures", "report")
 _InsideFolder = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
 
 
@@ -58,30 +61,41 @@ class OutputFolder:
         stages: Mapping[str, str] | None = None,
         inputs: Sequence[Path] = (),
     ) -> list[str]:
-        """Copy these files in. Removes an earlier run's, except `inputs`, and returns their names.
-
-        Where `stages` agree with those of the earlier run, its results still hold, and they stay.
-        """
-        before, stages = self._manifest(), dict(stages or {})
-        is_prefix = stages and stages.items() < before.stages.items()
-        if is_prefix and all(self._is_ours(name, before) for name in files):
-            return []
-        read = {path.resolve() for path in inputs}
+        """Copy these files in, remove an earlier run's except `inputs`, and return those names."""
+        before, read = self._manifest(), {path.resolve() for path in inputs}
         kept = {n: own for n, own in before.files.items() if (self.path / n).resolve() in read}
-        shared = stages.keys() & before.stages.keys()
-        if shared and not is_prefix and all(stages[s] == before.stages[s] for s in shared):
-            stages, kept = before.stages | stages, before.files
-        return self._replace(files, stages, kept, before)
+        return self._replace(files, dict(stages or {}), kept, before)
+
+    def publish_stages(
+        self, made: Mapping[str, Path], marks: Mapping[str, str], inputs: Sequence[Path]
+    ) -> None:
+        """Publish the outputs of these stages, and keep the earlier run's unless they disagree.
+
+        `marks` are further keys that must agree with those which `add` has left.
+        """
+        before, files = self._manifest(), outputs_of(made.values())
+        stages = {name: path.name for name, path in made.items()}
+        changed = [name for name in stages if before.stages.get(name) != stages[name]]
+        new = outputs_of(made[name] for name in changed)
+        lost = [name for name in files if name not in new and not self._is_ours(name, before)]
+        results = {name: key for name, key in {**stages, **marks}.items() if name not in _DRAWN}
+        agrees = all(before.stages.get(name, key) == key for name, key in results.items())
+        # A later stage may have written a fuller file of the same name.
+        restores = all(file_digest(files[name]) in before.files.get(name, ()) for name in lost)
+        if not (before.stages and agrees and restores):
+            self.publish(files, stages, inputs)
+        elif changed or lost:
+            self.add({name: files[name] for name in (*new, *lost)}, stages)
 
     @property
     def stages(self) -> Collection[str]:
         """The stages whose results the folder holds."""
         return self._manifest().stages.keys()
 
-    def add(self, files: Mapping[str, Path]) -> None:
+    def add(self, files: Mapping[str, Path], stages: Mapping[str, str]) -> None:
         """Copy in more files of the run that the folder holds, and keep all its others."""
         before = self._manifest()
-        self._replace(files, before.stages, before.files, before)
+        self._replace(files, before.stages | dict(stages), before.files, before)
 
     def _replace(
         self,
@@ -110,7 +124,13 @@ class OutputFolder:
         return outdated
 
     def publish_scan(self, files: Mapping[str, Path], inputs: Sequence[Path]) -> None:
-        """Publish files that belong to no stage, and so replace all of an earlier run's."""
+        """Publish files of no stage. Unless all are there already, they replace the earlier run."""
+        before = self._manifest()
+        if all(
+            self._is_ours(name, before) and before.files[name] == [file_digest(path)]
+            for name, path in files.items()
+        ):
+            return
         if "cutflow.json" in self.publish(files, inputs=inputs):
             say(f"This replaces an analysis' results in {self.path}. Its command restores them.")
 

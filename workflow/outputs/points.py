@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+
+from ...report.assembly import Drawings, write_figures
 from ...report.figures import canvas
 from ...report.figures.likelihood import parameter_plane
 from ...report.figures.points import points_figure
@@ -50,14 +54,14 @@ def write_point_files(folder: Path, scan: PointScan) -> None:
         _write_csv(folder, contours_table(layout.axes, contours))
 
 
-def draw_points(
-    folder: Path, scan: PointScan, left: str, right: str, look: FigureSettings | None
-) -> None:
-    """Write figures/points.*, headed by `left` and `right`, unless every point has failed."""
+def _figure(scan: PointScan, left: str, right: str) -> Figure:
+    return points_figure(scan, layout_of(scan), left, right)
+
+
+def _drawings(scan: PointScan, left: str, right: str) -> Drawings:
+    """Yield the figure "points", headed by `left` and `right`, unless every point has failed."""
     if len(scan.failed) < len(scan.points):
-        with canvas.hep_style(look):
-            figure = points_figure(scan, layout_of(scan), left, right)
-            canvas.save(figure, folder / "figures", "points")
+        yield "points", partial(_figure, scan, left, right)
 
 
 def write_points(
@@ -69,21 +73,18 @@ def write_points(
 ) -> None:
     """Write the files of a scan, and its figure."""
     write_point_files(folder, scan)
-    draw_points(folder, scan, left, right, look)
+    write_figures(_drawings(scan, left, right), folder / "figures", look)
 
 
 def write_plane(folder: Path, plane: LikelihoodPlane) -> None:
     """Write regions.json, regions.csv and figures/regions.*, for two parameters of interest."""
     write_json(folder / "regions.json", plane)
     _write_csv(folder, regions_table(plane))
-    with canvas.hep_style():
-        canvas.save(parameter_plane(plane), folder / "figures", "regions")
+    write_figures([("regions", partial(parameter_plane, plane))], folder / "figures")
 
 
-def draw_hypotheses(
-    folder: Path, points: PointScan, inference: Inference, look: FigureSettings
-) -> None:
-    """Write the figure of each signal hypothesis' limit."""
+def hypotheses_figures(points: PointScan, inference: Inference) -> Drawings:
+    """Return the figure of each signal hypothesis' limit."""
     conditions = canvas.luminosity_label(inference.luminosity_fb, inference.beta)
     source = canvas.origin(inference, with_data=inference.observations == "data")
-    draw_points(folder, points, source, conditions, look)
+    return _drawings(points, source, conditions)

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...processors.result import Selection, varied_name
 from ...stats.result import BinContents, Category, Inference, Limit
 from ..execution.cache import LIBRARIES, code_digest
-from ..inputs.config import Config
-from ..inputs.recipe import RunRecipe
+
+if TYPE_CHECKING:
+    from ..inputs.recipe import RunRecipe
 
 FORMAT_VERSION = 3
 
@@ -163,6 +164,8 @@ def write_limit(folder: Path, limit: Limit) -> None:
 
 
 def write_inference(folder: Path, inference: Inference, recipe: RunRecipe, inputs: Any) -> None:
+    from ..inputs.config import Config
+
     config = recipe.config
     write_json(folder / "workspace.json", inference.workspace)
     write_limit(folder, inference.limit)

@@ -1,4 +1,8 @@
-"""One run's stages. Asking for a stage's folder computes it, unless the cache holds it."""
+"""One run's stages. Asking for a stage's folder computes it, unless the cache holds it.
+
+A stage is kept under a key of all that comes before it, so most edits make it again. That is cheap,
+because its slow parts are kept apart, by the content of what they read.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +18,13 @@ from pydantic import TypeAdapter
 from ...common.files import file_digest
 from ...common.shipping import Shipped
 from ...models.development import without_development
+from ...models.result import Scores
 from ...processors.result import Selection
 from ...report.settings import FigureSettings
 from ...stats.result import Inference, Scans
 from ...stats.scans.result import PointScan
-from ..execution.cache import StageCache, code_digest, digest, outputs_of
+from ...stats.settings import ScanGrids, StatsSettings
+from ..execution.cache import StageCache, code_digest, code_up_to, digest, outputs_of, value_digest
 from ..execution.executors import Executor
 from ..inputs.bundled_weights import bundled_weights, is_bundled
 from ..inputs.campaigns import unfitted_controls_note
@@ -31,9 +37,11 @@ from ..inputs.survey import Survey, survey_files
 from ..outputs import writing
 from ..outputs.blinding import visible, with_blind_regions
 from ..terminal import announce, progress_bar
+from . import fitting
 from .selecting import Frozen, Handed, select
 
 if TYPE_CHECKING:
+    from ...report.assembly import Drawings
     from .scoring import ScoreStage
 
 #: The stages in order. A user's file with one of these names stops a run before it starts.
@@ -62,6 +70,10 @@ def read_inference(path: Path) -> Inference:
     return TypeAdapter(Inference).validate_json(path.read_bytes())
 
 
+def _copy_outputs(source: Path, target: Path) -> None:
+    shutil.copytree(source / "outputs", target / "outputs", dirs_exist_ok=True)
+
+
 @dataclass
 class Stages:
     datasets: Sequence[Dataset]
@@ -84,6 +96,11 @@ class Stages:
 
     def _stage(self, name: str, key: Any, fill: Callable[[Path], None]) -> Path:
         return self._kept(name, digest(key, code_digest("workflow")), fill)
+
+    def remembered(self, name: str, function: Callable[..., None], *arguments: Any) -> Path:
+        """Return the folder that a function of `fitting` fills, which is kept by its arguments."""
+        key = value_digest(function, arguments, code_up_to("stats"))
+        return self._kept(name, key, lambda folder: function(folder, self.executor, *arguments))
 
     def _kept(self, name: str, key: str, fill: Callable[[Path], None]) -> Path:
         def announced(folder: Path) -> None:
@@ -155,6 +172,12 @@ class Stages:
         handed = {file: sorted(own) for file, own in self.handed.items()}
         return digest(self.survey.key, skipped, handed, self.scores_on_workers)
 
+    @property
+    def _labels(self) -> Any:
+        """What holds the labels of the axes, which the events' key leaves out."""
+        definition = self.recipe.definition
+        return definition.plots, definition.late_plots, definition.fit_regions
+
     @cached_property
     def select(self) -> Path:
         luminosity = self.config.stats.luminosity_fb
@@ -163,9 +186,8 @@ class Stages:
             writing.write_selection(folder / "outputs", self._visible, luminosity)
             writing.write_histograms(folder / "outputs", self._visible, luminosity)
 
-        return self._stage(
-            "select", (self._events_key, luminosity, self.config.stats.unblind), fill
-        )
+        key = self._events_key, self._labels, luminosity, self.config.stats.unblind
+        return self._stage("select", key, fill)
 
     @cached_property
     def train(self) -> Path:
@@ -213,11 +235,14 @@ class Stages:
 
     @cached_property
     def scoring(self) -> ScoreStage:
-        from ...models.storage import load
+        from ...models.storage import load, read
         from .scoring import ScoreStage
 
         model_file = self.recipe.model_file or self.train / "outputs/model.safetensors"
-        model, key = load(model_file, self.recipe.classifier), self._model_key(model_file)
+        classifier, key = self.recipe.classifier, self._model_key(model_file)
+        # Once for each model, since that takes torch.
+        self.cache.stage("checked", key, lambda _: load(model_file, classifier))
+        model = read(model_file, classifier)
         if model.has_former_folds and not is_bundled(model_file):
             from .former_folds import require_same_folds
 
@@ -232,61 +257,68 @@ class Stages:
         is_frozen, stats = self.recipe.model_file is not None, self.config.stats
 
         def fill(folder: Path) -> None:
-            from ...models.explaining import explain
-            from ...models.input_shapes import input_shapes
-            from ...models.result import ClassifierSummary
             from ...models.storage import save_scores
 
             scoring = self.scoring
             # Not an output, since it holds the scores of blinded data.
             save_scores(scoring.for_the_fit(), folder / "scores.npz")
-            shapes = input_shapes(self.selection, scoring.model)
-            used = explain(self.selection, scoring.model)
-            summary = ClassifierSummary(scoring.model.classifier.name, is_frozen, shapes, used)
-            writing.write_json(folder / "outputs/classifier.json", summary)
+            _copy_outputs(scoring.summary(self.selection), folder)
             if self._needs_scores:
                 shown = self._visible_with_scores
                 writing.write_histograms(folder / "outputs", shown, stats.luminosity_fb)
 
-        drawn = (stats.luminosity_fb, stats.unblind) if self._needs_scores else None
+        drawn = (self._labels, stats.luminosity_fb, stats.unblind) if self._needs_scores else None
         model = self._model_key(self.train / "outputs/model.safetensors")
         key = self._events_key, model, is_frozen, sorted(self._left_out), stats.binning.edges, drawn
-        return self._stage("score", key, fill)
+        return self._stage("score", (key, self.recipe.definition.fit_regions), fill)
+
+    @cached_property
+    def _scores(self) -> Scores:
+        from ...models.storage import load_scores
+
+        scores = load_scores(self.score / "scores.npz")
+        return fitting.without_labels(scores, self.recipe.definition.regions)
+
+    @cached_property
+    def _unfitted_controls(self) -> str | None:
+        return unfitted_controls_note(self.datasets, self.config)
+
+    @property
+    def _fit_settings(self) -> StatsSettings:
+        settings = replace(self.config.stats, scans=ScanGrids())
+        return replace(settings, fit_control_regions=False) if self._unfitted_controls else settings
+
+    @cached_property
+    def _inference(self) -> Path:
+        return self.remembered("inference", fitting.fit, self._scores, self._fit_settings)
 
     @cached_property
     def limit(self) -> Path:
-        settings, scores_file = self.config.stats, self.score / "scores.npz"
-        if unfitted := unfitted_controls_note(self.datasets, self.config):
-            settings = replace(settings, fit_control_regions=False)
-
         def fill(folder: Path) -> None:
-            from ...models.storage import load_scores
-            from ...stats.hypotheses import hypothesis_limits
-            from ...stats.inference import infer
             from ..outputs.plotted import write_predictions
-            from ..outputs.points import write_point_files
 
-            scores = load_scores(scores_file)
-            inference = infer(scores, settings, map_jobs=self.executor.map)
-            shown = self._visible_with_scores
+            _copy_outputs(self._inference, folder)
+            inference = read_inference(self._inference / "inference.json")
+            shown, settings = self._visible_with_scores, self._fit_settings
             ours = (
                 *writing.selection_notes(shown),
-                headline_note(self.datasets, scores.hypotheses),
-                unfitted if shown.has_controls else None,
+                headline_note(self.datasets, self._scores.hypotheses),
+                self._unfitted_controls if shown.has_controls else None,
                 _DEVELOPMENT_NOTE if self._left_out else None,
             )
-            inference = replace(inference, notes=tuple(filter(None, (*ours, *inference.notes))))
-            inference = replace(inference, estimates=writing.estimates_in(shown))
+            inference = replace(
+                fitting.with_labels(inference, self.recipe.definition.regions),
+                notes=tuple(filter(None, (*ours, *inference.notes))),
+                estimates=writing.estimates_in(shown),
+            )
             folder /= "outputs"
             writing.write_inference(folder, inference, self.recipe, self._inputs())
             writing.write_histograms(folder, shown, settings.luminosity_fb, inference)
             write_predictions(folder, shown, settings, inference)
-            write_point_files(
-                folder, hypothesis_limits(scores, settings, map_jobs=self.executor.map)
-            )
 
         config = replace(self.config, figures=FigureSettings())
-        return self._stage("limit", (self.score.name, config, code_digest("stats")), fill)
+        key = digest(self.score.name, self._labels, config, code_up_to("stats"))
+        return self.cache.stage("limit", key, fill)
 
     def _inputs(self) -> dict[str, Any]:
         """List the files of the result, without their folders, which say who ran it and where."""
@@ -304,19 +336,12 @@ class Stages:
 
     @cached_property
     def scan(self) -> Path:
-        limit, scores_file = self.limit, self.score / "scores.npz"
-
         def fill(folder: Path) -> None:
-            from ...models.storage import load_scores
-            from ...stats.scans import check_fit, scan
+            inference = read_inference(self._inference / "inference.json")
+            arguments = self._scores, inference, self.config.stats
+            _copy_outputs(self.remembered("scans", fitting.scan, *arguments), folder)
 
-            inference = read_inference(limit / "outputs/inference.json")
-            scans = scan(load_scores(scores_file), inference, self.config.stats)
-            writing.write_json(folder / "outputs/scans.json", scans)
-            diagnostics = check_fit(inference)
-            writing.write_json(folder / "outputs/diagnostics.json", diagnostics)
-
-        return self._stage("scan", limit.name, fill)
+        return self.cache.stage("scan", digest(self.limit.name), fill)
 
     @cached_property
     def look(self) -> FigureSettings:
@@ -330,23 +355,30 @@ class Stages:
         code = code_digest("report"), code_digest("workflow")
         return digest([folder.name for folder in earlier], self.look, code, more)
 
+    def _paint(self, drawings: Drawings, folder: Path, look: FigureSettings) -> None:
+        from .drawing import paint
+
+        paint(self.cache, self.executor, drawings, folder, look)
+
     @cached_property
     def limit_figures(self) -> Path:
         results = self.limit / "outputs"
 
         def fill(folder: Path) -> None:
-            from ..outputs.points import draw_hypotheses
+            from ..outputs.points import hypotheses_figures
 
             points = TypeAdapter(PointScan).validate_json((results / "points.json").read_bytes())
             inference = read_inference(results / "inference.json")
-            draw_hypotheses(folder / "outputs", points, inference, self.look)
+            self._paint(
+                hypotheses_figures(points, inference), folder / "outputs/figures", self.look
+            )
 
         return self.cache.stage("limit_figures", self._drawing([self.limit]), fill)
 
     @cached_property
     def scan_figures(self) -> Path:
         def fill(folder: Path) -> None:
-            from ...report.figures.scans import write_scan_figures
+            from ...report.figures.scans import scan_figures
             from ...report.final_states import published_for
 
             scans = TypeAdapter(Scans).validate_json(
@@ -356,7 +388,8 @@ class Stages:
             record = writing.read_json(self.limit / "outputs/results.json")
             detector = writing.read_json(self.select / "outputs/selection.json")["detector"]
             published = published_for(record, detector)
-            write_scan_figures(scans, inference, folder / "outputs/figures", published, self.look)
+            drawings = scan_figures(scans, inference, published)
+            self._paint(drawings, folder / "outputs/figures", self.look)
 
         return self.cache.stage("scan_figures", self._drawing([self.scan]), fill)
 
@@ -378,7 +411,7 @@ class Stages:
             results, outputs = folder / "results", folder / "outputs"
             write_predictions(outputs, shown, stats)
             self._gather([*earlier, folder], results)
-            write_selection_page(results, outputs, self.look, remark)
+            write_selection_page(results, outputs, self.look, self._paint, remark)
             shutil.rmtree(results)
 
         sizes = stats.uncertainties, stats.beta, code_digest("stats")
@@ -392,7 +425,7 @@ class Stages:
             from ...report.page import write_report
 
             self._gather(earlier, folder / "results")
-            write_report(folder / "results", folder / "outputs", self.look)
+            write_report(folder / "results", folder / "outputs", self.look, self._paint)
             shutil.rmtree(folder / "results")
 
         return self._kept("report", self._drawing(earlier), fill)

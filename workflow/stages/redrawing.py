@@ -5,7 +5,8 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from ...report.figures.scans import write_scan_figures
+from ...report.assembly import write_figures
+from ...report.figures.scans import scan_figures
 from ...report.final_states import published_for
 from ...report.page import write_report
 from ...report.saved import read_look, read_results
@@ -13,7 +14,7 @@ from ..errors import WorkflowError
 from ..execution.cache import files_in
 from ..inputs.labels import with_energy
 from ..outputs.folder import OutputFolder
-from ..outputs.points import draw_hypotheses
+from ..outputs.points import hypotheses_figures
 from ..outputs.writing import FORMAT_VERSION, read_json
 from ..terminal import announce
 
@@ -56,9 +57,10 @@ def redraw(stored: Path, output: Path) -> Path:
         published = published_for(results.record, results.selection.detector)
         campaigns = results.record.get("campaigns", {})
         look = with_energy(read_look(stored), campaigns, results.selection.detector)
-        write_scan_figures(results.scans, results.inference, copy / "figures", published, look)
+        drawings = list(scan_figures(results.scans, results.inference, published))
         if results.hypotheses:
-            draw_hypotheses(copy, results.hypotheses, results.inference, look)
+            drawings += hypotheses_figures(results.hypotheses, results.inference)
+        write_figures(drawings, copy / "figures", look)
         write_report(copy, drawn, look)
         folder.publish_scan(files_in(drawn), inputs=list(files_in(stored).values()))
     return output / "report.html"
