@@ -22,9 +22,9 @@ from scipy.special import gammaln, logsumexp, ndtr, ndtri, xlogy
 from .arrays import Floats, Indices
 from .engine.asymptotics import Cls, band
 from .engine.documents import Spec
-from .engine.fit import fit
 from .engine.likelihood import Data, Likelihood
 from .engine.loading import load
+from .engine.many_fits import fit_many
 from .engine.poisson import poisson_nll
 from .errors import StatsError
 from .result import Limit, ToyLimit
@@ -80,7 +80,16 @@ class _Experiments:
 
     def __call__(self, toys: Indices) -> Floats:
         """For each (number, source): √q̃μ at the tested μ, and then ln L under each source."""
-        return np.array([self._toy(number, source) for number, source in toys])
+        likelihood, poi, tested = self.likelihood, self.likelihood.poi, len(self.truths)
+        drawn = [self._data(number, source) for number, source in toys]
+        data = Data(np.array([d.counts for d in drawn]), np.array([d.auxiliary for d in drawn]))
+        at_each = Data(data.counts.repeat(tested, axis=0), data.auxiliary.repeat(tested, axis=0))
+        fitted, nll = fit_many(likelihood, at_each, np.tile(self.truths, (len(toys), 1)), hold=poi)
+        nll = nll.reshape(len(toys), tested)
+        lowest = fitted[tested * np.arange(len(toys)) + nll.argmin(axis=1)]
+        best, best_nll = fit_many(likelihood, data, lowest)
+        q = 2 * np.maximum(nll - best_nll[:, None], 0) * (self.truths[:, poi] > best[:, [poi]])
+        return np.hstack([np.sqrt(q[:, 1:]), [self._log_likelihoods(each) for each in drawn]])
 
     def _data(self, number: int, source: int) -> Data:
         rng = np.random.default_rng([self.seed, number])
@@ -92,16 +101,10 @@ class _Experiments:
         auxiliary = data.auxiliary[likelihood.poisson] * likelihood.poisson_scale
         return np.append(data.counts, auxiliary.round())
 
-    def _toy(self, number: int, source: int) -> list[float]:
-        likelihood, poi = self.likelihood, self.likelihood.poi
-        data = self._data(number, source)
-        fits = [fit(likelihood, data, [truth], hold=poi) for truth in self.truths]
-        best = fit(likelihood, data, [min(fits, key=lambda found: found.nll).parameters])
-        q = 2 * np.maximum([found.nll - best.nll for found in fits], 0)
-        q[self.truths[:, poi] <= best.parameters[poi]] = 0
-        return np.sqrt(q[1:]).tolist() + [
+    def _log_likelihoods(self, data: Data) -> list[float]:
+        return [
             -poisson_nll(data.counts, means.counts)
-            - likelihood.constraint_nll(data.auxiliary, means.auxiliary)
+            - self.likelihood.constraint_nll(data.auxiliary, means.auxiliary)
             for means in self.sources
         ]
 

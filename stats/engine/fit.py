@@ -24,7 +24,7 @@ _HALVINGS = 50
 _TOLERANCE = 1e-10
 #: With large counts, rounding can hide a gain of this size from the line search. Where −ln L is
 #: smooth, such a step also lands on the minimum, and needs no check.
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
 #: Within this gain of a minimum, a Newton step shows where it lies.
 _NEARLY_QUADRATIC = 1.0
 #: If that is a known one to within this, in −ln L and in squared standard deviations, it is that.
@@ -83,6 +83,14 @@ def one_thread() -> AbstractContextManager[object]:
     return nullcontext() if is_so else _BLAS.limit(limits=1)
 
 
+def free_parameters(likelihood: Likelihood, hold: int | None) -> Mask:
+    """Return those that a fit moves, while it holds this one."""
+    free = ~likelihood.fixed & (likelihood.lower < likelihood.upper)
+    if hold is not None:
+        free[hold] = False
+    return free
+
+
 def fit(
     likelihood: Likelihood,
     data: Data,
@@ -97,9 +105,7 @@ def fit(
     Without `search`, `starts` must already lie near every minimum that may be the lowest.
     If none converges, the fit is retried from scattered points, and then raises StatsError.
     """
-    free = ~likelihood.fixed & (likelihood.lower < likelihood.upper)
-    if hold is not None:
-        free[hold] = False
+    free = free_parameters(likelihood, hold)
     ends: list[_End] = []
 
     def descend(points: Iterable[Floats]) -> list[_End]:
@@ -116,7 +122,7 @@ def fit(
         # Search around the lowest minimum, for as long as that finds a lower one.
         while search and (others := rival_starts(likelihood, (last := minima[0]).point, free)):
             minima = descend(others)
-            search = minima[0].nll < last.nll - _ROUNDING
+            search = minima[0].nll < last.nll - ROUNDING
         best, *rivals = minima
         trend = None if hold is None else _trend(best, hold)
     return Fit(best.parameters, best.nll, tuple(end.parameters for end in rivals), trend)
@@ -198,19 +204,17 @@ def _minimise(
                     if abs(miss @ (here.sparse_hessian @ miss)) < _SAME_MINIMUM:
                         return end
             if (
-                gain < _ROUNDING
+                gain < ROUNDING
                 and (within_bounds(likelihood, point.parameters, target) == target).all()
             ):
                 return _End(point, target, nll, True, solver)
         if converged := gain < _TOLERANCE:
             break
         # Where the gain is lost in rounding, shorter steps cannot show it either.
-        trials = islice(
-            _trials(likelihood, point.parameters, step), 1 if gain < _ROUNDING else None
-        )
+        trials = islice(_trials(likelihood, point.parameters, step), 1 if gain < ROUNDING else None)
         candidates = (Evaluation(likelihood, trial, data) for trial in trials)
         if (lower := next((each for each in candidates if each.nll < point.nll), None)) is None:
-            converged = gain < _ROUNDING
+            converged = gain < ROUNDING
             break
         point = lower
     return _End(point, point.parameters, point.nll, converged)

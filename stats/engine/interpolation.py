@@ -50,6 +50,16 @@ class NormInterpolation:
         outside = _exponential(np.where(alpha > 0, self._log_up, self._log_down), alpha)
         return np.where(within, inside, outside)
 
+    def many(self, alphas: Floats) -> Floats:
+        """Interpolate at (factors, points)."""
+        powers = _powers(alphas.ravel()).reshape(len(_POWERS), *alphas.shape)
+        values = (self._coefficients.transpose(2, 0, 1) @ powers.swapaxes(0, 1)).swapaxes(0, 1)
+        factor, point = np.nonzero(np.abs(alphas) >= 1)
+        alpha = alphas[factor, point]
+        log_base = np.where(alpha > 0, self._log_up[factor], self._log_down[factor])
+        values[:, factor, point] = _exponential(log_base, alpha)
+        return values
+
 
 def smooth_abs(alpha: Floats) -> Floats:
     """|α|, rounded off within ±1.
@@ -58,6 +68,6 @@ def smooth_abs(alpha: Floats) -> Floats:
     """
     # At ±1 the polynomial has the slope and the curvature of |α|.
     within = np.minimum(np.maximum(alpha, -1), 1)
-    values = _SMOOTH_ABS @ _powers(within)
+    values = (_SMOOTH_ABS @ _powers(within.ravel())).reshape(3, *alpha.shape)
     values[0] += np.abs(alpha - within)
     return values

@@ -14,7 +14,7 @@ from ..errors import NoLimitError
 from ..result import Bound
 from .arrow import Arrow, Jacobian
 from .expectation import Expectation
-from .poisson import bin_terms, is_plain, plain_terms, poisson_nll
+from .poisson import bin_terms, clear_of_wall, plain_terms, poisson_nll
 from .rates import Rates
 from .workspace.cells import rates_of
 from .workspace.parameters import Parameters, parameters_of
@@ -80,7 +80,7 @@ class Likelihood(Parameters):
 
     def bin_terms(self, counts: Floats, means: Floats) -> tuple[bool, float, Floats, Floats]:
         """Whether the bins' −ln L is plainly Poisson here, its value, slopes and curvatures."""
-        if is_plain(counts, means):
+        if clear_of_wall(counts, means).all():
             return True, *plain_terms(counts, means)
         return False, *bin_terms(counts, means, self.background)
 

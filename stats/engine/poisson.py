@@ -13,7 +13,7 @@ import math
 import numpy as np
 from scipy.special import xlogy
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 
 #: A bin with fewer events is empty.
 _NO_EVENTS = 1e-5
@@ -36,13 +36,13 @@ def poisson_nll(counts: Floats, means: Floats) -> float:
     return float(counts @ (ratio - 1 - np.log(ratio)))
 
 
-def is_plain(counts: Floats, means: Floats) -> bool:
-    """Whether every bin is clear of the softened wall, so that its −ln L is the usual one."""
-    return bool((means > np.where(counts < 1, counts + _CORNER, 0)).all())
+def clear_of_wall(counts: Floats, means: Floats) -> Mask:
+    """Whether each bin is clear of the softened wall, so that its −ln L is the usual one."""
+    return means > np.where(counts < 1, counts + _CORNER, 0)
 
 
 def plain_terms(counts: Floats, means: Floats) -> tuple[float, Floats, Floats]:
-    """`bin_terms` where `is_plain` holds, in a third of the time."""
+    """`bin_terms` where all are `clear_of_wall`, in a third of the time."""
     counts = counts * (counts >= _NO_EVENTS)
     ratio = counts / means
     slopes = 1 - ratio

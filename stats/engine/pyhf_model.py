@@ -18,7 +18,7 @@ from ..arrays import Floats, Indices
 from ..errors import StatsError
 from .documents import Spec
 from .likelihood import Data, Likelihood, likelihood_of_spec
-from .poisson import is_plain
+from .poisson import clear_of_wall
 
 _INTERPOLATIONS = {"normsys": "code4", "histosys": "code4p"}
 #: Names an empty sample and its factor. The engine needs a parameter of interest, and sets its
@@ -37,7 +37,7 @@ class _Exact(Likelihood):
         ratio = counts / divisor
         slopes = 1 - ratio
         nll = float(means @ slopes + xlogy(counts, ratio).sum())
-        return is_plain(counts, means), nll, slopes, ratio / divisor
+        return bool(clear_of_wall(counts, means).all()), nll, slopes, ratio / divisor
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from .expectation import Bent, is_bent
 from .interpolation import NormInterpolation, smooth_abs
 
 #: Stands in for a factor of zero, so that dividing by it leaves the product of the others.
-_ALMOST_ZERO = 1e-50
+ALMOST_ZERO = 1e-50
 #: Up to this many entries, a full table is quicker than a sparse one.
 _SMALL_TABLE = 2000
 
@@ -163,7 +163,7 @@ class Expansion:
         table[0, :size], table[1, :size], table[0, -1] = parameters, 1, 1
         table[:, size:-1] = rates.norm(parameters[rates.norm_parameters])
         self._table, self._factors = table, table[0]
-        self._factors[np.abs(self._factors) < _ALMOST_ZERO] = _ALMOST_ZERO
+        self._factors[np.abs(self._factors) < ALMOST_ZERO] = ALMOST_ZERO
         by_block = self._factors[rates.factor_index].prod(axis=1) * rates.scale
         self._product = by_block[rates.block_of_cell]
         for index in rates.local_index:
