@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from ..common.hashing import hash_rows
 from ..processors.result import Graphs
-from ..processors.selecting.hashing import hash_rows
 from .settings import NetworkSettings
 
 Indices = NDArray[np.int64]

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from ..common.hashing import Hashes, hash_rows
 from .errors import InputError
 from .result import Events, SelectedDataset, archive, nominal_name, tables_in
-from .selecting.hashing import Hashes, hash_rows
 from .selecting.histograms import summed
 
 

@@ -6,10 +6,10 @@ import awkward as ak
 import numpy as np
 
 from ...common.errors import DefinitionError
+from ...common.hashing import hash_rows
 from ...common.reading import recording
 from ..readers.branches import one_for_each_event
 from ..readers.objects import flattened
-from ..selecting.hashing import hash_rows
 
 #: The key in an array's `attrs` under which it knows its file. "@" keeps it out of pickles.
 FILE = "@file"

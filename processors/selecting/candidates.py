@@ -10,12 +10,12 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.hashing import Hashes, hash_rows
 from ..definition.final_state import FinalState
 from ..definition.items import Pick
 from ..readers.branches import FileOfEvents
 from ..readers.objects import MOMENTUM, Collection
 from .evaluating import flags_of, values_of
-from .hashing import Hashes, hash_rows
 from .kernels import Indices, accepted_rows, first_passing
 from .kinematics import from_cartesian
 from .scene import Scene, as_events, as_lists, particles, picked

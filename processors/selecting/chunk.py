@@ -13,6 +13,7 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.hashing import Hashes, hash_rows
 from ..definition.final_state import FinalState
 from ..definition.items import Hypothesis, Pick, Region
 from ..definition.resolved import Definition
@@ -25,7 +26,6 @@ from .candidates import candidates, fingerprints
 from .decisions import Decisions, apply_cut, decide
 from .evaluating import is_users
 from .graphs import build_graphs
-from .hashing import Hashes, hash_rows
 from .histograms import (
     ALL_VARIED,
     Fills,

@@ -7,11 +7,11 @@ from collections.abc import Collection as Names
 
 import numpy as np
 
+from ...common.hashing import Hashes, hash_rows
 from ..readers import nanoaod
 from ..readers.branches import Branches
 from ..readers.formats import reader_for
 from ..readers.objects import Collection, flattened, offsets_of
-from .hashing import Hashes, hash_rows
 from .kernels import Indices
 
 

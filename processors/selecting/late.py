@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...common.errors import AnalysisError
+from ...common.hashing import hash_rows
 from ..definition.final_state import FinalState
 from ..definition.items import Histogram, Region
 from ..definition.resolved import Definition
@@ -34,7 +35,6 @@ from ..result import (
     waiting_in,
 )
 from .evaluating import condition_of, entries_of, values_of
-from .hashing import hash_rows
 from .histograms import Fills, added, as_histogram, axis_of, of_process, summed
 from .keeping import restored
 from .kernels import Indices

@@ -10,10 +10,10 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.hashing import hash_rows
 from ..definition.final_state import FinalState
 from ..readers.branches import FileOfEvents
 from ..readers.objects import Collection
-from ..selecting.hashing import hash_rows
 from ..selecting.kinematics import Array
 from ..selecting.scene import Scene
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ....common.hashing import Hashes, hash_rows
 from ...readers.branches import Branches
 from ...readers.objects import Collection, Contents
-from ...selecting.hashing import Hashes, hash_rows
 from ...selecting.identity import delphes_jets, mets, stored
 from ...selecting.kernels import Indices, accepted_rows
 from ...selecting.kinematics import Array

@@ -11,7 +11,7 @@ Hashes = NDArray[np.uint64]
 
 
 def _mix(bits: NDArray[Any]) -> Hashes:
-    """The finaliser of SplitMix64."""
+    """Scramble the bits, with the finaliser of SplitMix64."""
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> 31)
