@@ -74,4 +74,4 @@ class DenseBatch:
         return of_events[:, None]
 
     def mean(self, of_nodes: Tensor) -> Tensor:
-        return (of_nodes * self._present).sum(dim=1) / self._present.sum(dim=1)
+        return (of_nodes * self._present).sum(dim=1) / self._present.sum(dim=1).clamp(min=1)

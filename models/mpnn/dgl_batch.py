@@ -59,7 +59,7 @@ class DglBatch:
         return of_events.repeat_interleave(self._sizes, dim=0)
 
     def mean(self, of_nodes: Tensor) -> Tensor:
-        return torch.segment_reduce(of_nodes, "mean", lengths=self._sizes, unsafe=True)
+        return torch.segment_reduce(of_nodes, "mean", lengths=self._sizes, unsafe=True, initial=0)
 
 
 def _with_loop_row(pairs: Floats) -> Floats:

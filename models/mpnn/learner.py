@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.adamw import adamw
 
 from .batching import Batcher
 from .inputs import Indices
@@ -29,12 +30,31 @@ class Learner:
     def __init__(self, network: Network, batcher: Batcher, label: Indices) -> None:
         self._network, self._batcher, self._label = network, batcher, label
         # The parameters become views of one vector, since a step costs time for each tensor.
-        self._parameters = list(network.parameters())
+        self._parameters: list[Tensor] = list(network.parameters())
         self._vector = parameters_to_vector(self._parameters).detach()
         vector_to_parameters(self._vector, self._parameters)
-        # Without weight decay, this is Adam.
-        self._optimiser = torch.optim.AdamW(
-            [self._vector], weight_decay=network.settings.weight_decay, fused=True
+        self._moments = torch.zeros_like(self._vector), torch.zeros_like(self._vector)
+        self._steps_done = self._vector.new_zeros(())
+
+    def _step(self, loss: Tensor, rate: float) -> None:
+        gradients = torch.autograd.grad(loss, self._parameters)
+        gradient = torch.cat([each.flatten() for each in gradients])
+        # Without weight decay, this is Adam. The class `AdamW` would import torch's compiler.
+        adamw(
+            params=[self._vector],
+            grads=[gradient],
+            exp_avgs=[self._moments[0]],
+            exp_avg_sqs=[self._moments[1]],
+            max_exp_avg_sqs=[],
+            state_steps=[self._steps_done],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=self._network.settings.weight_decay,
+            eps=1e-8,
+            maximize=False,
         )
 
     def epoch(
@@ -47,10 +67,7 @@ class Learner:
         factors = torch.tensor(weights, dtype=torch.float32, device=device)
         total = torch.zeros((), device=device)
         for own, label, factor, rate in zip(events, labels, factors, rates.tolist(), strict=True):
-            self._optimiser.param_groups[0]["lr"] = rate
             loss = cross_entropy(self._network(self._batcher.batch(own)), label, factor)
-            gradients = torch.autograd.grad(loss, self._parameters)
-            self._vector.grad = torch.cat([gradient.flatten() for gradient in gradients])
-            self._optimiser.step()
+            self._step(loss, rate)
             total += loss.detach()
         return total.item() / len(events)

@@ -36,7 +36,8 @@ def product(
     if rows.shape[1] != len(wide):
         raise ValueError(f"cannot multiply matrices of shapes {rows.shape} and {wide.shape}")
     result = aligned(len(rows), wide.shape[1])
-    _multiply(rows, wide, np.zeros_like(wide[:1]) if plus is None else plus, least, result)
+    plus = np.zeros((1, wide.shape[1]), np.float32) if plus is None else plus
+    _multiply(rows, wide, plus, least, result)
     return result
 
 

@@ -49,6 +49,21 @@ def test_dense_tensors_take_the_same_steps_as_dgl(settings, device):
     assert (ours - theirs).norm() < 0.01 * theirs.norm()
 
 
+def test_the_steps_are_those_of_torchs_adamw():
+    settings, events = NetworkSettings(weight_decay=0.5), np.arange(40).reshape(4, 10)
+    ours, batcher = make_network(settings), DglBatcher(prepare(GRAPHS, settings))
+    theirs, rates = deepcopy(ours), np.array([1e-3, 3e-3, 2e-3, 1e-3])
+    Learner(ours, batcher, LABEL).epoch(events, np.ones(events.shape), rates)
+    optimiser = torch.optim.AdamW(theirs.parameters(), weight_decay=0.5)
+    for own, rate in zip(events, rates, strict=True):
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.zero_grad()
+        answers = theirs(batcher.batch(own))
+        cross_entropy(answers, torch.tensor(LABEL[own]), torch.ones(10)).backward()
+        optimiser.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=2e-5)
+
+
 def test_no_tensor_of_the_dense_path_stays_behind_on_the_cpu():
     """Like a GPU, torch's device without data refuses to mix its tensors with the CPU's."""
     meta = torch.device("meta")

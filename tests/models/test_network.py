@@ -127,6 +127,16 @@ def test_batch_mates_do_not_matter(settings, events):
     np.testing.assert_allclose(alone, scores(network, GRAPHS)[events], atol=1e-5)
 
 
+@both_presets
+@pytest.mark.parametrize("sizes", [[0, 1, 0, 3], [0]])
+def test_events_without_nodes_or_pairs(settings, sizes):
+    graphs = graphs_of(np.array(sizes), GRAPHS.nodes[: sum(sizes)], GRAPHS.features[: len(sizes)])
+    network, inputs = make_network(settings), prepare(graphs, settings)
+    dense = DenseBatch(DeviceInputs(inputs, torch.device("cpu")), torch.arange(len(sizes)), 3)
+    found, expected = scores(network, graphs), network(dense)[:, 0].exp().detach()
+    np.testing.assert_allclose(found, expected, atol=1e-6, equal_nan=False)
+
+
 def test_edge_inputs_of_a_known_pair():
     nodes = np.zeros((2, len(NODE_COLUMNS)))
     nodes[:, NODE_COLUMNS.index("pt")] = 0.09, 0.03
