@@ -39,6 +39,19 @@ _compiled = compiled(fastmath={"contract"}, error_model="numpy")
 
 
 @_compiled
+def runs_of(rows: Floats, starts: Indices, counts: Indices) -> Floats:
+    """Return so many rows from each start."""
+    width, place = rows.shape[1], np.uint64(0)
+    given, taken = rows.ravel(), np.empty(counts.sum() * width, np.float32)
+    for run in range(len(starts)):
+        first, length = np.uint64(starts[run] * width), np.uint64(counts[run] * width)
+        for k in range(length):
+            taken[place + k] = given[first + k]
+        place += length
+    return taken.reshape(counts.sum(), width)
+
+
+@_compiled
 def link_all(sizes: Indices, node_count: int, pair_count: int) -> tuple[Links, Ids, Ids]:
     """Return complete graphs' links, where each receiver's edges start, and each edge's sender.
 

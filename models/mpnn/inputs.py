@@ -45,13 +45,15 @@ class Inputs:
         return _starts(_pair_counts(self.sizes))
 
     def take(self, events: Indices) -> Inputs:
+        from .edge_kernels import runs_of
+
         sizes = self.sizes[events]
-        pairs = ranges(self.pair_starts[events], _pair_counts(sizes))
+        pairs = self.pair_starts[events], _pair_counts(sizes)
         return Inputs(
             sizes,
-            self.nodes.take(ranges(self.node_starts[events], sizes), axis=0),
-            self.delta_r.take(pairs),
-            self.pairs.take(pairs, axis=0),
+            runs_of(self.nodes, self.node_starts[events], sizes),
+            runs_of(self.delta_r[:, None], *pairs)[:, 0],
+            runs_of(self.pairs, *pairs),
             self.features.take(events, axis=0),
         )
 

@@ -119,12 +119,15 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         features = self.scale_features(batch.features)
-        states = self.embed_nodes(self.scale_nodes(batch.nodes))
+        nodes, pairs = batch.nodes, batch.pairs
+        if self.settings.standardise:
+            nodes, pairs = self.scale_nodes(nodes), self.scale_pairs(pairs)
+        states = self.embed_nodes(nodes)
         if self.embed_features is not None:
             states = states + batch.broadcast(self.embed_features(features))
         states = states.relu_()
 
-        pairs = batch.with_delta_r(self.scale_pairs(batch.pairs))
+        pairs = batch.with_delta_r(pairs)
         for layer in self.layers:
             states = layer(batch, states, pairs)
 
