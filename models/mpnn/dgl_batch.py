@@ -69,8 +69,9 @@ def _with_loop_row(pairs: Floats) -> Floats:
 @cache
 def _basis(inputs: int) -> Floats:
     """Return the matrix that turns a layer's weights for a pair's inputs into its table."""
-    on_grid = gaussians(torch.from_numpy(edge_kernels.GRID[:, None])).float()
-    return torch.block_diag(on_grid, torch.eye(inputs - BASES)).numpy()
+    on_grid = gaussians(torch.from_numpy(edge_kernels.GRID[:, None])).numpy()
+    spline = torch.from_numpy(edge_kernels.spline_through(on_grid)).float()
+    return torch.block_diag(spline, torch.eye(inputs - BASES)).numpy()
 
 
 class _Scratch(threading.local):

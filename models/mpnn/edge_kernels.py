@@ -1,8 +1,8 @@
 """Compiled loops over the edges of a batch. Each replaces several passes through memory by one.
 
 What an edge adds to a linear layer is a smooth function of its ΔR, plus a multiple of each further
-input. So the loops read it from a table, which has a row for each ΔR in `GRID` and then one for
-each further input. A cubic through four rows gives each Gaussian as well as float32 can.
+input. So the loops read it from a table, whose rows are the coefficients of a cubic spline in ΔR,
+and then one for each further input. The spline gives each Gaussian to within 3 × 10⁻⁷.
 
 Only `link_all` knows which nodes are joined. The other loops take any list of links.
 """
@@ -27,15 +27,23 @@ Edges = tuple[Links, Floats, Floats, Count]
 Ids = NDArray[np.int32]
 Shares = tuple[np.float32, ...]
 
-_STEPS = np.float32(128)
+_STEPS = np.float32(64)
 #: All Gaussians are below 2 × 10⁻⁸ from here on.
 _FARTHEST = np.float32(6.5)
-GRID = np.arange(-1, _FARTHEST * _STEPS + 3) / float(_STEPS)
-_FIRST_FURTHER = len(GRID)
+#: Where `spline_through` needs a function's values.
+GRID = np.arange(-3, _FARTHEST * _STEPS + 5) / float(_STEPS)
+_FIRST_FURTHER = len(GRID) - 4
 
-_ZERO, _ONE, _TWO, _HALF, _SIXTH = map(np.float32, (0, 1, 2, 1 / 2, 1 / 6))
+_ZERO, _ONE, _HALF, _SIXTH = map(np.float32, (0, 1, 1 / 2, 1 / 6))
 
 _compiled = compiled(fastmath={"contract"}, error_model="numpy")
+
+
+def spline_through(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the first rows of a table, given a row of smooth functions for each point of GRID."""
+    # On the grid a B-spline is 1 + δ²/6 times its coefficients. This series undoes that.
+    second, fourth = np.diff(values, 2, axis=0), np.diff(values, 4, axis=0)
+    return values[2:-2] - second[1:-1] / 6 + fourth / 36
 
 
 @_compiled
@@ -89,8 +97,10 @@ def _cubic(delta_r: np.float32) -> tuple[int, Shares]:
     place = min(max(delta_r, _ZERO), _FARTHEST) * _STEPS
     row = np.int32(place)
     t = place - np.float32(row)
-    outer, inner = t * (t - _ONE) * _SIXTH, (t + _ONE) * (t - _TWO) * _HALF
-    return int(row), (outer * (_TWO - t), inner * (t - _ONE), -inner * t, outer * (t + _ONE))
+    s = _ONE - t
+    inner = (_ONE + s * t) * _HALF
+    shares = s * s * s * _SIXTH, _SIXTH + s * inner, _SIXTH + t * inner, t * t * t * _SIXTH
+    return int(row), shares
 
 
 @_compiled

@@ -49,4 +49,4 @@ def test_the_table_gives_each_gaussian_at_any_distance(gaussian):
     found = batch.on_edges(layer, batch.nodes, batch.with_delta_r(batch.pairs))
     on_edges = np.outer(delta_r.astype(float), [0, 1, 1, 0]).ravel()
     expected = np.exp(-((on_edges - gaussian / 4) ** 2) / (2 * 0.25**2))
-    np.testing.assert_allclose(found, expected, rtol=0, atol=2.5e-7)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=3e-7)
