@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -12,8 +14,9 @@ from ..arrays import Floats, Mask
 from ..errors import StatsError
 from ..result import BestFit, RankedNuisance
 from .asymptotics import Profile, fit_without_signal
-from .fit import Fit, fit
+from .fit import Fit, fit, within_bounds
 from .likelihood import Data, Evaluation, Likelihood
+from .poisson import clear_of_wall
 from .roots import solve_rising
 
 #: A negative μ may cancel this much of a bin's background.
@@ -24,6 +27,8 @@ _FLOOR_STEPS = 30
 _FAR = 12.5
 #: Each nuisance takes four fits.
 MAX_RANKED = 100
+#: With fewer bins × parameters, the ranking ends before a worker has started.
+_WORTH_WORKERS = 5000
 
 
 def _lowest_mu(likelihood: Likelihood, parameters: Floats) -> float:
@@ -117,42 +122,61 @@ def covariance_of(profile: Profile) -> Covariance:
     return Covariance(free, matrix, np.where(free, np.sqrt(matrix.diagonal()), likelihood.widths()))
 
 
+def _moved_fit(
+    likelihood: Likelihood, data: Data, best: Floats, index: int, trend: Floats, step: float
+) -> Fit:
+    """Refit with one parameter moved by a step. `trend` is how all of them follow it at first."""
+    moved = best.copy()
+    moved[index] = np.clip(best[index] + step, likelihood.lower[index], likelihood.upper[index])
+    guess = within_bounds(likelihood, best, best + (moved[index] - best[index]) * trend)
+    guess[index] = moved[index]
+    if clear_of_wall(data.counts, likelihood.rates(guess)).all():
+        return fit(likelihood, data, [guess], hold=index)
+    # With μ̂ below 0, a moved nuisance can empty a bin; from μ = 0 the fit can always start.
+    mu = float(best[likelihood.poi])
+    return fit(
+        likelihood, data, [likelihood.with_poi(m, moved) for m in {mu, max(mu, 0)}], hold=index
+    )
+
+
+def _ranked(
+    likelihood: Likelihood, data: Data, best: Floats, job: tuple[int, str, float, Floats]
+) -> RankedNuisance:
+    """Measure one nuisance, given its number, label, error and row of the covariance."""
+    index, label, error, covariance = job
+    width = float(likelihood.widths()[index])
+
+    def impact(step: float) -> float:
+        refit = _moved_fit(likelihood, data, best, index, covariance / error**2, step)
+        return float(refit.parameters[likelihood.poi] - best[likelihood.poi])
+
+    return RankedNuisance(
+        name=likelihood.names[index],
+        pull=float(best[index] - data.auxiliary[index]) / width if width else None,
+        constraint=error / width if width else None,
+        impact_up=impact(error),
+        impact_down=impact(-error),
+        prefit_impact_up=impact(width) if width else None,
+        prefit_impact_down=impact(-width) if width else None,
+        label=label,
+    )
+
+
 def rank_nuisances(
     profile: Profile,
     labels: Sequence[str],
     progress: Callable[[int, int], None] = lambda done, total: None,
+    map_jobs: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = map,
 ) -> tuple[RankedNuisance, ...]:
     """Rank the nuisances: at most `MAX_RANKED`, which are those most correlated with μ."""
-    likelihood, best = profile.likelihood, profile.best.parameters
-    widths, covariance = likelihood.widths(), covariance_of(profile)
-    errors = covariance.errors
-    # With μ̂ below 0, a moved nuisance can empty a bin; from μ = 0 the fit can always start.
-    signal_strengths = {profile.best_mu, max(profile.best_mu, 0)}
-
-    def impact(index: int, step: float) -> float:
-        moved = best.copy()
-        moved[index] = np.clip(best[index] + step, likelihood.lower[index], likelihood.upper[index])
-        starts = [likelihood.with_poi(mu, moved) for mu in signal_strengths]
-        refit = fit(likelihood, profile.data, starts, hold=index)
-        return float(refit.parameters[likelihood.poi]) - profile.best_mu
-
-    def nuisance(index: int) -> RankedNuisance:
-        width, error = float(widths[index]), float(errors[index])
-        return RankedNuisance(
-            name=likelihood.names[index],
-            pull=float(best[index] - profile.data.auxiliary[index]) / width if width else None,
-            constraint=error / width if width else None,
-            impact_up=impact(index, error),
-            impact_down=impact(index, -error),
-            prefit_impact_up=impact(index, width) if width else None,
-            prefit_impact_down=impact(index, -width) if width else None,
-            label=labels[index],
-        )
-
+    likelihood, covariance = profile.likelihood, covariance_of(profile)
+    errors, matrix = covariance.errors, covariance.matrix
     indices = [index for index in np.flatnonzero(errors).tolist() if index != likelihood.poi]
-    indices.sort(key=lambda index: -abs(covariance.matrix[likelihood.poi, index]) / errors[index])
-    chosen, nuisances = sorted(indices[:MAX_RANKED]), []
-    for index in chosen:
-        nuisances.append(nuisance(index))
-        progress(len(nuisances), len(chosen))
+    indices.sort(key=lambda index: -abs(matrix[likelihood.poi, index]) / errors[index])
+    jobs = [(i, labels[i], float(errors[i]), matrix[i]) for i in sorted(indices[:MAX_RANKED])]
+    is_small = len(likelihood.bins) * len(likelihood.names) < _WORTH_WORKERS
+    measure, nuisances = partial(_ranked, likelihood, profile.data, profile.best.parameters), []
+    for nuisance in (map if is_small else map_jobs)(measure, jobs):
+        nuisances.append(nuisance)
+        progress(len(nuisances), len(jobs))
     return tuple(sorted(nuisances, key=lambda n: -max(abs(n.impact_up), abs(n.impact_down))))

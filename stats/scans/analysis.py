@@ -14,6 +14,7 @@ from ..model.templates import binned_and_single
 from ..model.workspace import build_likelihood
 from ..result import Inference, Scans
 from ..settings import StatsSettings
+from ..toys import MapJobs
 from .curves import cls_curve
 from .diagnostics import FitChecks
 from .kappa import KappaModel
@@ -31,7 +32,9 @@ def check_fit(inference: Inference) -> Diagnostics:
     return _checks(inference).diagnostics()
 
 
-def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans:
+def scan(
+    scores: Scores, inference: Inference, settings: StatsSettings, *, map_jobs: MapJobs = map
+) -> Scans:
     """`inference` is that of the same scores and settings; it fixes the binning and the data."""
     samples, binning = samples_of(scores), binning_of(inference, scores)
     binned, single = binned_and_single(samples, binning)
@@ -47,12 +50,14 @@ def scan(scores: Scores, inference: Inference, settings: StatsSettings) -> Scans
     kappa = None
     if not isinstance(signal, str):
         sparse = is_sparse(binned, settings.luminosity_fb, settings)
-        kappa = KappaModel(signal, binned, single, settings, counts).scan(sparse=sparse)
+        kappa = KappaModel(signal, binned, single, settings, counts).scan(
+            sparse=sparse, map_jobs=map_jobs
+        )
     return Scans(
         cls=cls_curve(Cls(likelihood, data), inference.limit),
         luminosity=luminosity_scan(binned, single, settings),
         discovery=discovery_scan(binned, single, settings),
         kappa=kappa,
         why_no_kappa=signal if isinstance(signal, str) else None,
-        ranking=_checks(inference).ranking(),
+        ranking=_checks(inference).ranking(map_jobs=map_jobs),
     )

@@ -26,6 +26,7 @@ from ..engine.ranking import (
 )
 from ..limits import Progress
 from ..result import BestFit, Ranking
+from ..toys import MapJobs
 from .curves import mu_curves
 from .labels import meanings_of, samples_in
 from .result import ChannelYields, Correlations, Diagnostics, GoodnessOfFit, GroupError, Parameter
@@ -66,11 +67,13 @@ class FitChecks:
     def _best_fit(self) -> BestFit:
         return best_fit(self._profile)
 
-    def ranking(self, progress: Progress = lambda done, total: None) -> Ranking:
+    def ranking(
+        self, progress: Progress = lambda done, total: None, map_jobs: MapJobs = map
+    ) -> Ranking:
         labels = [meaning.label for meaning in self._meanings]
-        return Ranking(
-            self._fitted_to, self._best_fit, rank_nuisances(self._profile, labels, progress)
-        )
+        best = self._best_fit
+        nuisances = rank_nuisances(self._profile, labels, progress, map_jobs)
+        return Ranking(self._fitted_to, best, nuisances)
 
     def diagnostics(self) -> Diagnostics:
         # First, since the curve may find a lower minimum.

@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache
+from dataclasses import replace
+from functools import cache, cached_property
+from operator import methodcaller
+from typing import Any
 
 from ..arrays import Floats
 from ..engine.asymptotics import Cls, band
+from ..engine.likelihood import Likelihood
 from ..errors import NoLimitError
 from ..model.counting import EXCLUSION_SIGMA, counting_limit, counting_significance
 from ..model.morphing import KappaSignal, KappaTemplates
 from ..model.templates import Templates
 from ..model.workspace import likelihood_by_signal
-from ..result import AllowedKappa, Band, Estimate, Interval, KappaScan
+from ..result import (
+    AllowedKappa,
+    Band,
+    CouplingPlane,
+    Estimate,
+    Interval,
+    KappaScan,
+    LikelihoodCurves,
+)
 from ..settings import StatsSettings
+from ..toys import MapJobs
 from .couplings import Couplings
 from .intervals import negative_intervals
 
@@ -30,12 +43,18 @@ class KappaModel:
         settings: StatsSettings,
         counts: Floats | None = None,
     ) -> None:
-        self._signal, self._settings, self._counts = signal, settings, counts
-        self._grid, self._theory = settings.scans.kappa_lambda, signal.theory
-        templates = KappaTemplates(signal, binned)
+        # Without its events, which a worker does not need.
+        self._signal = replace(signal, parts=())
+        self._settings, self._counts = settings, counts
+        self._grid, self._theory = settings.scans.kappa_lambda, self._signal.theory
+        self._binned, self._templates = binned, KappaTemplates(signal, binned)
         self._single = KappaTemplates(signal, single)
-        with_signal = likelihood_by_signal(binned, settings)
-        self._likelihood = cache(lambda kappa: with_signal(templates.at(kappa).signal))
+
+    @cached_property
+    def _likelihood(self) -> Callable[[float], Likelihood]:
+        """It is made on first use, since it cannot travel to a worker."""
+        with_signal = likelihood_by_signal(self._binned, self._settings)
+        return cache(lambda kappa: with_signal(self._templates.at(kappa).signal))
 
     def allowed(self) -> AllowedKappa:
         cl, beta = self._settings.cl, self._settings.beta
@@ -64,7 +83,23 @@ class KappaModel:
             observed=observed,
         )
 
-    def scan(self, *, sparse: bool) -> KappaScan:
+    def scan(self, *, sparse: bool, map_jobs: MapJobs = map) -> KappaScan:
+        """Scan κλ. The limits, the likelihood and the plane with κt are a job each."""
+        parts = [KappaModel._plane, KappaModel._limits, KappaModel._curves]
+        plane, limits, curves = map_jobs(methodcaller("__call__", self), parts)
+        return KappaScan(
+            method=self._signal.method,
+            kappa_lambda=self._grid,
+            theory=tuple(map(self._theory, self._grid)),
+            signal_events=tuple(map(self._signal_events, self._grid)),
+            sparse=sparse,
+            likelihood=curves,
+            plane=plane,
+            standard_fb=self._signal.standard_fb,
+            **limits,
+        )
+
+    def _limits(self) -> dict[str, Any]:
         cl = self._settings.cl
 
         def curve(limit_on_mu: Callable[[float], float | None]) -> tuple[float | None, ...]:
@@ -73,22 +108,19 @@ class KappaModel:
         observed = None
         if self._counts is not None:
             observed = curve(lambda kappa: self._with_data(kappa).observed_limit(cl))
-        couplings = Couplings(self._likelihood, self._counts, self._settings.scans)
-        return KappaScan(
-            method=self._signal.method,
-            kappa_lambda=self._grid,
-            theory=tuple(map(self._theory, self._grid)),
-            expected=tuple(map(self._band, self._grid)),
-            observed=observed,
-            stat_only=curve(lambda kappa: self._stat_only(kappa).expected_limit(cl)),
-            counting=curve(self._counting_limit),
-            signal_events=tuple(map(self._signal_events, self._grid)),
-            sparse=sparse,
-            allowed=self.allowed(),
-            likelihood=couplings.curves(),
-            plane=couplings.plane(),
-            standard_fb=self._signal.standard_fb,
-        )
+        return {
+            "expected": tuple(map(self._band, self._grid)),
+            "observed": observed,
+            "stat_only": curve(lambda kappa: self._stat_only(kappa).expected_limit(cl)),
+            "counting": curve(self._counting_limit),
+            "allowed": self.allowed(),
+        }
+
+    def _curves(self) -> LikelihoodCurves:
+        return Couplings(self._likelihood, self._counts, self._settings.scans).curves()
+
+    def _plane(self) -> CouplingPlane:
+        return Couplings(self._likelihood, self._counts, self._settings.scans).plane()
 
     def _stat_only(self, kappa: float) -> Cls:
         return Cls(self._likelihood(kappa).without_nuisances())

@@ -36,5 +36,5 @@ def scan_workspace(
         why_no_limit = f"There is no limit: {error}."
     checks = FitChecks(spec, loaded)
     diagnostics = checks.diagnostics()
-    ranking = checks.ranking(progress)
+    ranking = checks.ranking(progress, map_jobs)
     return WorkspaceScan(limit, cls, ranking, diagnostics, loaded.name, why_no_limit)

@@ -47,5 +47,6 @@ def scan(
     """Write the scans, and the checks of the fit."""
     from ...stats import scans
 
-    write_json(folder / "outputs/scans.json", scans.scan(scores, inference, settings))
+    found = scans.scan(scores, inference, settings, map_jobs=executor.map)
+    write_json(folder / "outputs/scans.json", found)
     write_json(folder / "outputs/diagnostics.json", scans.check_fit(inference))
