@@ -12,6 +12,7 @@ from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 from ..arrays import Floats
 from ..errors import NegativeBackgroundError, NoLimitError, StatsError
 from ..result import Band, Limit, Significance
+from .bends import has_corners
 from .fit import Fit, fit, within_bounds
 from .likelihood import Data, Likelihood
 from .roots import solve_rising
@@ -129,6 +130,8 @@ class Profile:
     @property
     def rival_mus(self) -> list[float]:
         """Find the μ of other low minima, rising. Such a μ may be allowed above excluded ones."""
+        if self._rivals is None and not has_corners(self.likelihood):
+            self._rivals = ()
         if self._rivals is None:
             self._rivals = fit(self.likelihood, self.data, [self.best.parameters]).rivals
         return sorted(float(parameters[self.likelihood.poi]) for parameters in self._rivals)
@@ -190,10 +193,11 @@ class Cls:
         shift = seen - expected if seen <= expected else (seen**2 - expected**2) / (2 * expected)
         return float(log_ndtr(-shift - expected) - log_ndtr(-shift))
 
-    def expected_limit(self, cl: float, sigma: float = 0) -> float:
+    def expected_limit(self, cl: float, sigma: float = 0, *, error: float | None = None) -> float:
+        """Find an expected limit. A rough `error` of μ, if one is known, saves some fits."""
         # Every band is a level of the same Asimov curve.
         level = sigma - float(ndtri((1 - cl) * ndtr(sigma)))
-        guess = self.asimov.guess(level) or level * self._scale
+        guess = self.asimov.guess(level) or level * (error or self._scale)
         return self._highest(self.asimov, self.asimov.sqrt_q, level, guess=guess)
 
     def observed_limit(self, cl: float) -> float | None:

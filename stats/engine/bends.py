@@ -244,6 +244,11 @@ def starts_beyond(likelihood: Likelihood, minima: Minima) -> tuple[Indices, Floa
     return np.concatenate(numbers), np.concatenate(starts)
 
 
+def has_corners(likelihood: Likelihood) -> bool:
+    """Whether any nuisance that is not fixed is bent."""
+    return not likelihood.fixed[likelihood.rates.bent.parameters].all()
+
+
 def rival_starts(likelihood: Likelihood, minimum: Evaluation, free: Mask) -> list[Floats]:
     """Points near the other minima that may be lower than this one."""
     bent: Indices = likelihood.rates.bent.parameters
