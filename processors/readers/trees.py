@@ -9,7 +9,8 @@ from typing import Any
 
 import awkward as ak
 import uproot
-from coffea.nanoevents import BaseSchema
+from coffea.nanoevents import BaseSchema, NanoEventsFactory
+from coffea.nanoevents.mapping import SimplePreloadedColumnSource
 from numpy.typing import NDArray
 from uproot.behaviors.RNTuple import RNTuple
 
@@ -44,19 +45,17 @@ class Tree:
         return values
 
     def events(self, start: int, stop: int, metadata: Mapping[str, Any]) -> ak.Array:
-        """Return these entries as coffea's `BaseSchema` has them. No other reads a slimmed tree."""
+        """Return these entries in coffea's `BaseSchema`. No other schema takes a slimmed tree."""
+        # Given the file itself, coffea would take twice as long over a small one.
         columns = self._columns(start, stop)
-        # coffea's factory would take longer to describe a small file's branches than to read them.
-        named = {"__record__": "NanoEvents", "metadata": metadata}
-        layouts = [each.layout for each in columns.values()]
-        return ak.Array(
-            ak.contents.RecordArray(layouts, list(columns), stop - start, parameters=named),
-            behavior=BaseSchema.behavior(),
-            attrs={
-                READ_MORE: lambda n: self.array(n, start, stop) if n in self.names else None,
-                IN_FILE: self.names,
-            },
+        source = SimplePreloadedColumnSource(columns, self.file.file.uuid, stop - start, "")
+        factory = NanoEventsFactory.from_preloaded(
+            source, schemaclass=BaseSchema, metadata=metadata
         )
+        events = factory.events()
+        events.attrs[READ_MORE] = lambda n: self.array(n, start, stop) if n in self.names else None
+        events.attrs[IN_FILE] = self.names
+        return events
 
     def _columns(self, start: int, stop: int) -> dict[str, ak.Array]:
         stored = self.file[self.path]
