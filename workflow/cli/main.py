@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import sys
 from typing import Any
@@ -152,6 +153,8 @@ for _command in simulating_cli.COMMANDS:
 def main() -> None:
     # By default Python looks for garbage so often that it slows imports and figures by a fifth.
     gc.set_threshold(30_000)
+    # Its last search, through all that the libraries hold, would delay the exit by a second.
+    atexit.register(gc.freeze)
     try:
         cli()
     except AnalysisError as error:
