@@ -25,6 +25,10 @@ def _powers(alpha: Floats) -> Floats:
     return powers
 
 
+#: From its coefficients: a polynomial at 0, and with two derivatives at 1 and at −1.
+_CONDITIONS = np.vstack([0.0**_POWERS, *(side**_POWERS @ _DERIVATIVES for side in (1.0, -1.0))])
+
+
 def _exponential(log_base: Floats, alpha: Floats | float) -> Floats:
     value = np.exp(log_base * alpha)
     return np.array([value, value * log_base, value * log_base**2])
@@ -36,12 +40,10 @@ class NormInterpolation:
     def __init__(self, up: Floats, down: Floats) -> None:
         self.sides = up, down
         self._log_up, self._log_down = np.log(up), -np.log(down)
-        at_zero, at_up, at_down = _powers(np.array([0.0, 1.0, -1.0])).T
-        conditions = np.vstack([at_zero, at_up @ _DERIVATIVES, at_down @ _DERIVATIVES])
         targets = np.vstack(
             [np.ones_like(up), _exponential(self._log_up, 1), _exponential(self._log_down, -1)]
         )
-        self._coefficients = _DERIVATIVES @ np.linalg.solve(conditions, targets)
+        self._coefficients = _DERIVATIVES @ np.linalg.solve(_CONDITIONS, targets)
 
     def __call__(self, alpha: Floats) -> Floats:
         inside = np.einsum("dpn,pn->dn", self._coefficients, _powers(alpha))

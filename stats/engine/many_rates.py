@@ -61,7 +61,7 @@ class ManyRates:
         self.cells_in_bins = _matrix(rates.bin_of_cell, np.arange(cells), (self.bins, cells))
         self.factors_of_parameters = _matrix(parameter, np.arange(factors), (size, factors))
         self.shifts_by_cell = _quick(rates.shifts.by_cell)
-        self.shifts_by_bin = _quick(rates.shifts.by_bin.tocsr())
+        self.shifts_by_bin = _quick(csr_array(rates.shifts.by_bin))
         place = rates.bin_of_cell[cell] * size + parameter[factor]
         self.slopes = _Terms(place, factor, self.bins * size, factors)
         self.cells_in_slopes = self.slopes.summing(slice(None), cell, cells, 1.0)

@@ -28,13 +28,13 @@ _SMALL_TABLE = 2000
 
 @dataclass(frozen=True)
 class Shifts:
-    """The parts of each histosys that are odd and even in its α. The three share their numbers."""
+    """The parts of each histosys that are odd and even in its α. Sparse tables share numbers."""
 
     #: (cells, 2 × histosys).
     by_cell: csr_array
     #: (bins or blocks × 2 × histosys, cells): to sum weighted cells.
-    by_bin: csc_array
-    by_block: csc_array
+    by_bin: csc_array | Floats
+    by_block: csc_array | Floats
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ class Expansion:
         return bends + np.bincount(place, shift, bends.size).reshape(bends.shape)
 
     def _shift_slopes(
-        self, summing: csc_array, rows: int, weights: Floats
+        self, summing: csc_array | Floats, rows: int, weights: Floats
     ) -> tuple[Floats, Floats]:
         """(rows, histosys): the slopes of the weighted shifts, and their even parts."""
         sums = (summing @ weights).reshape(rows, 2, -1)

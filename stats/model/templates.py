@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...models.result import with_members_joined
-from ..arrays import Floats, Indices
+from ..arrays import Floats, Indices, Mask
 from .channels import Binning
 from .samples import FitEvents, Sample, Samples
 from .smoothing import smooth_shift
@@ -57,6 +57,11 @@ class Templates:
         return float(signal * luminosity_fb), float(background * luminosity_fb)
 
 
+def _where(chosen: Mask) -> Indices | slice:
+    """Usually all events are chosen, and then a slice copies none."""
+    return slice(None) if chosen.all() else chosen.nonzero()[0]
+
+
 def hard_event_tables(
     events: FitEvents, index: Indices, bins: int, hard_events: int
 ) -> Iterator[Floats]:
@@ -67,7 +72,7 @@ def hard_event_tables(
     at_once = max(_MAX_TABLE // max(hard_events, 1), 1)
     for first in range(0, bins, at_once):
         rows = min(at_once, bins - first)
-        inside = np.flatnonzero((index >= first) & (index < first + rows))
+        inside = _where((index >= first) & (index < first + rows))
         place = (index[inside] - first) * hard_events + events.hard[inside]
         table = np.bincount(place, events.weight[inside], rows * hard_events)
         yield table.reshape(rows, hard_events).astype(float, copy=False)
@@ -95,14 +100,15 @@ class _Sums:
 
 
 def _sums(sample: Sample, binning: Binning) -> _Sums:
-    index = binning.index(sample.fitted)
-    nominal = _moments(sample.fitted, index, binning.size, sample.hard_events)
-    index += 1
+    fitted, index = sample.fitted, binning.index(sample.fitted)
+    nominal = _moments(fitted, index, binning.size, sample.hard_events)
+    inside = _where(index >= 0)
+    index, weight = index[inside], fitted.weight[inside]
 
     # The same events with other weights: the change is known as well as the yield itself.
     changes = with_members_joined(
         {
-            f"{name}_{side}": np.bincount(index, w - sample.fitted.weight, binning.size + 1)[1:]
+            f"{name}_{side}": np.bincount(index, w[inside] - weight, binning.size)
             for name, weights in sample.reweighted.items()
             for side, w in zip(("up", "down"), weights, strict=True)
         }
@@ -117,11 +123,9 @@ def _sums(sample: Sample, binning: Binning) -> _Sums:
 
     share = None
     if any(channel.variable for channel in binning.channels):
-        is_above = sample.fitted.score >= binning.working_point
-        size = np.abs(sample.fitted.weight)
-        above, whole = (
-            np.bincount(index, w, binning.size + 1)[1:] for w in (size * is_above, size)
-        )
+        is_above = fitted.score[inside] >= binning.working_point
+        size = np.abs(weight)
+        above, whole = (np.bincount(index, w, binning.size) for w in (size * is_above, size))
         share = np.divide(above, whole, out=np.zeros(binning.size), where=whole > 0)
     return _Sums(
         nominal,

@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 from dataclasses import asdict
 
 import numpy as np
@@ -15,7 +16,7 @@ from hh_analysis.stats.errors import StatsError
 from hh_analysis.stats.scans.diagnostics import FitChecks
 from hh_analysis.stats.scans.labels import meanings_of
 from hh_analysis.stats.scans.result import Diagnostics
-from tests.stats.workspaces import counting, modifier, workspace
+from tests.stats.workspaces import counting, modifier, random_workspace, workspace
 
 
 def checks_of(spec):
@@ -185,3 +186,15 @@ def test_cabinetry_finds_the_same(cabinetry):
         found = each.impact_up, each.impact_down, each.prefit_impact_up, each.prefit_impact_down
         index = impacts.labels.index(each.name)
         assert [f or 0 for f in found] == pytest.approx([f[index] for f in fields], abs=3e-3)
+
+
+def test_a_ranking_does_not_depend_on_where_it_runs(monkeypatch):
+    def in_copies(function, jobs):
+        sent.extend(jobs)
+        return [pickle.loads(pickle.dumps(function))(job) for job in jobs]
+
+    spec, sent = random_workspace(1), []
+    checks = FitChecks(spec, load(spec))
+    monkeypatch.setattr("hh_analysis.stats.engine.ranking._WORTH_WORKERS", 0)
+    assert checks.ranking(map_jobs=in_copies) == checks.ranking()
+    assert sent

@@ -20,6 +20,8 @@ from .schema import Channels, SampleEntry
 _TRACE_OF_BACKGROUND = 1e-9
 #: In multiplications: the extra NumPy calls that local parameters bring to each step of a fit.
 _COST_OF_LOCALS = 1e6
+#: Up to this many entries, a full matrix is quicker to make and to apply than a sparse one.
+_SMALL_MATRIX = 12_000
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,14 @@ def _shifts(
     values = np.concatenate([each.sample.shifts.ravel() for each in placed])
     starts, flat = np.append(0, np.cumsum(lengths)).astype(np.int32), np.concatenate(columns)
 
-    def summed_by(row: Indices) -> csc_array:
+    def summed_by(row: Indices) -> csc_array | Floats:
         index = np.repeat(row.astype(np.int32) * 2 * width, lengths) + flat
-        return csc_array((values, index, starts), ((row.max() + 1) * 2 * width, len(row)))
+        shape = (int(row.max()) + 1) * 2 * width, len(row)
+        if shape[0] * shape[1] > _SMALL_MATRIX:
+            return csc_array((values, index, starts), shape)
+        full = np.zeros(shape)
+        full[index, np.repeat(np.arange(len(row)), lengths)] = values
+        return full
 
     by_cell = csr_array((values, flat, starts), (len(lengths), 2 * width))
     return Shifts(by_cell, *map(summed_by, rows))
