@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
-from scipy.interpolate import PchipInterpolator, RectBivariateSpline
 from scipy.special import chdtri, erfc
 
 from ...stats.result import CouplingPlane, LikelihoodCurves
@@ -27,6 +26,8 @@ def likelihood_curves(
     curves: LikelihoodCurves, x_label: str, fitted_to: str, nominal: str
 ) -> Figure:
     """`nominal` names the mark at 1."""
+    from scipy.interpolate import PchipInterpolator
+
     figure, axes = canvas.new_axes(x_label, _RISE)
     entries: list[Entry] = []
     visible = []
@@ -77,6 +78,8 @@ def parameter_plane(plane: LikelihoodPlane) -> Figure:
 
 
 def coupling_plane(plane: CouplingPlane, fitted_to: str) -> Figure:
+    from scipy.interpolate import RectBivariateSpline
+
     figure, axes = canvas.new_axes(r"$\kappa_\lambda$", r"$\kappa_t$")
     columns, rows = plane.kappa_lambda, plane.kappa_t
     x, y = (np.linspace(grid[0], grid[-1], _SMOOTH_POINTS) for grid in (columns, rows))

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline
 
 from ...stats.result import (
     ClsScan,
@@ -143,6 +142,8 @@ def _draw_intervals(
 
 def _smooth(scan: KappaScan, fine: Floats, limits: Sequence[float | None]) -> Floats:
     """Interpolate limits to the κλ of `fine`, through theory over limit: nearly a parabola."""
+    from scipy.interpolate import CubicSpline
+
     x, strength = np.array(scan.kappa_lambda), np.divide(scan.theory, np.array(limits, float))
     smooth = np.full(len(fine), np.nan)
     for run in np.ma.clump_unmasked(np.ma.masked_invalid(strength)):
