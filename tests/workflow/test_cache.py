@@ -15,11 +15,13 @@ from pathlib import Path
 
 import pytest
 
+from hh_analysis import Weight
 from hh_analysis.report.figures import canvas
 from hh_analysis.report.settings import FigureSettings
 from hh_analysis.workflow.execution.cache import StageCache
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.inputs import survey
+from hh_analysis.workflow.inputs.bundled_weights import preset_weights
 from hh_analysis.workflow.pipeline import Analysis
 from hh_analysis.workflow.stages.drawing import paint
 from tests.event_files import write_delphes, write_fileset
@@ -226,6 +228,22 @@ def test_two_runs_share_an_output_folder(tmp_path, fileset, finished):
     assert [run.returncode for run in runs] == [0, 0], messages
     assert sum("Filling cutflows" in message for message in messages) == 1
     assert_same_cutflow(tmp_path / "results", finished[0])
+
+
+@pytest.mark.slow
+def test_a_network_from_train_outlives_a_new_nuisance(output, quick_config, fileset, monkeypatch):
+    config, where = quick_config(), {"fileset": fileset, "output": output}
+    weights = preset_weights(config)
+    monkeypatch.setattr("hh_analysis.workflow.stages.chain.bundled_weights", lambda *_: weights)
+    slope = Weight("slope", up=lambda events: 1 + events.b1.pt / 2000)
+    edited = Analysis(config, definition=[slope], executor=Executor("iterative"), **where)
+
+    def model():
+        return (edited._fresh_stages().train / "outputs/model.safetensors").read_bytes()
+
+    assert model() == weights.read_bytes()
+    analysis(config, fileset, output).run("train")
+    assert model() == (output / "model.safetensors").read_bytes() != weights.read_bytes()
 
 
 def labelled(name):

@@ -194,11 +194,7 @@ class Stages:
         recipe = self.recipe
         # Without the workflow's code, so that a change to it trains nothing again.
         method = digest(self.config.network, recipe.classifier_key, code_digest("models"))
-        key, given = digest(self._events_key, method), recipe.model_file
-        is_wanted = self.retrain or self.cache.folder("train", key).exists()
-        if not (given or is_wanted) and recipe.trains_as_preset:
-            bundled = bundled_weights(with_headline_only(self.datasets), self.config)
-            given = bundled if bundled and bundled.exists() else None
+        key = digest(self._events_key, method)
 
         def publish(model_file: Path, folder: Path) -> None:
             from ...models.storage import read_header
@@ -206,10 +202,24 @@ class Stages:
             writing.write_json(folder / "outputs/training.json", read_header(model_file).record)
             shutil.copyfile(model_file, folder / "outputs/model.safetensors")
 
-        if given:
+        bundled = self._bundled_weights()
+        # Once `train` has replaced them, a new histogram must not bring the bundled weights back.
+        mark = "replaced", digest(bundled and bundled.name, method)
+        is_replaced = self.retrain or self.cache.holds(*mark)
+        if given := recipe.model_file or (None if is_replaced else bundled):
             name = "model" if recipe.model_file else "weights"
             return self._stage(name, file_digest(given), partial(publish, given))
-        return self.cache.stage("train", key, lambda folder: publish(self._fit(method), folder))
+        trained = self.cache.stage("train", key, lambda folder: publish(self._fit(method), folder))
+        if bundled:
+            self.cache.stage(*mark, lambda folder: None)
+        return trained
+
+    def _bundled_weights(self) -> Path | None:
+        """Return the weights that were trained on these very events, if they can stand in."""
+        if self.recipe.model_file or not self.recipe.trains_as_preset:
+            return None
+        bundled = bundled_weights(with_headline_only(self.datasets), self.config)
+        return bundled if bundled and bundled.exists() else None
 
     def _fit(self, method: str) -> Path:
         """Train a model, which is cached by its events, so that a new histogram trains nothing."""
