@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import sys
 from typing import Any
 
 import click
 
 from ...common.errors import AnalysisError
+from ..execution.garbage import collect_rarely
 from . import simulating as simulating_cli
 from .options import (
     FILE,
@@ -151,10 +150,7 @@ for _command in simulating_cli.COMMANDS:
 
 
 def main() -> None:
-    # By default Python looks for garbage so often that it slows imports and figures by a fifth.
-    gc.set_threshold(30_000)
-    # Its last search, through all that the libraries hold, would delay the exit by a second.
-    atexit.register(gc.freeze)
+    collect_rarely()
     try:
         cli()
     except AnalysisError as error:

@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +17,7 @@ from ...common.files import write_whole
 from ..errors import DeadWorkerError, WorkflowError
 from ..terminal import progress_bar
 from . import lifeline
+from .garbage import collect_rarely
 from .runnable import Runnable
 
 if TYPE_CHECKING:
@@ -34,6 +36,11 @@ Result = TypeVar("Result")
 
 def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _start_worker(parent: Connection) -> None:
+    lifeline.hold(parent)
+    collect_rarely()
 
 
 @dataclass
@@ -143,7 +150,7 @@ class Executor:
 
         theirs, _ = map(self._started.enter_context, multiprocessing.Pipe(duplex=False))
         pool = loky.ProcessPoolExecutor(
-            self.workers, initializer=lifeline.hold, initargs=(theirs,), env=_WORKER_ENVIRONMENT
+            self.workers, initializer=_start_worker, initargs=(theirs,), env=_WORKER_ENVIRONMENT
         )
         self._started.callback(pool.shutdown, kill_workers=True)
         return pool
