@@ -32,7 +32,7 @@ def users_modules() -> dict[str, ModuleType]:
     installed = installed_folders()
     return {
         name: module
-        for name, module in list(sys.modules.items())
+        for name, module in sys.modules.copy().items()
         if not is_ours(name)
         and isinstance(module, ModuleType)
         and module.__name__ == name

@@ -35,6 +35,11 @@ from tests.event_files import random_events, write_delphes, write_fileset
 from tests.processors.running import process
 from tests.workflow.selections import selected_xsec
 
+# Some users' files leave an npz open, and Python may collect it during any later test.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
 EVENTS = random_events(120, seed=4)
 PLAIN = selected_xsec(EVENTS, 1.0)
 NO_VARIATIONS = {"jet_energy_scale": 0, "b_tag": 0}
@@ -128,9 +133,6 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("name", SOURCES)
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
 def test_the_cache_sees_a_change_and_nothing_else(run, name):
     for value in (2.0, 3.0, 2.0):
         write(SOURCES[name], value)
@@ -139,9 +141,6 @@ def test_the_cache_sees_a_change_and_nothing_else(run, name):
 
 
 @pytest.mark.parametrize("name", [name for name in SOURCES if "file" not in name or "top" in name])
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
 def test_the_code_runs_where_none_of_its_files_are(run, monkeypatch, tmp_path, name):
     write(SOURCES[name], 2.0)
     shipped = run(load_definition("code/a.py")).recipe.selection_settings.added
