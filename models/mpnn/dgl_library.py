@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from types import ModuleType
 
 # Without a named backend, DGL prints a notice and writes ~/.dgl/config.json.
@@ -10,6 +11,9 @@ os.environ["DGLBACKEND"] = "pytorch"
 # or older and fails on anything newer (dgl issues 7247 and 7822).
 sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
 
-import dgl  # noqa: E402
+with warnings.catch_warnings():
+    # Python 3.12 objects to DGL's docstrings, unless the installer has compiled them.
+    warnings.filterwarnings("ignore", ".*invalid escape sequence")
+    import dgl
 
 __all__ = ["dgl"]
