@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from .dense_batch import DenseBatch, DeviceInputs
 from .dgl_batch import DglBatch
 from .inputs import Indices, Inputs
+from .recording import Recorded
 
 #: Large enough to hide Python's overhead, and small enough for the processor's cache.
 DGL_EVENTS = 512
@@ -17,6 +19,13 @@ DGL_EVENTS = 512
 DGL_EDGES = 2**17
 #: Padding included. This bounds the GPU's memory in scoring, whatever the events' sizes.
 DENSE_EDGES = 2**21
+#: Training pads to a multiple of this, since a GPU records its step once for each size.
+_PLACES_APART = 4
+
+#: Takes a batch, and further tensors that belong to it.
+Work = Callable[..., Tensor]
+#: Takes the events and those tensors with a row for each batch, and yields each batch's result.
+Steps = Callable[..., Iterator[Tensor]]
 
 
 def spans(sizes: Indices, most_edges: int, most_events: int) -> Iterator[tuple[int, int]]:
@@ -36,6 +45,10 @@ class DglBatcher:
     def batch(self, events: Indices) -> DglBatch:
         return DglBatch(self._inputs.take(events))
 
+    def steps(self, work: Work) -> Steps:
+        """Return a function that does this work on one batch after another."""
+        return lambda events, *rows: map(work, map(self.batch, events), *rows)
+
     def groups(self, events: Indices) -> Iterator[Indices]:
         """Yield the positions in `events` that are best scored together."""
         for start, stop in spans(self._inputs.sizes[events], DGL_EDGES, DGL_EVENTS):
@@ -49,6 +62,19 @@ class DenseBatcher:
     def batch(self, events: Indices) -> DenseBatch:
         places = int(self._sizes[events].max())
         return DenseBatch(self._inputs, torch.tensor(events, device=self._device), places)
+
+    def steps(self, work: Work) -> Steps:
+        def padded(places: int, events: Tensor, *rows: Tensor) -> Tensor:
+            return work(DenseBatch(self._inputs, events, places), *rows)
+
+        step = Recorded(padded) if self._device.type == "cuda" else padded
+
+        def steps(events: Indices, *rows: Tensor) -> Iterator[Tensor]:
+            most = self._sizes[events].max(axis=1)
+            places = most + -most % _PLACES_APART
+            return map(step, places.tolist(), torch.tensor(events, device=self._device), *rows)
+
+        return steps
 
     def groups(self, events: Indices) -> Iterator[Indices]:
         """Events of like size go together, so that little is padding."""

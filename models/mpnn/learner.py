@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -9,6 +11,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.optim.adamw import adamw
 
+from .batch import Batch
 from .batching import Batcher
 from .inputs import Indices
 from .network import Network
@@ -24,25 +27,33 @@ def cross_entropy(log_probabilities: Tensor, label: Tensor, weight: Tensor) -> T
     return (bounded * weight).sum()
 
 
+def _loss(
+    network: Network, parameters: list[Tensor], gradient: Tensor, batch: Batch, *truth: Tensor
+) -> Tensor:
+    """Return a batch's loss for its labels and weights, and write its gradient."""
+    loss = cross_entropy(network(batch), *truth)
+    torch.cat([each.flatten() for each in torch.autograd.grad(loss, parameters)], out=gradient)
+    return loss.detach()
+
+
 class Learner:
     """The network must already be on the batcher's device."""
 
     def __init__(self, network: Network, batcher: Batcher, label: Indices) -> None:
-        self._network, self._batcher, self._label = network, batcher, label
+        self._network, self._label = network, label
         # The parameters become views of one vector, since a step costs time for each tensor.
-        self._parameters: list[Tensor] = list(network.parameters())
-        self._vector = parameters_to_vector(self._parameters).detach()
-        vector_to_parameters(self._vector, self._parameters)
-        self._moments = torch.zeros_like(self._vector), torch.zeros_like(self._vector)
+        parameters: list[Tensor] = list(network.parameters())
+        self._vector = parameters_to_vector(parameters).detach()
+        vector_to_parameters(self._vector, parameters)
+        self._gradient, *self._moments = (torch.zeros_like(self._vector) for _ in range(3))
         self._steps_done = self._vector.new_zeros(())
+        self._losses = batcher.steps(partial(_loss, network, parameters, self._gradient))
 
-    def _step(self, loss: Tensor, rate: float) -> None:
-        gradients = torch.autograd.grad(loss, self._parameters)
-        gradient = torch.cat([each.flatten() for each in gradients])
+    def _step(self, rate: float) -> None:
         # Without weight decay, this is Adam. The class `AdamW` would import torch's compiler.
         adamw(
             params=[self._vector],
-            grads=[gradient],
+            grads=[self._gradient],
             exp_avgs=[self._moments[0]],
             exp_avg_sqs=[self._moments[1]],
             max_exp_avg_sqs=[],
@@ -66,8 +77,7 @@ class Learner:
         labels = torch.tensor(self._label[events], device=device)
         factors = torch.tensor(weights, dtype=torch.float32, device=device)
         total = torch.zeros((), device=device)
-        for own, label, factor, rate in zip(events, labels, factors, rates.tolist(), strict=True):
-            loss = cross_entropy(self._network(self._batcher.batch(own)), label, factor)
-            self._step(loss, rate)
-            total += loss.detach()
+        for loss, rate in zip(self._losses(events, labels, factors), rates.tolist(), strict=True):
+            self._step(rate)
+            total += loss
         return total.item() / len(events)

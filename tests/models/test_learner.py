@@ -49,6 +49,13 @@ def test_dense_tensors_take_the_same_steps_as_dgl(settings, device):
     assert (ours - theirs).norm() < 0.01 * theirs.norm()
 
 
+def test_every_step_draws_new_noise(device):
+    batcher = DenseBatcher(prepare(GRAPHS, EXTENDED), device)
+    learner = Learner(make_network(EXTENDED).to(device), batcher, LABEL)
+    same = np.arange(40)[None], np.ones((1, 40)), np.zeros(1)
+    assert len({learner.epoch(*same) for _ in range(3)}) == 3
+
+
 def test_the_steps_are_those_of_torchs_adamw():
     settings, events = NetworkSettings(weight_decay=0.5), np.arange(40).reshape(4, 10)
     ours, batcher = make_network(settings), DglBatcher(prepare(GRAPHS, settings))
