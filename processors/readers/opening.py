@@ -11,6 +11,7 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 import uproot
+from packaging.version import Version
 
 from ..errors import InputError
 
@@ -18,8 +19,16 @@ _TIMEOUT_SECONDS = 60
 #: Of the open files' lists of branches, as they are stored. That is about 150 of our shards.
 _MOST_IDLE_BYTES = 4_000_000
 
-# libdeflate is twice as fast as zlib. A cluster's workers may lack it, and must still run.
-if find_spec("deflate"):
+
+def has_libdeflate() -> bool:
+    """Say whether uproot can use libdeflate, which is twice as fast as zlib.
+
+    A cluster's workers may lack it, and before 5.7.8 uproot fails on every file with it.
+    """
+    return bool(find_spec("deflate")) and Version(uproot.__version__) >= Version("5.7.8")
+
+
+if has_libdeflate():
     uproot.compression._decompress_ZLIB.library = "deflate"
 
 

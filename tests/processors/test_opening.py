@@ -44,3 +44,9 @@ def test_a_wrong_checksum_of_zlib_is_noticed(tmp_path):
     path.write_bytes(content)
     with pytest.raises(Exception, match="Decompression failed"):
         used(str(path))["Events"]["x"].array()
+
+
+@pytest.mark.parametrize(("version", "expected"), [("5.7.7", False), ("5.10.0", True)])
+def test_an_uproot_that_fails_with_libdeflate_keeps_to_zlib(monkeypatch, version, expected):
+    monkeypatch.setattr("uproot.__version__", version)
+    assert opening.has_libdeflate() is expected
