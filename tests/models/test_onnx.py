@@ -22,7 +22,9 @@ from hh_analysis.models.settings import NetworkSettings
 from hh_analysis.processors.result import NODE_COLUMNS
 from hh_analysis.workflow.inputs.bundled_weights import FOLDER
 
-SWITCHES = ("rich_nodes", "rich_edges", "event_features", "gated", "residual", "pool_first")
+SWITCHES = (
+    "rich_nodes", "rich_edges", "event_features", "gated", "residual", "pool_first", "standardise",
+)  # fmt: skip
 
 
 def session_of(model):
@@ -41,7 +43,10 @@ def graphs_with(sizes, seed=0):
 def untrained(chosen, graphs, classes):
     def fit():
         network = Network(chosen, classes, node_columns=len(graphs.node_columns))
-        network.standardise(prepare(graphs.take(np.array([0, 1])), chosen))
+        inputs = prepare(graphs.take(np.array([0, 1])), chosen)
+        network.scale_features.fit(inputs.features, least_spread=0.02)
+        if chosen.standardise:
+            network.standardise(inputs)
         return {name: each.numpy() for name, each in network.state_dict().items()}
 
     torch.manual_seed(0)

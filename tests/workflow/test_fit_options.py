@@ -55,7 +55,10 @@ def test_two_parameters_of_interest_need_a_choice(main, result, tmp_path):
     assert plane["best"] == pytest.approx([76 / 70, 46 / 70])
     assert (tmp_path / "results/figures/regions.pdf").exists()
 
+    # The first limit leaves the plane true, and one with mu fixed does not.
     result("limit.json", "limit --workspace w.json --poi nu")
+    assert (tmp_path / "results/regions.json").exists()
+    result("limit.json", "limit --workspace w.json --poi nu --fix mu=1")
     assert not any((tmp_path / "results").rglob("regions.*"))
 
 

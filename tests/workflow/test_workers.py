@@ -32,7 +32,7 @@ class Listing:
     def can_run_here(self):
         return self.runs_on_cluster
     def run(self):
-        return " ".join(sorted(p.name for p in HERE.rglob("*.txt"))).encode()
+        return " ".join(sorted(p.name for p in HERE.glob("[cn]*/*"))).encode()
 
 class Refusal(Listing):
     def run(self):
@@ -65,7 +65,7 @@ with Executor(sys.argv[1], workers=1) as executor:
 
 @pytest.fixture
 def jobs(tmp_path, monkeypatch):
-    for name in ("cards/card.txt", "samples/events.txt", "__init__.py"):
+    for name in ("cards/card.tcl", "new/events.root", "__init__.py"):
         (tmp_path / "own_jobs" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "own_jobs" / name).write_text(JOBS)
     monkeypatch.syspath_prepend(tmp_path)
@@ -95,8 +95,8 @@ def test_results_are_stored_and_announced(tmp_path, jobs, name, capsys):
     with Executor(name, workers=1) as executor:
         faults = executor.run(work, "Work", lambda path: stored.update({path: path.read_text()}))
     assert faults == {refused: "no reason"}
-    shipped = "card.txt" if name == "dask" else "card.txt events.txt"
-    assert stored == {far: shipped, near: "card.txt events.txt"}
+    shipped = "card.tcl" if name == "dask" else "card.tcl events.root"
+    assert stored == {far: shipped, near: "card.tcl events.root"}
     (bar,) = [line for line in capsys.readouterr().err.splitlines() if "Work" in line]
     assert "100%" in bar
 
