@@ -152,3 +152,11 @@ def _passes_own_checksums(path: Path) -> bool:
 def outputs_of(stages: Iterable[Path]) -> dict[str, Path]:
     """Return the files for users by name. A later stage's file replaces an earlier one's."""
     return {n: path for folder in stages for n, path in files_in(folder / "outputs").items()}
+
+
+def copy_outputs(stages: Iterable[Path], folder: Path) -> None:
+    """Copy these stages' files for users into one folder."""
+    # `shutil.copytree` would report a full disk as a list of tuples.
+    for name, path in outputs_of(stages).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / name)

@@ -24,7 +24,14 @@ from ...report.settings import FigureSettings
 from ...stats.result import Inference, Scans
 from ...stats.scans.result import PointScan
 from ...stats.settings import ScanGrids, StatsSettings
-from ..execution.cache import StageCache, code_digest, code_up_to, digest, outputs_of, value_digest
+from ..execution.cache import (
+    StageCache,
+    code_digest,
+    code_up_to,
+    copy_outputs,
+    digest,
+    value_digest,
+)
 from ..execution.executors import Executor
 from ..inputs.bundled_weights import bundled_weights, is_bundled
 from ..inputs.campaigns import unfitted_controls_note
@@ -68,10 +75,6 @@ def stages_up_to(last: str) -> tuple[str, ...]:
 
 def read_inference(path: Path) -> Inference:
     return TypeAdapter(Inference).validate_json(path.read_bytes())
-
-
-def _copy_outputs(source: Path, target: Path) -> None:
-    shutil.copytree(source / "outputs", target / "outputs", dirs_exist_ok=True)
 
 
 @dataclass
@@ -272,7 +275,7 @@ class Stages:
             scoring = self.scoring
             # Not an output, since it holds the scores of blinded data.
             save_scores(scoring.for_the_fit(), folder / "scores.npz")
-            _copy_outputs(scoring.summary(self.selection), folder)
+            copy_outputs([scoring.summary(self.selection)], folder / "outputs")
             if self._needs_scores:
                 shown = self._visible_with_scores
                 writing.write_histograms(folder / "outputs", shown, stats.luminosity_fb)
@@ -307,7 +310,7 @@ class Stages:
         def fill(folder: Path) -> None:
             from ..outputs.plotted import write_predictions
 
-            _copy_outputs(self._inference, folder)
+            copy_outputs([self._inference], folder / "outputs")
             inference = read_inference(self._inference / "inference.json")
             shown, settings = self._visible_with_scores, self._fit_settings
             ours = (
@@ -349,7 +352,7 @@ class Stages:
         def fill(folder: Path) -> None:
             inference = read_inference(self._inference / "inference.json")
             arguments = self._scores, inference, self.config.stats
-            _copy_outputs(self.remembered("scans", fitting.scan, *arguments), folder)
+            copy_outputs([self.remembered("scans", fitting.scan, *arguments)], folder / "outputs")
 
         return self.cache.stage("scan", digest(self.limit.name), fill)
 
@@ -403,12 +406,6 @@ class Stages:
 
         return self.cache.stage("scan_figures", self._drawing([self.scan]), fill)
 
-    def _gather(self, earlier: Iterable[Path], folder: Path) -> None:
-        """Copy the outputs of these stages into one folder, for a page to be made from."""
-        for name, path in outputs_of(earlier).items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, folder / name)
-
     def plots(self, last: str, remark: str = "") -> Path:
         """Draw the histograms that "select" or "score" has filled, with a page that has no fit."""
         earlier, stats = self.up_to(last).values(), self.config.stats
@@ -420,7 +417,7 @@ class Stages:
             shown = self._visible if last == "select" else self._visible_with_scores
             results, outputs = folder / "results", folder / "outputs"
             write_predictions(outputs, shown, stats)
-            self._gather([*earlier, folder], results)
+            copy_outputs([*earlier, folder], results)
             write_selection_page(results, outputs, self.look, self._paint, remark)
             shutil.rmtree(results)
 
@@ -434,7 +431,7 @@ class Stages:
         def fill(folder: Path) -> None:
             from ...report.page import write_report
 
-            self._gather(earlier, folder / "results")
+            copy_outputs(earlier, folder / "results")
             write_report(folder / "results", folder / "outputs", self.look, self._paint)
             shutil.rmtree(folder / "results")
 

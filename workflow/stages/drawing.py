@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from ...report.assembly import Drawings, write_figures
 from ...report.settings import FigureSettings
-from ..execution.cache import StageCache, code_up_to, value_digest
+from ..execution.cache import StageCache, code_up_to, copy_outputs, value_digest
 from ..execution.executors import Executor
 from ..outputs.writing import read_json, write_json
 
@@ -74,5 +74,4 @@ def paint(
     where = executor if len(missing) >= _FEWEST_FOR_WORKERS else Executor("iterative")
     jobs = missing, [keys[name] for name in missing], [calls[name] for name in missing]
     list(where.map(partial(_draw, cache, look), *jobs))
-    for name, key in keys.items():
-        shutil.copytree(cache.folder(name, key) / "outputs", folder, dirs_exist_ok=True)
+    copy_outputs((cache.folder(name, key) for name, key in keys.items()), folder)
