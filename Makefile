@@ -36,6 +36,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.selection
 	$(BIN)/python -m benchmarks.minimisers
 	$(BIN)/python -m benchmarks.network
+	$(BIN)/python -m benchmarks.commands
 
 validation: .venv/installed
 	$(BIN)/python -m benchmarks.validation

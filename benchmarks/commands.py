@@ -144,18 +144,6 @@ def unpacked_release(folder: Path) -> Path:
     return folder
 
 
-def compile_loops(code: Path, samples: Path, fitting: Sequence[Step], work: Path) -> None:
-    """Run a little of everything, so that numba's and Python's caches are full."""
-    datasets = json.loads((samples / _BUNDLES["paper"]).read_text())
-    few = {
-        name: {**dataset, "files": [str(samples / next(iter(dataset["files"])))]}
-        for name, dataset in datasets.items()
-        if name in ("hh_boosted", "tt_paper")
-    }
-    (fileset := work / "few.json").write_text(json.dumps(few))
-    timed([*(first_run(p, fileset) for p in ("paper", "extended")), *fitting], code, work / "run")
-
-
 def rows(now: Mapping[str, float], then: Mapping[str, float]) -> Iterator[list[str]]:
     for name, ours in now.items():
         theirs = then.get(name)
@@ -175,14 +163,12 @@ PARTS = ("paper", "extended", "hl-lhc", "python", "fits")
 @click.option("--workspace", type=Path, help="For toys and checks. By default an invented one.")
 @click.option("--patch", type=Path, help="The workspace's signal.")
 @click.option("--work", type=Path, default="results/commands", help="It keeps the release's times.")
-@click.option("--release-only", is_flag=True, help="Only keep the release's times for later.")
 def main(
     parts: Sequence[str],
     times: int,
     workspace: Path | None,
     patch: Path | None,
     work: Path,
-    release_only: bool,
 ) -> None:
     (work := work.resolve()).mkdir(parents=True, exist_ok=True)
     release = unpacked_release(work / RELEASE)
@@ -202,17 +188,18 @@ def main(
             return [python_calls(big)]
         return list(edits(big)) if part == "paper" else [first_run(part, big)]
 
-    few_fits, lines = list(fits(source, work / "card.txt", 100)), []
+    # These fill numba's and Python's caches.
+    warm_up = [first_run("extended", None), first_run("paper", None)]
+    warm_up += fits(source, work / "card.txt", 100)
+    lines: list[list[str]] = []
     if not any(work.glob("times-*.json")):
-        compile_loops(release, samples, few_fits, work)
-    if not release_only:
-        compile_loops(CHECKOUT, samples, few_fits, work)
+        timed(warm_up, release, work / "run")
+    timed(warm_up, CHECKOUT, work / "run")
     for part in parts or PARTS:
         steps, kept = steps_of(part), work / f"times-{part}-{times}.json"
         if not kept.exists():
             kept.write_text(json.dumps(timed(steps, release, work / "run")))
-        if not release_only:
-            lines += rows(timed(steps, CHECKOUT, work / "run"), json.loads(kept.read_text()))
+        lines += rows(timed(steps, CHECKOUT, work / "run"), json.loads(kept.read_text()))
     print(table(["CPU seconds", "Now", "0.7.0", "Times as fast"], lines))
 
 
