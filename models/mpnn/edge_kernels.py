@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ...common.compiling import compiled
 from ...common.lanes import WIDTH, Lanes, filled, if_less, load, store, total
-from .inputs import Indices
+from ..folds import Indices
 from .products import Floats
 
 #: A link is both edges between two nodes, or a self-loop. Its columns are the two nodes, the edge
