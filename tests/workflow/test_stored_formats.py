@@ -19,16 +19,17 @@ STORED = Path(__file__).parents[1] / "stored"
 RELEASED = STORED / "0.3.0"
 
 
-@pytest.mark.parametrize(("release", "is_skimmed"), [("0.3.0", True), ("0.8.0", False)])
+@pytest.mark.parametrize(
+    ("release", "samples"), [("0.3.0", "0.3.0"), ("0.8.0", "0.8.0"), ("0.9.0", "0.8.0")]
+)
 def test_shards_a_fileset_a_config_and_a_model_give_the_scores_that_they_gave(
-    tmp_path, release, is_skimmed
+    tmp_path, release, samples
 ):
-    folder = STORED / release
+    folder, fileset = STORED / release, STORED / samples / "fileset.json"
     config, model = load_config(RELEASED / "config.toml"), load(folder / "model.safetensors")
     assert model.settings == config.network
-    selection = Analysis(
-        config, fileset=folder / "fileset.json", output=tmp_path, executor=Executor("iterative")
-    ).select()
+    analysis = Analysis(config, fileset=fileset, output=tmp_path, executor=Executor("iterative"))
+    selection, is_skimmed = analysis.select(), samples == "0.3.0"
     assert [row.filtered for row in selection.cutflow["hh"]] == [False, *[is_skimmed] * 6, False]
 
     before = {dataset.name: dataset for dataset in load_scores(folder / "scores.npz").datasets}
@@ -66,7 +67,7 @@ def unpacked(release, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", ["0.3.0", "0.4.0", "0.5.0", "0.7.0", "0.8.0"])
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0", "0.5.0", "0.7.0", "0.8.0", "0.9.0"])
 def test_the_report_of_any_release_is_drawn_again(main, tmp_path, release):
     old = unpacked(release, tmp_path / "old")
     before = {path: path.read_bytes() for path in old.rglob("*") if path.is_file()}
