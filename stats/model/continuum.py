@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import softmax
 
@@ -120,8 +121,15 @@ def require_continuum(samples: Samples) -> None:
             )
 
 
+def _from_sidebands(likelihood: Likelihood) -> list[str]:
+    return [name for name in likelihood.names if re.search("continuum_(size|slope)_", name)]
+
+
 def statistics_only(likelihood: Likelihood) -> Likelihood:
     """Hold all nuisances but the size and the slope of a continuum, which only the data know."""
-    return likelihood.without_nuisances(
-        but=[name for name in likelihood.names if re.search("continuum_(size|slope)_", name)]
-    )
+    return likelihood.without_nuisances(but=_from_sidebands(likelihood))
+
+
+def systematic(likelihood: Likelihood) -> NDArray[np.bool_]:
+    """Mark the constrained nuisances, except a continuum's slope, whose constraint is nominal."""
+    return (likelihood.widths() > 0) & ~np.isin(likelihood.names, _from_sidebands(likelihood))

@@ -12,6 +12,7 @@ from scipy.optimize import minimize, minimize_scalar
 from ..arrays import Floats
 from ..couplings import STANDARD, Coupling, Couplings
 from ..engine.fit import Fit, fit
+from ..model.continuum import systematic
 from ..result import CouplingPlane, LikelihoodCurve, LikelihoodCurves
 from ..settings import ScanGrids
 from .coupling_model import CouplingModel
@@ -74,10 +75,10 @@ class CouplingFits:
         def nll(value: float) -> float:
             free = self.model.likelihood(STANDARD.with_value(name, value))
             start, data = np.where(free.fixed, free.initial, fitted), free.data(counts)
-            likelihood = replace(free, fixed=free.fixed | (free.widths() > 0))
+            likelihood = replace(free, fixed=free.fixed | systematic(free))
             found = fit(likelihood, data, [start], hold=free.poi)
-            # A constraint's width depends on the point, but here it is no part of the likelihood.
-            return found.nll - free.constraint_nll(data.auxiliary, found.parameters)
+            # The width of a held nuisance's constraint depends on the point, so it must not count.
+            return found.nll - free.constraint_nll(data.auxiliary, start)
 
         return _curve(nll, getattr(self.grids, name))
 

@@ -112,7 +112,7 @@ class CouplingModel:
         """Tell whether the likelihood of some point expects any signal at all."""
         return bool(likelihood.initial[self._template.signals].any())
 
-    @property
+    @cached_property
     def standard_counts(self) -> Floats:
         """The Asimov data of the Standard Model."""
         standard = self.likelihood(STANDARD)

@@ -11,6 +11,7 @@ from scipy.special import chdtri
 from ..engine.asymptotics import Cls, Profile, asimov_profile
 from ..engine.ranking import held
 from ..engine.roots import solve_rising
+from ..model.continuum import systematic
 from ..result import ClsScan, LikelihoodCurve, LikelihoodCurves, Limit
 from .intervals import negative_intervals
 
@@ -73,4 +74,4 @@ def mu_curves(profile: Profile, *, is_asimov: bool) -> LikelihoodCurves:
     expected = None
     if not is_asimov and likelihood.lower[likelihood.poi] < 1:
         expected = _mu_curve(asimov_profile(likelihood, profile.at(1)))
-    return LikelihoodCurves(fitted, _mu_curve(held(profile, likelihood.widths() > 0)), expected)
+    return LikelihoodCurves(fitted, _mu_curve(held(profile, systematic(likelihood))), expected)

@@ -25,6 +25,7 @@ from ..engine.ranking import (
     signed_profile,
 )
 from ..limits import Progress
+from ..model.continuum import systematic
 from ..result import BestFit, Ranking
 from ..toys import MapJobs
 from .curves import mu_curves
@@ -80,7 +81,7 @@ class FitChecks:
         curves = mu_curves(self._profile, is_asimov=self._fitted_to == "asimov")
         vars(self).pop("_best_fit", None)
         covariance = covariance_of(self._profile)
-        constrained = self._likelihood.widths() > 0
+        constrained = systematic(self._likelihood)
         left = best_fit(held(self._profile, constrained))
         goodness = self._goodness_of_fit(covariance)
         return Diagnostics(

@@ -15,6 +15,7 @@ from hh_analysis.models.result import FitRegion, Scores
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.model.channels import Binning, Channel
 from hh_analysis.stats.model.continuum import faked_signal, made_smooth
+from hh_analysis.stats.scans.analysis import check_fit
 from hh_analysis.stats.settings import StatsSettings, Uncertainties
 from tests.stats.synthetic import dataset, events
 from tests.stats.test_regions import few_replicas  # noqa: F401
@@ -83,6 +84,12 @@ def test_the_significance_is_that_of_a_fit_with_a_free_exponential():
     limit = inference.limit.expected[2]
     _, cls = pyhf.infer.hypotest(limit, workspace.data(model), model, return_expected=True)
     assert cls == pytest.approx(0.05, rel=0.02)
+
+
+def test_the_curve_with_statistics_only_leaves_the_slope_to_the_data():
+    curve = check_fit(infer(scores_of(), SETTINGS)).curves.stat_only
+    expected = exact_significance(20 * PEAK, 600 * falling(40))
+    assert np.sqrt(np.interp(0, curve.values, curve.rise)) == pytest.approx(expected, rel=0.005)
 
 
 def test_a_few_events_leave_no_bin_empty():

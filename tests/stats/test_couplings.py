@@ -138,6 +138,16 @@ def test_nuisances_are_profiled_as_in_stock_pyhf_and_held_for_statistics_only():
     assert deviance(asimov, BACKGROUND + signal(end)) == pytest.approx(3.8415, abs=0.01)
 
 
+def test_statistics_only_still_fits_the_slope_of_a_continuum():
+    sides = {"hi_data": list(BACKGROUND * [1.5, 0.5]), "lo_data": list(BACKGROUND * [0.5, 1.5])}
+    curves = couplings(None, modifier("continuum_slope_sr", "histosys", sides)).curves(
+        "kappa_lambda"
+    )
+    end = curves.stat_only.interval_95[-1].high
+    assert end == pytest.approx(curves.fitted.interval_95[-1].high, abs=0.01)
+    assert deviance(BACKGROUND + signal(1), BACKGROUND + signal(end)) > 4
+
+
 @pytest.mark.parametrize(
     "grid",
     [{"kappa_t": (0.0, 1.0)}, {"kappa_lambda": (1.0,)}, {"luminosity_fb": (300.0, 200.0)}],
