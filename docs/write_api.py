@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -114,11 +115,11 @@ def _config_tables(name: str, by_preset: dict[str, Any], tables: dict[str, list[
             # The keys of `stats` stand at the top level of a file.
             _config_tables("" if key == "stats" else key, values, tables)
         elif name or key in PRESETS["paper"].as_document():
-            others = (
-                f"{preset}: {_as_toml(value)}"
-                for preset, value in values.items()
-                if value != values["paper"] and (name or key != "preset")
-            )
+            by_value = defaultdict(list)
+            for preset, value in values.items():
+                if value != values["paper"] and (name or key != "preset"):
+                    by_value[_as_toml(value)].append(preset)
+            others = (f"{', '.join(presets)}: {value}" for value, presets in by_value.items())
             rows.append(
                 f"| `{key}` | {'; '.join([_as_toml(values['paper']), *others])} | {meaning} |"
             )

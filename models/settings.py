@@ -112,3 +112,8 @@ EXTENDED = NetworkSettings(
 
 #: A few heavy events decide the validation loss of `hl-lhc`, and often favoured the first epoch.
 HL_LHC = replace(EXTENDED, early_stopping=False, validation_parts=25, batch_size=256, max_epochs=7)
+
+#: The mixture also teaches it the light pairs that another self-coupling would give.
+BBYY = replace(
+    EXTENDED, input_noise=0.1, early_stopping=False, ensemble=1, kappa_mixture=(1.0, 1.0, 5.0)
+)

@@ -164,7 +164,7 @@ def _blank_incomplete(
     if in_skim := is_skim(shards):
         for name in ("cutflow", "cutflow_unweighted"):
             total[name][
-                :, 1 : definition.rows.index(definition.blind_from or definition.rows[-1])
+                :, 1 : definition.rows.index(definition.built_in.blind_from or definition.rows[-1])
             ] = math.nan
     plots = definition.plots
     reaches = (reach_of(shard, in_skim=in_skim) for shard in shards)
@@ -231,6 +231,6 @@ def combine(
         pilot=any(shard.pilot for shard in shards),
         plots=definition.plots | definition.late_plots,
         regions=definition.fit_regions,
-        blind_from=definition.blind_from,
+        blind_from=definition.built_in.blind_from,
         split_names=definition.built_in.split_names,
     )

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from .definition.generator_weights import Members
     from .definition.items import Hypothesis, Item
 
+#: The final states that a list can start from. Each but the last has a folder under `states`.
+State = Literal["bbll", "bbyy", "blank"]
+
 
 @dataclass(frozen=True, config=CLOSED)
 class Variations:
@@ -133,6 +136,6 @@ class SelectionSettings:
     #: Those of the user's items that read `events.score`, each as `str` gives it.
     read_score: tuple[str, ...] = ()
     #: The final state whose items come before the user's.
-    state: Literal["bbll", "blank"] = "bbll"
+    state: State = "bbll"
     #: What that final state makes of the tracks.
     tracks: TrackUse = "none"

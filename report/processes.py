@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..stats.result import AfterFit, BinContents, Inference
-from .bbll.labels import BACKGROUNDS, SIGNALS
+from .bbll.labels import BACKGROUNDS as WITH_LEPTONS
+from .bbll.labels import SIGNALS
+from .bbyy.labels import BACKGROUNDS as WITH_PHOTONS
 from .colours import RED
 from .figures.canvas import label_of, literal
 
 SIGNAL_COLOUR, FITTED_SIGNAL_COLOUR = RED, "#f0a79b"
-_COLOURS = tuple(colour for _, colour in BACKGROUNDS.values() if colour)
+BACKGROUNDS = WITH_LEPTONS | WITH_PHOTONS
+_COLOURS = tuple(dict.fromkeys(colour for _, colour in BACKGROUNDS.values() if colour))
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,13 @@ def signal_decays(histograms: Mapping[str, BinContents]) -> list[Component]:
 def styles(ranked: Sequence[str]) -> Iterator[tuple[str, str, Sequence[str]]]:
     """Label, colour and processes. Where the safe colours run out, the last are drawn as one."""
     named = ranked if len(ranked) <= len(_COLOURS) else ranked[: len(_COLOURS) - 1]
-    taken = {BACKGROUNDS[process][1] for process in named if process in BACKGROUNDS}
-    free = (colour for colour in _COLOURS if colour not in taken)
-    for process in named:
-        label, colour = BACKGROUNDS.get(process, (literal(process), None))
-        yield label_of(process, label), colour or next(free), [process]
+    known = {process: BACKGROUNDS.get(process, (literal(process), None)) for process in named}
+    # Of two processes with one colour, the larger keeps it.
+    owners = {colour: process for process, (_, colour) in reversed(known.items())}
+    free = (colour for colour in _COLOURS if colour not in owners)
+    for process, (label, colour) in known.items():
+        own = colour if colour and owners[colour] == process else next(free)
+        yield label_of(process, label), own, [process]
     if rest := ranked[len(named) :]:
         yield f"{len(rest)} others", next(free), rest
 

@@ -158,13 +158,20 @@ class Uncertainties:
         keys = (key for key in vars(self) if key.endswith("_shower"))
         return {key.removesuffix("_shower"): getattr(self, key) for key in keys}
 
-    def require_processes(self, backgrounds: Collection[str]) -> None:
-        """Raise StatsError if the user gave a size for none of these processes."""
-        for key, named in {"cross_sections": self.given or (), "slopes": self.slopes}.items():
-            for process in sorted(set(named) - {*backgrounds, *self.optional}):
+    def require_processes(
+        self, backgrounds: Collection[str], continuum: Collection[str] = ()
+    ) -> None:
+        """Raise StatsError if a size or the continuum names none of these processes."""
+        by_key = {
+            "uncertainties.cross_sections": set(self.given or ()) - set(self.optional),
+            "uncertainties.slopes": self.slopes.keys() - set(self.optional),
+            "continuum": set(continuum),
+        }
+        for key, named in by_key.items():
+            for process in sorted(named - set(backgrounds)):
                 raise StatsError(
-                    f"uncertainties.{key} has {process!r}, but no background has that "
-                    f"name; the backgrounds are {', '.join(map(repr, sorted(backgrounds)))}"
+                    f"{key} has {process!r}, but no background has that name; "
+                    f"the backgrounds are {', '.join(map(repr, sorted(backgrounds)))}"
                 )
 
 

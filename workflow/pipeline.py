@@ -70,7 +70,8 @@ class Analysis:
         self.datasets = joined_datasets(self.filesets, config)
         self.recipe = RunRecipe.of(config, list(definition), model, self.datasets, start_from)
         self.config, self._asked_config = self.recipe.config, config
-        categories = "all", "other", *self.recipe.definition.built_in.split_names
+        regions = (region.name for region in self.recipe.definition.regions)
+        categories = "all", "other", *self.recipe.definition.built_in.split_names, *regions
         require_labels(self.recipe.added, config.figures, self.datasets, categories)
         self.output = Path(output).expanduser().resolve()
         if self.recipe.start_file and self.recipe.start_file.resolve().parent == self.output:

@@ -61,8 +61,6 @@ class Definition:
     nuisances: tuple[Nuisance, ...]
     #: Of the cutflow. Each but the first has a pick, a cut or both.
     rows: tuple[str, ...]
-    #: The last row of the preset's, if it has any. Blinded data are shown only before it.
-    blind_from: str | None
     built_in: BuiltIn
     #: By the name of each region that replaces items: the list that selects it, as its one region.
     replaced: Mapping[str, Definition] = field(default_factory=dict)
@@ -72,14 +70,22 @@ class Definition:
     #: item which reads the score.
     late_regions: frozenset[str] = frozenset()
     scored_regions: frozenset[str] = frozenset()
-    #: As in `SelectionSettings`.
+    #: The items that read the score, each as `str` gives it.
     read_score: tuple[str, ...] = ()
     #: The backgrounds that come from data.
     estimates: tuple[Estimate, ...] = ()
 
     @staticmethod
-    def of(settings: SelectionSettings, added: Sequence[Item] | None = None) -> Definition:
-        """Join the preset's items and the user's, which by default are those of the settings."""
+    def of(
+        settings: SelectionSettings,
+        added: Sequence[Item] | None = None,
+        *,
+        is_of_region: bool = False,
+    ) -> Definition:
+        """Join the preset's items and the user's, which by default are those of the settings.
+
+        The list that selects one region has none of the preset's regions.
+        """
         if added is None:
             added = settings.added.open() if settings.added else ()
         _require_distinct(added)
@@ -102,10 +108,9 @@ class Definition:
             tuple(cuts[row] for row in rows if row in cuts),
             _of_kind(Histogram, added),
             tuple(features[name] for name in settings.features),
-            _of_kind(Region, added),
+            _of_kind(Region, () if is_of_region else preset, added),
             (),
             (_ALL, *rows),
-            next(reversed(_row_names(preset)), None),
             built_in,
         )
         definition._require_known_names()
@@ -118,7 +123,8 @@ class Definition:
             if region.replaces
         }
         definition = replace(definition, nuisances=nuisances, replaced=replaced)
-        definition = definition._waiting_for_scores(settings.read_score, definition.regions)
+        read_score = (*map(str, built_in.read_score), *settings.read_score)
+        definition = definition._waiting_for_scores(read_score, definition.regions)
         definition = replace(definition, estimates=_of_kind(Estimate, added))
         require_sound_estimates(definition)
         return definition
@@ -169,7 +175,8 @@ class Definition:
         bounds = {name: each for name, each in settings.bounds.items() if name not in cuts}
         alone = region.changed(replaces=(), where=region.where or everywhere)
         shown = (each for each in self.histograms if each.region == region.name)
-        return Definition.of(replace(settings, bounds=bounds), [*items.values(), alone, *shown])
+        own = [*items.values(), alone, *shown]
+        return Definition.of(replace(settings, bounds=bounds), own, is_of_region=True)
 
     @property
     def first_of_candidates(self) -> int:

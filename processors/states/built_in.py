@@ -9,7 +9,9 @@ from typing import Any
 from ..definition.items import Item, Variable
 from ..settings import Variations
 from .bbll import interference, rules, selection, variables
-from .bbll.defaults import SPLIT_NAMES, Cuts, TrackUse
+from .bbll.defaults import CUTS, SPLIT_NAMES, Cuts, TrackUse
+from .bbyy import selection as photons
+from .bbyy.variables import VARIABLES as PHOTON_VARIABLES
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class BuiltIn:
     tracks: Callable[[TrackUse], Sequence[Item]] = lambda use: ()
     #: The further variables that need those.
     track_variables: Mapping[str, Variable] = field(default_factory=dict)
+    #: Whether the config's [selection] sets the thresholds of its items.
+    has_thresholds: bool = False
+    #: Its last cut, if that is known to remove much. Blinded data are shown only before it.
+    blind_from: str | None = None
+    #: Those of its items that read the score.
+    read_score: Sequence[Item] = ()
 
     @property
     def all_variables(self) -> dict[str, Variable]:
@@ -54,5 +62,13 @@ STATES = {
         interference.nuisances,
         selection.tracks,
         variables.TRACK_VARIABLES,
+        has_thresholds=True,
+        blind_from=CUTS[-1],
+    ),
+    "bbyy": BuiltIn(
+        "A search for Higgs pairs with two b jets and two photons",
+        lambda cuts: photons.ITEMS,
+        PHOTON_VARIABLES,
+        read_score=photons.REGIONS,
     ),
 }

@@ -77,7 +77,8 @@ class Trial:
                     o.changed(**{key: wider}) if o is item else o for o in self._state.objects
                 )
                 state = replace(self._state, objects=tuple(objects))
-                setting = f"selection.{item.name[:-1]}_{key}" if item.is_built_in else key
+                has_key = item.is_built_in and self._definition.built_in.has_thresholds
+                setting = f"selection.{item.name[:-1]}_{key}" if has_key else key
                 reason = f"{item.name} count only within {setting} = {getattr(item, key):g}"
                 yield reason, _view(state, _invented_candidates(state))
 

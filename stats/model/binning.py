@@ -253,10 +253,11 @@ def _weak_bins(samples: Samples, binning: Binning, settings: StatsSettings) -> l
         edges = channel.edges if channel.variable else np.minimum(channel.edges, 1)
         ranges = np.array([f"{low:g} to {high:g}" for low, high in pairwise(edges)])
         place = f"{channel.variable or 'the score'} in {channel.category!r}"
+        remedy = "choose wider bins" if xsec_fb[bins].any() else "widen it, or add events"
         for empty in ranges[xsec_fb[bins] <= 0]:
             raise EmptyRegionError(
                 f"the bin {empty} of {place} has no simulated background, so the limit would be "
-                "too good: choose wider bins"
+                f"too good: {remedy}"
             )
         if len(weak := ranges[is_weak[bins]]):
             listing = "all of them" if 2 < len(weak) == len(ranges) else ", ".join(weak)
@@ -325,8 +326,13 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
 
     categories, merged = _categories(together, samples, cut, settings)
     notes += merged
-    channels = list(own_channels(samples.regions))
-    has_fits = any(channel.above for channel in channels)
+    has_fits = any(channel.above for channel in own_channels(samples.regions))
+    channels = []
+    for channel in own_channels(samples.regions):
+        if channel.is_control_region or together.only("", channel.members).has_events():
+            channels.append(channel)
+        else:
+            notes.append(f"The region {channel.category} has no simulated event, and is left out.")
     for category in (each for each in categories if each.has_events()):
         if edges:
             # A region that is a range of the score may have taken all events of the outer bins.

@@ -339,14 +339,9 @@ def samples_for(scores: Scores, settings: StatsSettings, source: Samples | None 
     A reweighted hypothesis shares the working point, and so the slopes, of its `source`.
     """
     samples, sizes = samples_of(scores), settings.uncertainties
-    sizes.require_processes(samples.backgrounds)
+    sizes.require_processes(samples.backgrounds, settings.continuum)
     for process in settings.assumed.keys() & samples.backgrounds.keys():
         raise StatsError(f"assumed_backgrounds makes {process!r}, but the fileset has it already")
-    for process in sorted(set(settings.continuum) - samples.backgrounds.keys()):
-        raise StatsError(
-            f"continuum has {process!r}, but no background has that name; the backgrounds are "
-            + ", ".join(map(repr, sorted(samples.backgrounds)))
-        )
     signal = (source or samples).signal.nominal
     selected = signal.weight.sum() * REFERENCE_LUMINOSITY_FB
     if settings.signal_events is not None and settings.signal_events > selected * (1 + 1e-12):

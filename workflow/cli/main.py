@@ -37,7 +37,7 @@ _analysis_options = together(
     ),
     click.option(
         "--preset",
-        type=click.Choice(["paper", "extended", "hl-lhc", "blank"]),
+        type=click.Choice(["paper", "extended", "hl-lhc", "bbyy", "blank"]),
         help="[default: paper]",
     ),
     click.option("--luminosity", type=float, metavar="FB", help="In fb⁻¹.  [default: 3000]"),

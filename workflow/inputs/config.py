@@ -15,13 +15,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from ...common.documents import explain, nearest, read_document
 from ...common.ranges import CLOSED, PositiveCount
-from ...models.settings import EXTENDED, HL_LHC, NetworkSettings
+from ...models.settings import BBYY, EXTENDED, HL_LHC, NetworkSettings
 from ...processors.cms.campaigns import ALL, campaign_of
 from ...processors.settings import (
     Bounds,
     DelphesObjects,
     NanoAODObjects,
     SelectionSettings,
+    State,
     Variations,
 )
 from ...processors.states.bbll.defaults import (
@@ -33,6 +34,7 @@ from ...processors.states.bbll.defaults import (
     Cuts,
     TrackUse,
 )
+from ...processors.states.bbyy.defaults import CONTINUUM, SINGLE_HIGGS_UNCERTAINTIES
 from ...report.settings import FigureSettings
 from ...stats.settings import StatsSettings, Uncertainties
 from ..errors import WorkflowError
@@ -49,6 +51,8 @@ _OPEN_TABLES = (
     "campaigns",
     "figures.labels",
 )
+#: The presets that have another final state than two b jets and two leptons.
+_OTHER_STATES: dict[str, State] = {"bbyy": "bbyy", "blank": "blank"}
 
 Section = TypeVar("Section")
 
@@ -110,29 +114,28 @@ class Config:
         for name, luminosity in self.luminosities_fb.items():
             if not 0 < luminosity < math.inf:
                 raise ValueError(f"luminosities_fb.{name} must be positive and finite")
-        if self.state == "blank":
-            self._require_no_built_in_list()
+        if self.state != "bbll":
+            self._require_no_keys_of_bbll()
         changes = self.campaign_changes
         for name in self.campaigns:
             campaign_of("2018UL" if name == ALL else name, changes)
 
     @property
-    def state(self) -> Literal["bbll", "blank"]:
+    def state(self) -> State:
         """The final state whose items the preset starts with."""
-        return "blank" if self.preset == "blank" else "bbll"
+        return _OTHER_STATES.get(self.preset, "bbll")
 
-    def _require_no_built_in_list(self) -> None:
+    def _require_no_keys_of_bbll(self) -> None:
+        preset = f"the preset {self.preset}"
         for key, usual in vars(Cuts(b_tag_bit=self.selection.b_tag_bit)).items():
             if getattr(self.selection, key) != usual:
-                raise ValueError(
-                    f"selection.{key} has no effect with the preset blank; use Objects or Cut"
-                )
+                raise ValueError(f"selection.{key} has no effect with {preset}; use Objects or Cut")
         if self.variations.tw_interference:
-            raise ValueError("variations.tw_interference has no effect with the preset blank")
+            raise ValueError(f"variations.tw_interference has no effect with {preset}")
         if self.tracks != "none":
-            raise ValueError("the preset blank has no tracks of its own; use Objects with near")
+            raise ValueError(f"{preset} has no tracks of its own; use Objects with near")
         if self.stats.categories:
-            raise ValueError("the preset blank has no categories of its own; use Region")
+            raise ValueError(f"categories has no effect with {preset}; use Region")
 
     @property
     def campaign_changes(self) -> dict[str, dict[str, Any]]:
@@ -165,7 +168,7 @@ class Config:
         """Return the settings in the layout of a config file."""
         sections = asdict(self)
         del sections["folder"]
-        if self.state == "blank":
+        if self.state != "bbll":
             sections["selection"] = {"b_tag_bit": self.selection.b_tag_bit}
             for process, size in self.stats.uncertainties.showers.items():
                 if not size:
@@ -175,6 +178,9 @@ class Config:
         return {"format": FORMAT_VERSION, **sections.pop("stats"), **sections}
 
 
+_HL_LHC_DETECTOR = Variations(
+    jet_mass_resolution=0.2, jet_energy_resolution=0.05, met_resolution_gev=15.0, mistag=0.2
+)
 PRESETS = {
     "paper": Config(),
     "extended": Config(
@@ -188,14 +194,27 @@ PRESETS = {
     "hl-lhc": Config(
         "hl-lhc",
         selection=MEDIUM,
-        variations=Variations(
-            jet_mass_resolution=0.2, jet_energy_resolution=0.05, met_resolution_gev=15.0, mistag=0.2
-        ),
+        variations=_HL_LHC_DETECTOR,
         network=HL_LHC,
         stats=StatsSettings(
             categories=True, signal_events=20.0, uncertainties=Uncertainties(tt_shower=0.6)
         ),
         leave_out_development=True,
+    ),
+    "bbyy": Config(
+        "bbyy",
+        variations=_HL_LHC_DETECTOR,
+        network=BBYY,
+        stats=StatsSettings(
+            beta=0.0,
+            continuum=CONTINUUM,
+            uncertainties=Uncertainties(
+                cross_sections=SINGLE_HIGGS_UNCERTAINTIES,
+                optional=tuple(SINGLE_HIGGS_UNCERTAINTIES),
+                signal_theory=(0.06, 0.23),
+                bundled_sizes=False,
+            ),
+        ),
     ),
     "blank": Config("blank", stats=StatsSettings(uncertainties=Uncertainties(bundled_sizes=False))),
 }

@@ -31,12 +31,15 @@ _MAX_MEGABYTES = 64
 _DATASET_KEYS = {"files": "file(name|list)s?", "metadata": "meta", "treename": "tree|objectpath"}
 _NOMINAL = "nominal"
 
+#: The folder of the samples, by each preset that has some.
+BUNDLE_FOLDERS = {"paper": ".", "extended": ".", "hl-lhc": "hl-lhc"}
+
 Steps = tuple[tuple[int, int], ...]
 
 
 def bundle(preset: str) -> Path:
     """Return the fileset of the samples that come with a preset."""
-    return BUNDLE.parent / "hl-lhc" / BUNDLE.name if preset == "hl-lhc" else BUNDLE
+    return BUNDLE.parent / BUNDLE_FOLDERS[preset] / BUNDLE.name
 
 
 @dataclass(frozen=True)
@@ -236,8 +239,8 @@ def load_fileset(path: str | Path = BUNDLE, *, xcache: str = "") -> tuple[Datase
 
 
 def _path_of(fileset: str | Path, preset: str) -> str | Path:
-    if preset == "blank" and fileset in (BUNDLED, RESONANCES):
-        raise WorkflowError("The preset blank has no samples; give yours with --fileset.")
+    if preset not in BUNDLE_FOLDERS and fileset in (BUNDLED, RESONANCES):
+        raise WorkflowError(f"The preset {preset} has no samples; give yours with --fileset.")
     if fileset != RESONANCES:
         return bundle(preset) if fileset == BUNDLED else fileset
     path = bundle(preset).parent / "resonances/fileset.json"

@@ -106,6 +106,7 @@ class RunRecipe:
         if model_file and header:
             # Bundled models know only built-in features, even if their format cannot say so.
             trained = {} if is_bundled(model_file) else header.feature_marks
+            marks = _built_in_marks(definition, trained) | marks
             require_same_features(features, trained, marks)
             state = definition.final_state
             given = state.node_columns, state.joining
@@ -261,6 +262,18 @@ def _checked_and_marked(added: Sequence[Item], definition: Definition) -> dict[s
     return marks_of(definition)
 
 
+def _built_in_marks(
+    definition: Definition, trained: Mapping[str, FeatureMark] | None
+) -> dict[str, FeatureMark]:
+    """Mark the built-in features that stand in for a model's own, and may give the same values."""
+    known, state = definition.built_in.all_variables, definition.final_state
+    if not (names := known.keys() & (trained or {})):
+        return {}
+    from ...processors.trials.trying import mark_of
+
+    return {name: mark_of(Feature(name, known[name]), state) for name in names}
+
+
 def _require_data_for(estimate: Estimate, datasets: Sequence[Dataset], config: Config) -> None:
     if not any(dataset.kind == "data" for dataset in datasets):
         raise estimate.fault('it needs data, and no dataset has "data": true')
@@ -301,7 +314,7 @@ def _start_file(given: str | Path, config: Config, classifier: Classifier, model
 
 def _tracks_of(header: storage.ModelHeader, config: Config, added: Sequence[Item]) -> TrackUse:
     """Return the value of the config's `tracks` that gives a model its inputs."""
-    if config.state == "blank" or any(str(item) == "Objects 'tracks'" for item in added):
+    if config.state != "bbll" or any(str(item) == "Objects 'tracks'" for item in added):
         return config.tracks
     nodes = header.joining is not None and header.joining.name == "tracks"
     # A user's own feature of such a name has a mark.

@@ -181,6 +181,7 @@ def _require_sound_shards(survey: Survey) -> None:
     loosest = [each.loosest(survey.config.selection) for each in lists]
     ranges = [{cut.name: cut.range for cut in each.always_applied} for each in lists]
     bounds = list(zip(loosest, ranges, strict=True))
+    of_tracks = [gap for each in lists for gap in track_gaps(each.final_state)]
     for dataset in survey.datasets:
         files = by_dataset[dataset.name]
         require_one_slice(dataset.name, files)
@@ -200,7 +201,7 @@ def _require_sound_shards(survey: Survey) -> None:
         for location, shard in shards.items():
             reach = skims.reach_of(shard, shift, in_skim=in_skim)
             found = [gap for own in bounds for gap in gaps(reach, *own, shift)]
-            found += [gap for each in lists for gap in track_gaps(each.final_state)]
+            found += of_tracks
             if in_skim:
                 found += [gap for cuts in loosest for gap in skims.changed_definitions(shard, cuts)]
             if faults := list(dict.fromkeys([*found, *moving])):

@@ -12,10 +12,11 @@ import click
 from ...processors.states.bbll.defaults import TrackUse
 from ..inputs.bundled_weights import FOLDER, bundled_weights, weights_of
 from ..inputs.config import PRESETS, Config
+from ..inputs.fileset import BUNDLE_FOLDERS
 from ..inputs.hypotheses import with_headline_only
 from ..pipeline import Analysis
 
-TRAINED_PRESETS = [preset for preset in PRESETS if preset != "blank"]
+TRAINED_PRESETS = list(BUNDLE_FOLDERS)
 
 
 def _trained(config: Config, start_from: str | None) -> tuple[Path, bytes]:

@@ -1,0 +1,1 @@
+"""Two b jets and two photons: the list and its variables."""

@@ -1,0 +1,7 @@
+"""The numbers and names that the preset bbyy starts from. This module is light to import."""
+
+#: The backgrounds without a Higgs boson, which are smooth in the photons' mass.
+CONTINUUM = ("yy", "ttyy", "yj", "bbjj", "tty", "tt_ee")
+#: The relative uncertainties of the others, which peak under the signal. Gluon fusion with heavy
+#: flavour has never been measured.
+SINGLE_HIGGS_UNCERTAINTIES = {"bbh_yy": 0.25, "ggh_yy": 1.0, "tth_yy": 0.1, "zh_yy": 0.1}
