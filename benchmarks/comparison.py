@@ -41,7 +41,7 @@ def inferred(variant: Variant) -> Inference:
 
 
 def answer(inference: Inference, quantity: str, name: str) -> tuple[float, float]:
-    """With its MC error."""
+    """Return one answer with its MC error."""
     return tuple(vars(vars(inference)[key])[name] for key in (quantity, f"{quantity}_mc_error"))
 
 

@@ -23,7 +23,7 @@ REPEATS = 5
 
 
 def seconds(card: Path, mass: float | None, output: Path) -> tuple[float, float, float]:
-    """The time of the whole command in a new process, and of the reading and the fits in this."""
+    """Time the whole command in a new process, and the reading and the fits in this one."""
     command = [sys.executable, SCRIPT, "limit", "--workspace", card, "--output", output]
     command += ["--executor", "iterative", *([] if mass is None else ["--mass", str(mass)])]
     before = os.times()

@@ -26,7 +26,7 @@ ROUNDS = 3
 
 
 def seconds(run: Callable[[], object]) -> float:
-    """The median, in wall time. Every run ends by fetching its result, so the GPU is done."""
+    """Return the median wall time. Every run ends by fetching its result, so the GPU is done."""
     marks = [time.perf_counter()]
     for _ in range(ROUNDS):
         run()
@@ -35,7 +35,7 @@ def seconds(run: Callable[[], object]) -> float:
 
 
 def cycle(start: Network, inputs: Inputs, device: torch.device) -> tuple[float, float]:
-    """The seconds for one pass of training, and for one of validation."""
+    """Return the seconds for one pass of training, and for one of validation."""
     network, size = deepcopy(start).to(device), start.settings.batch_size
     batcher = make_batcher(inputs, device)
     learner = Learner(network, batcher, np.arange(len(inputs)) % 2)

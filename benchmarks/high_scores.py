@@ -15,7 +15,7 @@ from hh_analysis.stats.result import Category
 def background_at(
     signal_events: float, scores: Scores, luminosity_fb: float
 ) -> tuple[float, float]:
-    """The background events above the score that keeps this much signal, and their MC error."""
+    """Return the background above the score that keeps this much signal, and its MC error."""
     samples = samples_of(scores)
     cut = cut_keeping(samples.signal.nominal, signal_events / luminosity_fb)
     xsec_fb, variance = np.sum([e[e.score >= cut].total() for e in samples.background_events()], 0)
@@ -23,7 +23,7 @@ def background_at(
 
 
 def highest_bin(scores: Scores, category: Category) -> dict[str, np.ndarray]:
-    """For each background dataset, the weights of its hard events in that bin."""
+    """Return, for each background dataset, the weights of its hard events in that bin."""
     flavours = {"different_flavour": [0], "same_flavour": [1]}.get(category.name, [0, 1])
     weights = {}
     for dataset in (d for d in scores.datasets if d.kind == "background"):

@@ -98,7 +98,7 @@ def our_points(workspace: Path, patchset: Path) -> None:
 
 
 def stock_points(workspace: Path, patchset: Path) -> None:
-    """One CLs for each of a few points, spread evenly through the patchset."""
+    """Work out one CLs for each of a few points, spread evenly through the patchset."""
     import pyhf
 
     background = pyhf.Workspace(json.loads(workspace.read_text()))

@@ -21,7 +21,7 @@ TESTED = (1.0, 0.5, 1.5, 2.0, 2.5)
 
 
 def timed(spec: dict[str, Any], optimizer: Any) -> tuple[list[float], list[float]]:
-    """The seconds and the CLs of each test, on a model that nothing has fitted before."""
+    """Return the seconds and the CLs of each test, on a model that nothing has fitted before."""
     pyhf.set_backend("numpy", optimizer)
     workspace = pyhf.Workspace(spec)
     model = workspace.model()

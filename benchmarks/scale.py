@@ -75,7 +75,7 @@ class TimedExecutor(Executor):
 
 
 def measure(fileset: Path, jet_energy_scale: float) -> list[str]:
-    """In a process of its own, whose peak memory is the client's."""
+    """Measure a run in a process of its own, whose peak memory is the client's."""
     config = load_config(
         network={"max_epochs": 1, "folds": 2}, variations={"jet_energy_scale": jet_energy_scale}
     )

@@ -19,7 +19,7 @@ def _read(path: Path) -> Any:
 
 
 def against_pyhf(spec: Any, patchset: pyhf.PatchSet, points: list[Any]) -> None:
-    """At even steps of the observed limit, among points whose CLs is not all but zero."""
+    """Compare at even steps of the observed limit, among points whose CLs is not near zero."""
     usable = [point for point in points if point["cls"] and point["cls"]["observed"] > 1e-4]
     usable.sort(key=lambda point: point["limit"]["observed"])
     print("| Point | CLs | pyhf | Expected CLs | pyhf | Limit | pyhf's CLs there |")
@@ -38,7 +38,7 @@ def against_pyhf(spec: Any, patchset: pyhf.PatchSet, points: list[Any]) -> None:
 
 
 def _numerical_errors(model: pyhf.Model, data: Any, best: Any, steps: Any) -> Any:
-    """From central differences of pyhf's likelihood, which are finer than Minuit's."""
+    """Return errors from central differences of pyhf's likelihood, finer than Minuit's."""
 
     def curvature(a: Any, b: Any) -> float:
         ends = [model.logpdf(best + step, data)[0] for step in (a + b, a - b, b - a, -a - b)]

@@ -36,7 +36,7 @@ def _signal(events: np.ndarray) -> Spec:
 
 
 def one_channel(bins: int, backgrounds: int) -> Spec:
-    """A rising signal on falling backgrounds, with normalisation, shape and MC uncertainties."""
+    """Invent a rising signal on falling backgrounds, with size, shape and MC uncertainties."""
     rng = np.random.default_rng(0)
     x = np.linspace(0, 1, bins)
     samples = [_signal((1 + 7 * x**2) * (10 / bins) ** 0.5)]

@@ -47,7 +47,7 @@ class Yield:
         return (self.value / self.error) ** 2 if self.error else 0.0
 
     def over(self, other: Yield) -> str:
-        """The ratio, whose error allows for the hard events that both share."""
+        """Return the ratio, whose error allows for the hard events that both share."""
         if not self.value or not other.value:
             return "no event"
         ratio = self.value / other.value

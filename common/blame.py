@@ -9,7 +9,7 @@ from .errors import AnalysisError
 
 
 def line_of(error: BaseException, files: Collection[str]) -> str | None:
-    """The last place in these files that the error passed through."""
+    """Return the last place in these files that the error passed through."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}, line {error.lineno or 1}"
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]

@@ -29,7 +29,7 @@ def writing_to(path: Path) -> Iterator[None]:
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[BinaryIO]:
-    """An open file, which appears at `path` only once all is written."""
+    """Give an open file, which appears at `path` only once all is written."""
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with writing_to(path), unfinished.open("wb") as file:
@@ -46,7 +46,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 @contextmanager
 def scratch_folder(path: Path) -> Iterator[Path]:
-    """An empty folder. A killed run may have left one there, so hold the output folder's lock."""
+    """Give an empty folder. A killed run may have left one, so hold the output folder's lock."""
     shutil.rmtree(path, ignore_errors=True)
     path.mkdir(parents=True)
     try:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 def least_weight(weights: NDArray[np.float64], most: int) -> float:
-    """The τ at which `most` events are kept, if each has the chance min(1, |w| / τ)."""
+    """Return the τ at which `most` events are kept, if each has the chance min(1, |w| / τ)."""
     rising = np.sort(np.abs(weights[weights != 0]))
     if len(rising) <= most:
         return 0.0

@@ -73,7 +73,7 @@ def _section(name: str) -> Iterator[str]:
             for key, each in vars(target).items()
             if not key.startswith("_")
         )
-        yield "\n".join(["| Method | Gives |", "|---|---|", *rows])
+        yield "\n".join(["| Method | Does |", "|---|---|", *rows])
 
 
 def page() -> str:

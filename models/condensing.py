@@ -103,7 +103,7 @@ def _yields_above(datasets: Sequence[SelectedDataset], names: Sequence[str], gri
 def _chances(
     chunk: dict[str, Events], above: Floats, grid: _Grid
 ) -> tuple[NDArray[np.uint64], Floats]:
-    """The chunk's hard events, and the chance to keep each with all its copies and variations."""
+    """Return the chunk's hard events, and the chance to keep each with all that belongs to it."""
     identities = np.unique(np.concatenate([events.identity for events in chunk.values()]))
     chance = np.zeros(len(identities))
     for events in chunk.values():

@@ -15,7 +15,7 @@ PARTS = 4
 
 
 def is_development(identity: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    """The same for all copies and variations of a hard event, and unrelated to its fold."""
+    """Mark the development part, alike for all copies of a hard event and whatever its fold."""
     return np.asarray((identity >> 32) % PARTS == 0)
 
 

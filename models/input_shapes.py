@@ -22,7 +22,7 @@ Columns = dict[str, tuple[NDArray[Any], NDArray[np.float64]]]
 
 
 def _columns(events: Events, model: TrainedModel) -> Columns:
-    """Each input's values and their weights."""
+    """Return each input's values and their weights."""
     graphs, columns = events.graphs.with_features(model.feature_names), Columns()
     if isinstance(model.classifier, GraphNetwork):
         sizes = graphs.sizes

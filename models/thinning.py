@@ -22,7 +22,7 @@ def lot(identity: NDArray[np.uint64]) -> NDArray[np.float64]:
 
 
 def thinned(datasets: Sequence[SelectedDataset]) -> Iterator[tuple[SelectedDataset, Events]]:
-    """The chunks of one class. Light events are drawn by lot, and weigh more for it."""
+    """Yield the chunks of one class. Light events are drawn by lot, and weigh more for it."""
     # The weights of different signals are not comparable, so each gets an equal share.
     groups = defaultdict(list)
     for dataset in datasets:

@@ -120,7 +120,7 @@ class TrainingSet:
         )
 
     def balanced_weights(self, events: Indices | slice = slice(None)) -> NDArray[np.float64]:
-        """These events' signed |weight| ** `weight_power`, scaled to sum to ½ in each class."""
+        """Return each event's signed |weight| ** `weight_power`, with a sum of ½ in each class."""
         weight, is_signal = self.weight[events], self.is_signal[events]
         weight = np.copysign(np.abs(weight) ** self.settings.weight_power, weight)
         for name, in_class in (("signal", is_signal), ("background", ~is_signal)):

@@ -42,7 +42,7 @@ def _repeated(parts: Iterable[Hashes]) -> Hashes:
 
 
 def _find(hashes: Hashes, rising: Hashes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The rows of the hashes that are among `rising`, and their places there."""
+    """Return the rows of the hashes that are among `rising`, and their places there."""
     places = np.searchsorted(rising, hashes).clip(max=len(rising) - 1)
     rows = np.flatnonzero(rising[places] == hashes)
     return rows, places[rows]
@@ -91,7 +91,7 @@ def require_distinct_files(datasets: Sequence[SelectedDataset]) -> None:
 def recorded_before(
     datasets: Sequence[SelectedDataset],
 ) -> Iterator[tuple[Path, NDArray[np.int64]]]:
-    """The chunks of data with candidates that have come before, and those candidates' rows.
+    """Yield the chunks of data with candidates that have come before, and those candidates' rows.
 
     Within one dataset the kinematics must agree too, since pseudo-data may reuse its numbers.
     """
@@ -118,7 +118,7 @@ def recorded_before(
 
 
 def without_candidates(chunk: Path, rows: NDArray[np.int64]) -> bytes:
-    """A chunk of data without these candidates, from the row of the last pick on."""
+    """Return a chunk of data without these candidates, from the row of the last pick on."""
     with np.load(chunk) as stored:
         arrays, entries = {}, stored["candidates/entry"]
         each, ones = np.arange(len(entries)), np.ones(len(entries))

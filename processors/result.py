@@ -59,7 +59,7 @@ def with_flow(bins: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def archive(arrays: Mapping[str, Any]) -> bytes:
-    """The content of a chunk's npz file."""
+    """Return the content of a chunk's npz file."""
     content = io.BytesIO()
     np.savez(content, **arrays)
     return content.getvalue()

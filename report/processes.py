@@ -46,7 +46,7 @@ def signal_component(inference: Inference, parts: Iterable[BinContents]) -> Comp
 
 
 def signal_decays(histograms: Mapping[str, BinContents]) -> list[Component]:
-    """The parts of a signal that has several of the bundled decays."""
+    """Return the parts of a signal that has several of the bundled decays."""
     known = [name for name in SIGNALS if name in histograms]
     parts = [component(label_of(n, SIGNALS[n][0]), SIGNALS[n][1], [histograms[n]]) for n in known]
     return parts if len(parts) > 1 else []

@@ -57,7 +57,7 @@ def rounded(value: float) -> str:
 
 
 def exact(value: float) -> str:
-    """A setting, a count or a quoted number, without added or dropped digits."""
+    """Return a setting, a count or a quoted number, without added or dropped digits."""
     return f"{value:z{',' if abs(value) >= 10_000 else ''}.12g}".replace("-", "−")
 
 

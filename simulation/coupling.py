@@ -21,7 +21,7 @@ _KAPPAS = np.array([1.0, -4.0, 10.0])
 
 
 def higgs_pairs(lhe: Path) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each event's m_hh, and the cosine of the Higgs bosons' angle in their rest frame."""
+    """Return each event's m_hh, and the cosine of the Higgs bosons' angle in their rest frame."""
     lines = re.findall(r"^\s*25\s+1\s.*$", lhe.read_text(), flags=re.MULTILINE)
     px, py, pz, energy = np.loadtxt(lines, usecols=(6, 7, 8, 9), unpack=True)
     higgs: Any = vector.array({"px": px, "py": py, "pz": pz, "E": energy})

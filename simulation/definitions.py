@@ -124,7 +124,7 @@ class Process(BaseModel, frozen=True, extra="forbid"):
         return [e.cuts for e in earlier if self._phase_space(e) == self._phase_space(piece)]
 
     def physics(self, piece: Slice) -> tuple[object, ...]:
-        """All that decides what a slice's shards converge to."""
+        """Return all that decides what a slice's shards converge to."""
         shared = self.model_dump(exclude={"slices", "hypothesis", "parameters"})
         return shared, self._phase_space(piece), piece.cuts, self.cuts_before(piece), piece.pythia
 

@@ -69,7 +69,7 @@ class Generators:
             raise SimulationError(f"{Path(str(command[0])).name} ended with {status}; see {log}")
 
     def built(self, name: str, recipe: str, build: Callable[[Path, Path], None]) -> Path:
-        """The folder that `build(folder, log)` filled, once for each recipe."""
+        """Return the folder that `build(folder, log)` filled, once for each recipe."""
         digest = hashlib.sha256(f"{self.versions()}{recipe}".encode()).hexdigest()[:12]
         folder = self.root / "built" / f"{name}-{digest}"
         folder.parent.mkdir(exist_ok=True)
@@ -82,7 +82,7 @@ class Generators:
         return folder
 
     def compiled(self, source: Path, libraries: Sequence[str]) -> Path:
-        """The program of a C++ file, built against the installed ROOT, Pythia and Delphes."""
+        """Build a C++ file against the installed ROOT, Pythia and Delphes; return its program."""
 
         def compile_(folder: Path, log: Path) -> None:
             compiler = next((self.tools / "bin").glob("*-conda-linux-gnu-g++"))

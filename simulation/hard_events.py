@@ -40,7 +40,7 @@ def _picobarns(results: Path) -> float:
 
 
 def _set_up(channel: Path, events: float) -> None:
-    """For one iteration on the grid of the integration."""
+    """Prepare one iteration on the grid of the integration."""
     results = (channel / "default_results.dat").read_text().split()
     picobarns, error, _, tried = map(float, results[:4])
     # The more their weights vary, the more points are worth one event.
@@ -66,7 +66,7 @@ def _set_up(channel: Path, events: float) -> None:
 def _run(
     generators: Generators, channel: Path, count: float, log: Path
 ) -> tuple[list[_Event], NDArray[np.float64]]:
-    """The events, with weights in pb."""
+    """Return the events, with weights in pb."""
     _set_up(channel, count)
     generators.run(["sh", "-c", "../madevent < input"], channel, log)
     if not (channel / "events.lhe").exists():

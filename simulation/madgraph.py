@@ -74,7 +74,7 @@ def _inside(cuts: Cuts) -> str:
 
 
 def _fortran(process: Process, piece: Slice) -> str:
-    """The slice's cuts and its bias, as functions that replace MadGraph's own."""
+    """Return the slice's cuts and its bias, as functions that replace MadGraph's own."""
     earlier = process.cuts_before(piece)
     used = {variable for cuts in (piece.cuts, *earlier) for variable in cuts}
     cards = ["slice_cuts.f", "slice_bias.f"] if piece.bias_pt else ["slice_cuts.f"]
@@ -95,7 +95,7 @@ def run_card(process: Process, piece: Slice) -> str:
 
 
 def gridpack(generators: Generators, process: Process, piece: Slice) -> Path:
-    """The folder of the slice's compiled and integrated matrix element, which is made once."""
+    """Return the folder of the slice's integrated matrix element, which is made only once."""
     card, cuts = process_card(process, piece), _fortran(process, piece)
     launch = (
         f"edit_cards\n{run_card(process, piece)}\nset custom_fcts CUTS\ndone\n"

@@ -26,7 +26,7 @@ def append_stages(detector_output: Path, shard: Path) -> None:
 
 
 def read_stage(shard: Path, stage: int) -> dict[str, NDArray[Any]]:
-    """The columns of native/pilot.h, with `pairs` rows of `features` for each event.
+    """Return the columns of native/pilot.h, with `pairs` rows of `features` for each event.
 
     The events that are `continued` at the last stage are the shard's own, in their order.
     """

@@ -79,7 +79,7 @@ def remaining_cuts(process: Process, piece: Slice) -> dict[str, float]:
 
 
 def unchecked_cuts(process: Process) -> list[str]:
-    """The keys of its `run_card` that remove events, and that no cut of a selection mirrors."""
+    """Return the keys of its `run_card` that remove events, and that no selection mirrors."""
     known = {*_THRESHOLDS, *(key for keys in _WINDOWS for key in keys)}
     found = {
         key

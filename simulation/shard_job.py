@@ -74,7 +74,7 @@ class ShardJob:
         return Generators().installed
 
     def run(self) -> bytes | str:
-        """The shard, or one line on why it failed and then the end of its log."""
+        """Return the shard, or one line on why it failed and then the end of its log."""
         with tempfile.TemporaryDirectory(prefix="hh-shard-") as work:
             log = Path(work) / "log"
             log.touch()

@@ -110,14 +110,14 @@ def _opened_distribution(
 
 
 def nominal_limit(workspace: Spec, measurement: Measurement, settings: StatsSettings) -> Limit:
-    """What pyhf expects with the nuisances at their nominal values, whatever the data."""
+    """Return what pyhf expects with the nuisances at their nominal values, whatever the data."""
     test = Cls(measurement.likelihood)
     ours = replace(test.limit(settings.cl), significance=test.significance())
     return limit_from_pyhf(workspace, replace(measurement, data=None), ours, settings.engine)
 
 
 def infer(scores: Scores, settings: StatsSettings, *, map_jobs: MapJobs = map) -> Inference:
-    """The workspace of these scores, with its limit and significance from `pyhf.infer`.
+    """Return the workspace of these scores, with its limit and significance from `pyhf.infer`.
 
     The bootstrap and any toys run through `map_jobs`, which works like `map`.
     """

@@ -123,7 +123,7 @@ def limit_of(
     map_jobs: MapJobs,
     progress: Progress = _unwatched,
 ) -> Limit:
-    """The limits and the significance from the engine alone, with toys if asked for or needed."""
+    """Return the engine's own limits and significance, with toys if asked for or needed."""
     require_confidence_level(cl)
     if toys:
         require_enough_toys(toys, cl)
@@ -151,7 +151,7 @@ def limit_of(
 
 
 def measurement_of(spec: Spec, options: FitOptions) -> Measurement:
-    """The workspace's likelihood and data, with the user's choice of parameters."""
+    """Return the workspace's likelihood and data, with the user's choice of parameters."""
     return with_fixed(load(spec, options.measurement, options.poi), options.fix)
 
 
@@ -218,7 +218,7 @@ def workspace_limit(
     map_jobs: MapJobs = map,
     progress: Progress = _unwatched,
 ) -> Limit:
-    """The CLs limits and the significance of pyhf workspaces and datacards, combined and patched.
+    """Return the CLs limits and significance of workspaces and datacards, combined and patched.
 
     The arguments are the options of `limit --workspace`. `fix` gives each parameter to hold a
     value, or None for its initial one. `point` names the patch to take from each patchset.

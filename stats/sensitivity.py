@@ -18,7 +18,7 @@ from .settings import StatsSettings
 
 
 def sensitivity(scores: Scores, settings: StatsSettings, *, kappa: bool = True) -> Sensitivity:
-    """The numbers that `infer` and `scan` would give. The κλ intervals take most of the time."""
+    """Return the numbers of `infer` and `scan`. The κλ intervals take most of the time."""
     samples = samples_for(scores, settings)
     choice = choose_binning(samples, settings)
     binned, single = binned_and_single(samples, choice.binning)

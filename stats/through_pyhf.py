@@ -145,7 +145,7 @@ def limit_from_pyhf(spec: Spec, measurement: Measurement, ours: Limit, engine: E
 def cls_from_pyhf(
     spec: Spec, measurement: Measurement, limit: Limit, engine: Engine
 ) -> tuple[float | None, Band]:
-    """The observed and the expected CLs at μ = 1."""
+    """Return the observed and the expected CLs at μ = 1."""
     with _fitting_with(engine):
         test = _Test(spec, measurement, limit)
         observed, expected = pyhf.infer.hypotest(

@@ -55,7 +55,7 @@ _OPEN_REACH = 30
 
 
 def deciding_background(test: Cls, limit: Limit) -> float:
-    """The background in the purest bins that give over half of the sensitivity at the limit."""
+    """Return the background in the purest bins that give over half the sensitivity at the limit."""
     likelihood, mu = test.likelihood, limit.expected[2]
     background, fitted = test.asimov.data.counts, test.asimov.at(mu).parameters
     counts = likelihood.rates(fitted)
@@ -79,7 +79,7 @@ class _Experiments:
     seed: int
 
     def __call__(self, toys: Indices) -> Floats:
-        """For each (number, source): √q̃μ at the tested μ, and then ln L under each source."""
+        """Give each (number, source) its √q̃μ at the tested μ, and then ln L under each source."""
         likelihood, poi, tested = self.likelihood, self.likelihood.poi, len(self.truths)
         drawn = [self._data(number, source) for number, source in toys]
         data = Data(np.array([d.counts for d in drawn]), np.array([d.auxiliary for d in drawn]))
@@ -96,7 +96,7 @@ class _Experiments:
         return self.likelihood.sample(self.sources[source], rng)
 
     def counts(self, number: int, source: int) -> Floats:
-        """The events of one toy: in its bins, and in its auxiliary Poisson measurements."""
+        """Return the events of one toy: in its bins, and in its auxiliary Poisson measurements."""
         data, likelihood = self._data(number, source), self.likelihood
         auxiliary = data.auxiliary[likelihood.poisson] * likelihood.poisson_scale
         return np.append(data.counts, auxiliary.round())
@@ -146,7 +146,7 @@ def _draw(
 
 
 def _resampled(toys: Floats, rng: np.random.Generator) -> Floats:
-    """The toys with the weights that another set might have had."""
+    """Return the toys with the weights that another set might have had."""
     changed = toys.copy()
     changed[:, 1:3] *= 1 + toys[:, 3:] * (rng.poisson(1, (len(toys), 1, 1)) - 1)
     return changed
@@ -198,7 +198,7 @@ def _grid(asymptotic: Limit, reach: float, step: float) -> Floats:
 def _summarise(
     test: Cls, asymptotic: Limit, grid: Floats, toys: Floats, asked: int, seed: int
 ) -> ToyLimit | None:
-    """None if the grid or the toys do not reach one of the limits."""
+    """Sum the toys up, or return None if they or the grid do not reach one of the limits."""
     cl, seen = asymptotic.cl, None
     if test.profile and asymptotic.observed is not None:
         seen = np.array([test.profile.sqrt_q(mu) for mu in grid])
@@ -267,7 +267,7 @@ def run_toys(test: Cls, asymptotic: Limit, *, toys: int, seed: int, map_jobs: Ma
 def toy_limit(
     workspace: Spec, *, toys: int, seed: int, cl: float, map_jobs: MapJobs = map
 ) -> ToyLimit:
-    """The limits of a workspace's first measurement, from `toys` toys with and without signal."""
+    """Return the limits of the first measurement, from `toys` toys with and without signal."""
     require_confidence_level(cl)
     require_enough_toys(toys, cl)
     measurement = load(workspace)

@@ -143,7 +143,7 @@ class Analysis:
 
     @property
     def _bands(self) -> dict[str, str]:
-        """A key of the uncertainties that a page without a fit shows, which its stages lack."""
+        """Return a key of the uncertainties that a page without a fit shows; its stages lack it."""
         return {"bands": digest(self.config.stats.uncertainties, self.config.stats.beta)}
 
     def _publish(self, folder: OutputFolder, made: Mapping[str, Path]) -> None:
@@ -180,7 +180,7 @@ class Analysis:
             return made | {"plots": plots}
 
     def run(self, last: str = "report") -> dict[str, Path]:
-        """Each stage's folder in the cache, up to `last` or "plots". "train" always trains."""
+        """Return each stage's cached folder, up to `last` or "plots". "train" always trains."""
         if last == "plots":
             return self._draw("select")
         if last == "report" and (lack := self._lack_for_a_fit()):
@@ -191,17 +191,17 @@ class Analysis:
             return stages.up_to(last)
 
     def select(self) -> Selection:
-        """The cutflow, the histograms and the selected events. They are not blinded."""
+        """Return the cutflow, the histograms and the selected events. They are not blinded."""
         with self._stages("select") as stages:
             return stages.selection
 
     def plots(self) -> Path:
-        """The path of a page with the histograms and the cutflow. Nothing is trained or fitted."""
+        """Return the path of a page with the histograms and the cutflow. It trains nothing."""
         self.run("plots")
         return self.output / "report.html"
 
     def score(self) -> Scores:
-        """Each selected event's score and weight. They are not blinded."""
+        """Return each selected event's score and weight. They are not blinded."""
         from ..models.storage import load_scores
 
         with self._stages("score") as stages:
@@ -209,26 +209,26 @@ class Analysis:
             return stages.scoring.whole() if scores.is_condensed else scores
 
     def limit(self) -> Inference:
-        """The workspace, the limit and the significance of the headline signal."""
+        """Return the workspace, the limit and the significance of the headline signal."""
         return read_inference(self.run("limit")["limit"] / "outputs/inference.json")
 
     def hypotheses(self) -> PointScan:
-        """The limit of every signal hypothesis."""
+        """Return the limit of every signal hypothesis."""
         saved = self.run("limit")["limit"] / "outputs/points.json"
         return TypeAdapter(PointScan).validate_json(saved.read_bytes())
 
     def scan(self) -> Scans:
-        """How the result depends on μ, luminosity, the couplings and each nuisance."""
+        """Return how the result depends on μ, luminosity, the couplings and each nuisance."""
         saved = self.run("scan")["scan"] / "outputs/scans.json"
         return TypeAdapter(Scans).validate_json(saved.read_bytes())
 
     def report(self) -> Path:
-        """The path of the page. Without a signal or a background, it is that of `plots`."""
+        """Return the path of the page. Without a signal or a background, it is that of `plots`."""
         self.run("report")
         return self.output / "report.html"
 
     def export(self, *formats: str, branches: Sequence[str] = ()) -> exporting.Exported:
-        """The files and notes of these [formats](export.md), such as "datacard", or of all.
+        """Return the files and notes of these [formats](export.md), such as "datacard", or of all.
 
         The table of events also gets these `branches` of the input files.
         """
@@ -263,7 +263,7 @@ class Analysis:
         *,
         preset_config: Callable[[Any], Config] | None = None,
     ) -> PointScan:
-        """The limit at each value of a key such as "selection.met"; a failed one has an `error`.
+        """Return the limit at each value of a key like "selection.met", or else an `error`.
 
         The key "preset" needs `preset_config`, which gives the config for a preset's name.
         """
@@ -296,13 +296,13 @@ class Analysis:
             return self._fresh_stages().survey
 
     def coffea_fileset(self) -> dict[str, Any]:
-        """The files, with whole paths and their trees, for coffea's own `Runner`."""
+        """Return the files, with whole paths and their trees, for coffea's own `Runner`."""
         from .stages.handover import fileset_for
 
         return fileset_for(self._survey())
 
     def processor(self) -> HiggsPairProcessor:
-        """The processor to run on them."""
+        """Return the processor to run on them."""
         from .stages.handover import processor_for
 
         return processor_for(self._survey())

@@ -92,14 +92,14 @@ class SavedModel:
             raise InputError(f"The array of events cannot be scored: {error}") from error
 
     def score(self, events: ak.Array) -> ak.Array:
-        """Each event's score, from the fold that never trained on it; None if it fails a cut."""
+        """Score each event with the fold that never trained on it; None if it fails a cut."""
         selected = self._selected(events)
         scores = np.ma.masked_all(len(events))
         scores[selected.entry] = self._scoring.scores(selected)
         return ak.from_numpy(scores)
 
     def onnx_inputs(self, events: ak.Array) -> dict[str, NDArray[np.float32]]:
-        """The inputs of the exported `model.onnx`, for the events that pass the cuts."""
+        """Return the inputs of the exported `model.onnx`, for the events that pass the cuts."""
         model = self._scoring.model.open()
         if not isinstance(model.classifier, GraphNetwork):
             raise WorkflowError(

@@ -107,7 +107,7 @@ def show_notes(result: Mapping[str, Any]) -> None:
 
 
 def show_limit(limit: Mapping[str, Any], name: str = "μ", observed: str = "Observed") -> None:
-    """The limit to quote, after that of the other method if toys were made; the significance."""
+    """Print the limit to quote and the significance, after the other method's limit if toys ran."""
     toys, level = limit["toys"], f"{100 * limit['cl']:g}% CL"
     asymptotic = {"expected": limit["expected"][2], "observed": limit["observed"]}
     by_formulae = {kind: f"{mu:.4g}" for kind, mu in asymptotic.items() if mu is not None}

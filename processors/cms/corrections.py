@@ -237,7 +237,7 @@ def nuisances(
 
 
 def replaced(campaign: Campaign) -> set[str]:
-    """The built-in nuisances that stand in for corrections which this campaign has."""
+    """Return the built-in nuisances that stand in for corrections which this campaign has."""
     given = campaign.rules.corrections.values()
     is_measured = {
         "jes": any(each.of == "jet_energy" for each in given),

@@ -564,7 +564,7 @@ class Hypothesis(Item):
 
 
 def everywhere(events: Any) -> Any:
-    """The condition that every event meets."""
+    """Return the condition that every event meets."""
     return events.entry >= 0
 
 

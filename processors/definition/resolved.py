@@ -247,7 +247,7 @@ class Definition:
                 )
 
     def loosest(self, cuts: Cuts) -> Cuts:
-        """The thresholds that every event of the fit is sure to pass, in whichever region."""
+        """Return the thresholds that every event of the fit passes, in whichever region."""
         state = self.final_state
         return guaranteed(with_acceptance(cuts, state.acceptance), self.always_applied, state.picks)
 

@@ -16,7 +16,7 @@ FILE = "@file"
 
 
 def branch(source: ak.Array, name: str) -> ak.Array:
-    """Any other branch of the file, for these events or for these objects.
+    """Return any other branch of the file, for these events or for these objects.
 
     For events, give the branch's whole name. For objects, such as `events.b1` or `events.jets`,
     give what follows the name of their collection. Leptons read it of electrons and of muons.
@@ -50,7 +50,7 @@ def noise(objects: ak.Array) -> ak.Array:
 
 
 def _shaped_like(flat: np.ndarray, objects: ak.Array) -> ak.Array:
-    """One value for each object that is there, in the objects' lists and around any None."""
+    """Return one value for each object that is there, in the objects' lists and around any None."""
 
     def filled(layout: ak.contents.Content, **_: object) -> ak.contents.Content | None:
         return ak.contents.NumpyArray(flat) if layout.is_numpy else None

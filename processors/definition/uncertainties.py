@@ -38,7 +38,7 @@ def uncertainties(sizes: Variations) -> list[Item]:
         return lambda events: factor ** ak.sum(events.jets.tagged & ~events.jets.true_b, axis=1)
 
     def efficiency_scaled(factor: float) -> Any:
-        """How much likelier an event's tags become, if b jets are tagged that much more often."""
+        """Return how much likelier an event's tags are, if b jets are tagged that much more."""
         missed = (1 - sizes.b_tag_efficiency * factor) / (1 - sizes.b_tag_efficiency)
 
         def ratio(events: ak.Array) -> ak.Array:

@@ -62,7 +62,7 @@ def photons(names: Names[str], settings: SelectionSettings) -> str:
 
 
 def required(names: Names[str], settings: SelectionSettings, *, is_data: bool) -> dict[str, str]:
-    """Each branch, with what to do without it."""
+    """Return each branch, with what to do without it."""
     if settings.campaign:
         raise InputError('it is not NanoAOD, so its dataset cannot have a "campaign"')
     is_phase2 = "MuonTight.PT" in names and settings.delphes.preset == "standard"

@@ -52,7 +52,7 @@ def taggers(names: Names[str]) -> str:
 
 
 def chosen(names: Names[str], settings: SelectionSettings, *, is_data: bool) -> NanoAODObjects:
-    """The objects for a file with these branches, unless the settings do not suit it."""
+    """Return the objects for a file with these branches, unless the settings do not suit it."""
     if (campaign := settings.campaign) is None:
         for mark in (mark for mark in _AFTER_V9 if mark in names):
             raise InputError(
@@ -94,7 +94,7 @@ def photons(names: Names[str], settings: SelectionSettings) -> str:
 
 
 def required(names: Names[str], settings: SelectionSettings, *, is_data: bool) -> dict[str, str]:
-    """Each branch, with what to do without it, if anything can be done."""
+    """Return each branch, with what to do without it, if anything can be done."""
     choice, place = chosen(names, settings, is_data=is_data), table(settings)
     leaves = {"Jet": ["mass"], "Electron": ["charge"], "Muon": ["charge"]}
     ids = [

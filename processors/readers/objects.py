@@ -63,7 +63,7 @@ class Collection:
         return self.columns[column]
 
     def rows(self, events: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The offsets that these events would have alone, and their objects' rows."""
+        """Return the offsets that these events would have alone, and their objects' rows."""
         counts = self.offsets[events + 1] - self.offsets[events]
         return np.concatenate([[0], np.cumsum(counts)]), ranges(self.offsets[events], counts)
 

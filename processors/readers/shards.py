@@ -51,7 +51,7 @@ class Shard:
 
 
 def joined(records: Sequence[str], parts_with_events: int) -> tuple[Shard, float]:
-    """A file and its number of trials, from its records: one for each shard that hadd joined."""
+    """Describe a file and count its trials, from a record for each shard that hadd joined."""
     if len(records) < max(parts_with_events, 1):
         raise InputError(
             "it holds events from simulate but has lost their record, which says how many were "

@@ -158,7 +158,7 @@ def of_process(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
 
 
 def row_sums(weight: Array, hard_id: Indices | None) -> tuple[float, float]:
-    """The value and the variance of one row of the cutflow, which holds all these events."""
+    """Return the value and the variance of one row of the cutflow, which holds all these events."""
     if hard_id is not None:
         weight = np.bincount(np.unique(hard_id, return_inverse=True)[1], weight).astype(np.float64)
     return float(weight.sum()), float(np.sum(weight**2))

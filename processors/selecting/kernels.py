@@ -23,7 +23,7 @@ def delta_r(eta_a: float, phi_a: float, eta_b: float, phi_b: float) -> float:
 
 @compiled()
 def delta_r_matrices(offsets: Indices, eta: Column, phi: Column) -> NDArray[np.float32]:
-    """Each event's n × n matrix, flattened, one after another."""
+    """Return each event's n × n matrix, flattened, one after another."""
     edges = 0
     for event in range(len(offsets) - 1):  # numba needs seconds to compile np.diff
         edges += (offsets[event + 1] - offsets[event]) ** 2

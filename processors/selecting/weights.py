@@ -15,7 +15,7 @@ from .kinematics import Array
 
 
 def corrected(weights: Sequence[Weight], events: ak.Array, generated: Array) -> Array:
-    """The generator's weights times every nominal factor."""
+    """Return the generator's weights times every nominal factor."""
     for each in weights:
         if each.nominal:
             generated = generated * finite_values_of(each, each.nominal, events)

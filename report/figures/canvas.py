@@ -153,7 +153,7 @@ def _label_width_em(label: str) -> float:
 
 
 def literal(text: str, max_em: float = 11.5) -> str:
-    """A user's text as a label: never mathtext, never a missing glyph, never too wide."""
+    """Return a user's text as a label: never mathtext, never a missing glyph, never too wide."""
     text = "".join(each if _width_em(each) else code_point(each) for each in text)
     widths = np.array([_width_em(each) for each in text])
     if widths.sum() > max_em:
@@ -271,7 +271,7 @@ def two_panels(
 
 
 def key(**style: Any) -> Line2D:
-    """A line for the legend alone."""
+    """Return a line for the legend alone."""
     return Line2D([], [], **{"color": "black", **style})
 
 

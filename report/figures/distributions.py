@@ -60,7 +60,7 @@ class Backdrop:
 
 
 def _cuts(stored: Distribution) -> list[tuple[float, int]]:
-    """Each threshold, and whether it keeps larger values (1) or smaller ones (−1)."""
+    """Return each threshold, and whether it keeps larger values (1) or smaller ones (−1)."""
     sides = ((stored.plot.above, 1), (stored.plot.below, -1))
     # A lower bound at the start of the axis or before it, such as that of MET, is no cut here.
     return [
@@ -69,7 +69,7 @@ def _cuts(stored: Distribution) -> list[tuple[float, int]]:
 
 
 def _unknown_bins(stored: Distribution, run: Backdrop) -> NDArray[np.bool_]:
-    """Those for which any of the samples that are drawn lacks events."""
+    """Return those for which any of the samples that are drawn lacks events."""
     drawn = [*run.signals, *run.backgrounds]
     nothing = np.zeros(len(stored.edges) - 1)
     unknown = np.isnan(sum((np.array(stored.by_process[name].values) for name in drawn), nothing))

@@ -65,7 +65,7 @@ def likelihood_curves(
 
 
 def parameter_plane(plane: LikelihoodPlane) -> Figure:
-    """The 68% and 95% regions of two parameters of interest."""
+    """Return the 68% and 95% regions of two parameters of interest."""
     figure, axes = canvas.new_axes(*(literal(name, 25) for name in plane.parameters))
     kind = RESULT_LABELS.get(plane.fitted_to, "Expected")
     entries: list[Entry] = []

@@ -141,7 +141,7 @@ class _Locals:
         self.reduced: Floats = matrix.shared - self._flat.T @ self._flat
 
     def reduce(self, shared: Floats, local: Floats) -> Floats:
-        """The right-hand sides of `reduced`. `local` is changed, for `expand`."""
+        """Return the right-hand sides of `reduced`. `local` is changed, for `expand`."""
         for slot, ratios in enumerate(self._ratios):
             local[slot + 1 :] -= ratios * local[slot]
         return shared - self._flat.T @ (self._root * local).reshape(len(self._flat), -1)

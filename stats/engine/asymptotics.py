@@ -32,7 +32,7 @@ def band(at_sigma: Callable[[float], float]) -> Band:
 
 
 def fit_without_signal(likelihood: Likelihood, data: Data) -> Fit | None:
-    """The fit at μ = 0. None if a negative background leaves no such hypothesis."""
+    """Return the fit at μ = 0. None if a negative background leaves no such hypothesis."""
     start = likelihood.with_poi(0)
     negative = likelihood.negative_bins(start)
     try:
@@ -110,7 +110,7 @@ class Profile:
         return self._made[mu]
 
     def guess(self, distance: float) -> float | None:
-        """The μ at this distance above the best fit, by a power law from the closest fit."""
+        """Return the μ at this distance above the best fit, by a power law from the closest fit."""
         above = [mu for mu in self._made if mu > self.best_mu and self.distance(mu) > 0]
         if not above:
             return None
@@ -158,7 +158,7 @@ def expected_significance(likelihood: Likelihood) -> float:
 
 
 def significance_of(observed: float | None, expected: float) -> Significance:
-    """These significances, in standard deviations, with their p-values."""
+    """Return these significances, in standard deviations, with their p-values."""
     p0 = None if observed is None else float(ndtr(-observed))
     return Significance(observed, expected, p0, float(ndtr(-expected)))
 
@@ -258,7 +258,7 @@ class Cls:
     def _highest(
         self, profile: Profile, function: Callable[[float], float], target: float, *, guess: float
     ) -> float:
-        """The μ from which on `function` stays above `target`."""
+        """Return the μ from which on `function` stays above `target`."""
         limit = self._solve(function, target, guess=guess)
         for mu in profile.rival_mus:
             if mu > limit and function(mu) < target:

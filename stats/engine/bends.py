@@ -60,7 +60,7 @@ class Minima:
 
 
 def _turns(alphas: Floats, moves: Floats, tangent: Floats) -> Floats:
-    """What `smooth_abs` adds to its tangent before these moves, with two derivatives."""
+    """Return what `smooth_abs` adds to its tangent before these moves, with two derivatives."""
     turns = smooth_abs(alphas)
     turns[0] -= tangent[0] + tangent[1] * moves
     turns[1] -= tangent[1]
@@ -245,7 +245,7 @@ def starts_beyond(likelihood: Likelihood, minima: Minima) -> tuple[Indices, Floa
 
 
 def has_corners(likelihood: Likelihood) -> bool:
-    """Whether any nuisance that is not fixed is bent."""
+    """Say whether any nuisance that is not fixed is bent."""
     return not likelihood.fixed[likelihood.rates.bent.parameters].all()
 
 

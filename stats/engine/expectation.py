@@ -32,7 +32,7 @@ class Expansion(Protocol):
     counts: Floats
 
     def derivatives(self, weights: Floats) -> tuple[Jacobian, Arrow]:
-        """The Jacobian, and the sum over bins of weight × Hessian."""
+        """Return the Jacobian, and the sum over bins of weight × Hessian."""
 
     def bends(self) -> Floats:
         """(bins, bent parameters): (up + down)/2 − nominal, with the others as they are here."""

@@ -100,7 +100,7 @@ def fit(
     search: bool = True,
     max_steps: int | None = None,
 ) -> Fit:
-    """The global minimum, searched for from `starts`. Parameter `hold` keeps its starting value.
+    """Search for the global minimum from `starts`. Parameter `hold` keeps its starting value.
 
     Without `search`, `starts` must already lie near every minimum that may be the lowest.
     If none converges, the fit is retried from scattered points, and then raises StatsError.
@@ -129,7 +129,7 @@ def fit(
 
 
 def _distinct_minima(ends: Sequence[_End]) -> list[_End]:
-    """Lowest first."""
+    """Return the minima that differ, with the lowest first."""
     kept: list[_End] = []
     for end in sorted((end for end in ends if end.converged), key=lambda end: end.nll):
         margin = 1e-3 * (1 + np.abs(end.parameters))
@@ -223,7 +223,7 @@ def _minimise(
 def _feasible_step(
     likelihood: Likelihood, parameters: Floats, here: Derivatives, free: Mask
 ) -> tuple[Floats, Solver]:
-    """The Newton step of those parameters that it does not push against a bound."""
+    """Return the Newton step of those parameters that it does not push against a bound."""
     gradient, hessian = here.gradient, here.sparse_hessian
     # The gradient sets the scale where an empty bin leaves no curvature.
     scale = np.sqrt(np.abs(hessian.diagonal()) + gradient**2)
@@ -262,7 +262,7 @@ def within_bounds(likelihood: Likelihood, parameters: Floats, target: Floats) ->
 
 
 def _trials(likelihood: Likelihood, parameters: Floats, step: Floats) -> Iterator[Floats]:
-    """The whole step cut off at the bounds, then up to the first bound, then ever shorter."""
+    """Yield the whole step cut off at the bounds, then up to the first bound, then ever shorter."""
     target = parameters + step
     clipped = within_bounds(likelihood, parameters, target)
     yield clipped

@@ -122,7 +122,7 @@ def _conflicts(likelihoods: Sequence[Likelihood]) -> Iterator[str]:
 
 
 def join(likelihoods: Sequence[Likelihood]) -> Likelihood:
-    """The likelihood of all their channels, which must differ, with the first one's POI."""
+    """Return the likelihood of all their channels, which must differ, with the first one's POI."""
     if len(likelihoods) == 1:
         return likelihoods[0]
     for conflict in _conflicts(likelihoods):

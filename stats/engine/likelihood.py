@@ -52,7 +52,7 @@ class Likelihood(Parameters):
         return Data(counts, self.auxiliary)
 
     def with_poi(self, mu: float, parameters: Floats | None = None) -> Floats:
-        """A copy of `parameters`, by default the initial ones, with another μ."""
+        """Return a copy of `parameters`, by default the initial ones, with another μ."""
         changed = (self.initial if parameters is None else parameters).copy()
         changed[self.poi] = mu
         return changed
@@ -64,7 +64,7 @@ class Likelihood(Parameters):
         return Data(np.maximum(self.rates(parameters), 0), parameters)
 
     def sample(self, means: Data, rng: np.random.Generator) -> Data:
-        """A pseudo-experiment, in which the auxiliary measurements fluctuate too."""
+        """Return a pseudo-experiment, in which the auxiliary measurements fluctuate too."""
         auxiliary, gaussian = means.auxiliary.copy(), self.precision > 0
         auxiliary[gaussian] = rng.normal(auxiliary[gaussian], self.precision[gaussian] ** -0.5)
         if self.skew is not None:
@@ -93,14 +93,14 @@ class Likelihood(Parameters):
         return gaussian + poisson_nll(scale * auxiliary[poisson], scale * parameters[poisson])
 
     def widths(self) -> Floats:
-        """Each parameter's error before the fit; 0 if it is fixed or has no constraint."""
+        """Return each parameter's error before the fit; 0 if it is fixed or has no constraint."""
         precision = self.precision.copy()
         precision[self.poisson] = self.poisson_scale
         constrained = (precision > 0) & ~self.fixed
         return np.divide(1, np.sqrt(precision), out=np.zeros_like(precision), where=constrained)
 
     def bounds_at(self, parameters: Floats) -> list[Bound]:
-        """The bounds that nuisances lie on, except where a factor merely cannot be negative."""
+        """Return the bounds that nuisances lie on, except that of a factor at zero."""
         at_lower = (parameters <= self.lower) & (self.bounded_by_user | (self.lower < 0))
         reached = np.flatnonzero((at_lower | (parameters >= self.upper)) & ~self.fixed)
         return [Bound(self.names[i], float(parameters[i])) for i in reached if i != self.poi]
@@ -113,7 +113,7 @@ class Likelihood(Parameters):
         return self.rates(self.with_poi(1)) - self.background, self.background
 
     def poi_scale(self) -> float:
-        """The rough statistical error of μ, from which searches start."""
+        """Return the rough statistical error of μ, from which searches start."""
         signal, background = self.signal_and_background()
         if not signal.any():
             raise NoLimitError(f"{self.names[self.poi]!r} changes no bin, so it has no limit")

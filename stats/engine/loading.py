@@ -48,7 +48,7 @@ class Grid:
 def patched_and_combined(
     workspaces: Sequence[Spec], patches: Sequence[list[Spec]], measurement: str | None
 ) -> Spec:
-    """The workspace of a `GridPoint`."""
+    """Return the workspace of a `GridPoint`."""
     with pyhf_errors("cannot apply the patch"):
         parts = [apply_operations(*pair)[0] for pair in zip(workspaces, patches, strict=True)]
         return parts[0] if len(parts) == 1 else combine(parts, measurement)
@@ -131,7 +131,7 @@ def read_workspace(
     ignore_digest: bool = False,
     mass: float | None = None,
 ) -> Spec:
-    """The workspaces and datacards combined and patched. `measurement` decides how several combine.
+    """Combine and patch the workspaces and datacards. `measurement` decides how they combine.
 
     Each workspace may have a `patchset`, which gives its `point`. `mass` is a datacard's `$MASS`.
     """
@@ -157,7 +157,7 @@ def read_grid(
     ignore_digest: bool = False,
     mass: float | None = None,
 ) -> Grid:
-    """Every point that all the patchsets have. The arguments are those of `read_workspace`."""
+    """Return every point that all the patchsets have. The arguments are as for `read_workspace`."""
     files = _Files(paths, patch_paths, patchset, measurement, ignore_digest, mass)
     files.apply_patches(None)
     with pyhf_errors(files.name):
@@ -167,7 +167,7 @@ def read_grid(
 
 
 def read_masses(by_mass: Mapping[float, Paths], **options: Any) -> Grid:
-    """A point for each mass, from its own files. `options` are those of `read_workspace`."""
+    """Return a point for each mass, from its own files. `options` are those of `read_workspace`."""
     points: list[GridPoint] = []
     for mass, paths in by_mass.items():
         spec = read_workspace(paths, mass=mass, **options)

@@ -58,7 +58,7 @@ def _no_counts(observed: Sequence[float] | None) -> bool:
 def _asimov_channels(
     outline: Outline, channels: Channels, observed: Mapping[str, list[float]], poi: str
 ) -> tuple[str, ...]:
-    """The channels of ours in which the observations are still the background that we wrote."""
+    """Return those of our channels whose observations are still the background that we wrote."""
     measurements = {each.name for each in outline.measurements}
     if not measurements & {ASIMOV_MEASUREMENT, BLIND_MEASUREMENT}:
         return ()
@@ -185,7 +185,7 @@ def _load(
 
 
 def load(spec: Spec, measurement: str | None = None, poi: str | None = None) -> Measurement:
-    """The measurement of that name, or else the first. `poi` replaces its parameter of interest."""
+    """Load the measurement of that name, or the first. `poi` replaces its parameter of interest."""
     return _load(spec, measurement, poi, {})
 
 

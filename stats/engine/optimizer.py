@@ -80,7 +80,7 @@ class _Fitter:
 
 
 def _covariance(likelihood: Likelihood, data: Data, best: Floats) -> Floats | None:
-    """None if the minimum is flat. A parameter without any curvature has an infinite variance."""
+    """Return None if the minimum is flat. A parameter with no curvature has infinite variance."""
     here, free = Evaluation(likelihood, best, data).derivatives, ~likelihood.fixed
     on_bound = (free & ((best <= likelihood.lower) | (best >= likelihood.upper))).any()
     # On a bound the slope need not vanish, nor the Hessian be positive.
@@ -98,7 +98,7 @@ def _covariance(likelihood: Likelihood, data: Data, best: Floats) -> Floats | No
 
 
 def _errors(covariance: Floats) -> tuple[Floats, Floats]:
-    """The uncertainties and the correlations, which are 0 for a fixed parameter."""
+    """Return the uncertainties and the correlations, which are 0 for a fixed parameter."""
     errors = np.sqrt(covariance.diagonal())
     finite = np.where(np.isfinite(covariance), covariance, 0)
     scale = np.where(errors > 0, errors, 1)
@@ -146,7 +146,7 @@ class NewtonOptimizer:
         maxiter: int | None = None,
         **options: Any,
     ) -> Any:
-        """What `pyhf.infer.mle.fit` calls. It takes and returns what pyhf's optimisers do."""
+        """Serve `pyhf.infer.mle.fit`, with the arguments and the results of pyhf's optimisers."""
         _require_known(options)
         if objective is not pyhf.infer.mle.twice_nll:
             name = getattr(objective, "__name__", objective)

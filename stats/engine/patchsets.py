@@ -50,7 +50,7 @@ def patchset_of(document: Any, path: Path) -> Patchset:
 def owners_of(
     patchsets: Sequence[Patchset], workspaces: Sequence[Spec], *, ignore_digest: bool
 ) -> list[int]:
-    """The workspace of each patchset: that with its digest, or if allowed that in its place."""
+    """Find each patchset's workspace: that with its digest, or if allowed that in its place."""
     owners: list[int] = []
     for place, patchset in enumerate(patchsets):
         matching = [i for i, workspace in enumerate(workspaces) if patchset.is_for(workspace)]
@@ -72,7 +72,7 @@ def owners_of(
 
 
 def shared_points(patchsets: Sequence[Patchset]) -> tuple[list[tuple[Patch, ...]], list[str]]:
-    """The patches of each point that all patchsets have, and the names of the other points.
+    """Return the patches of each point that all patchsets have, and the names of the other points.
 
     Points match by the values of their labels, or where the labels differ by their names.
     """
@@ -96,7 +96,7 @@ def shared_points(patchsets: Sequence[Patchset]) -> tuple[list[tuple[Patch, ...]
 
 
 def chosen_point(patchsets: Sequence[Patchset], name: str | None) -> tuple[Patch, ...]:
-    """The patches of the point that has this name in any of the patchsets, or of the only one."""
+    """Return the patches of the point of this name in any patchset, or of the only point."""
     points, left_out = shared_points(patchsets)
     by_name = {patch.name: point for point in reversed(points) for patch in point}
     files = " with ".join(str(each.path) for each in patchsets)

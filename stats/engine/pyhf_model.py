@@ -52,7 +52,7 @@ class PyhfModel:
     units: Floats
 
     def placed(self, values: NDArray[Any], rest: float) -> NDArray[Any]:
-        """One value for each of pyhf's parameters, in the engine's order."""
+        """Return one value for each of pyhf's parameters, in the engine's order."""
         placed = np.full(len(self.likelihood.names), rest)
         placed[self.order] = values
         return placed
@@ -97,7 +97,7 @@ def _unsupported(model: pyhf.Model) -> Iterator[str]:
 
 
 def refusal(what: str) -> Unsupported:
-    """The error for something that pyhf can fit and the engine cannot."""
+    """Return the error for something that pyhf can fit and the engine cannot."""
     return Unsupported(f"NewtonOptimizer cannot fit {what}. Use pyhf's own optimiser for it.")
 
 

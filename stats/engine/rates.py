@@ -204,7 +204,7 @@ class Expansion:
         return slopes
 
     def derivatives(self, weights: Floats) -> tuple[Jacobian, Arrow]:
-        """The Jacobian, and the sum over bins of weight × Hessian."""
+        """Return the Jacobian, and the sum over bins of weight × Hessian."""
         rates, layout = self._rates, self._rates.layout
         (blocks, factors), first = rates.factor_index.shape, rates.first_shift
         log_slope, log_curvature = (self._table[1:] / self._factors).take(rates.factor_index, 1)

@@ -15,7 +15,7 @@ _MAX_CALLS = 200
 def solve_rising(
     function: Callable[[float], float], target: float, *, guess: float, ceiling: float
 ) -> float | None:
-    """The x > 0 at which `function` reaches `target` > 0, or None if it does not by `ceiling`.
+    """Find the x > 0 at which `function` reaches `target` > 0, or None if not by `ceiling`.
 
     Significances are close to power laws, so this is the secant method on logarithms, kept
     inside a bracket.

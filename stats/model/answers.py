@@ -17,7 +17,7 @@ _SEEN = 1e-3
 def answers(
     binned: Templates, single: Templates, settings: StatsSettings
 ) -> tuple[Answers, Answers]:
-    """The significance and the median limit. `single` has one bin, above the working point."""
+    """Return the significance and the median limit. `single` has one bin, that of the count."""
     full = build_likelihood(binned, settings)
     models = statistics_only(full), full, build_likelihood(single, settings)
     significances = [expected_significance(model) for model in models]

@@ -64,14 +64,14 @@ def meets_rule(processes: Sequence[FitEvents], cuts: Floats, settings: StatsSett
 
 
 def cut_keeping(events: FitEvents, weight: float) -> float:
-    """The highest score at and above which lies at least this much weight."""
+    """Return the highest score at and above which lies at least this much weight."""
     falling = events.falling()
     reached = np.cumsum(falling.weight) >= weight * (1 - 1e-12)
     return float(falling.score[reached.argmax() if reached.any() else -1])
 
 
 def requested_cut(signal: FitEvents, settings: StatsSettings) -> float:
-    """The working point, unless the binning rule lowers it."""
+    """Return the working point, unless the binning rule lowers it."""
     return cut_keeping(signal, wanted_signal(signal, settings))
 
 
@@ -215,7 +215,7 @@ def _categories(
 
 
 def _controls(samples: Samples, settings: StatsSettings) -> tuple[tuple[Channel, ...], list[str]]:
-    """The control regions, and notes on those that are poorly simulated."""
+    """Return the control regions, and notes on those that are poorly simulated."""
     channels, notes = tuple(c for c in own_channels(samples.regions) if c.is_control_region), []
     for channel in channels:
         parts = (sample.fitted for sample in samples.backgrounds.values())

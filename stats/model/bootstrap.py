@@ -132,7 +132,7 @@ def _is_precise(results: Floats) -> bool:
 def mc_errors(
     samples: Samples, settings: StatsSettings, *, map_jobs: MapJobs = map
 ) -> tuple[Answers, Answers] | tuple[None, None]:
-    """The spread of the significance and of the limit over replicas."""
+    """Return the spread of the significance and of the limit over replicas."""
     # Replicas keep this order, so none has to sort.
     samples = _changed(samples, lambda sample: sample.rearranged(_falling))
     results: list[Floats] = []

@@ -91,7 +91,7 @@ class Binning:
         return edges[1:], table
 
     def index(self, events: FitEvents) -> Indices:
-        """Each event's bin; −1 if it is in none."""
+        """Return each event's bin; −1 if it is in none."""
         edges, table = self._by_score
         # For the few edges of a fit, counting is several times as fast as a search.
         reached = np.zeros(len(events.score), np.min_scalar_type(len(edges)))
@@ -108,7 +108,7 @@ class Binning:
         return index
 
     def single(self) -> Binning:
-        """One bin above the working point, and the control regions."""
+        """Return one bin above the working point, and the control regions."""
         controls = (channel for channel in self.channels if channel.is_control_region)
         above = Channel("all", True, (self.working_point, math.inf))
         return Binning(self.working_point, (above, *controls))
@@ -134,7 +134,7 @@ def members_of(
 
 
 def binning_of(inference: Inference, scores: Scores) -> Binning:
-    """The one that an earlier `infer` has chosen."""
+    """Return the one that an earlier `infer` has chosen."""
     cut, names = inference.working_point.score, {each.name for each in inference.categories}
     channels = [each for each in own_channels(scores.regions) if each.category in names]
     for category in inference.categories:

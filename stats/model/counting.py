@@ -12,5 +12,5 @@ def counting_significance(signal: float, background: float, beta: float) -> floa
 
 
 def counting_limit(signal: float, background: float, beta: float) -> float:
-    """The μ at which Eq. 11 gives 2σ."""
+    """Return the μ at which Eq. 11 gives 2σ."""
     return EXCLUSION_SIGMA / counting_significance(signal, background, beta)

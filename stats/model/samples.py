@@ -49,13 +49,13 @@ class FitEvents:
         )
 
     def falling(self) -> FitEvents:
-        """Highest score first."""
+        """Return the events with the highest score first."""
         if (self.score[1:] <= self.score[:-1]).all():
             return self
         return self[np.argsort(-self.score)]
 
     def total(self) -> tuple[float, float]:
-        """The sum of weights and its variance."""
+        """Return the sum of weights and its variance."""
         per_hard_event = np.bincount(self.hard, self.weight)
         variance = per_hard_event**2 @ self.variance_factors(len(per_hard_event))
         return float(per_hard_event.sum()), float(variance)
@@ -178,7 +178,7 @@ def _check(dataset: ScoredDataset) -> None:
 
 
 def fitted_events(dataset: ScoredDataset, variation: str) -> ScoredEvents | None:
-    """The selected events, and then those of control regions."""
+    """Return the selected events, and then those of control regions."""
     selected, controls = dataset.variations.get(variation), dataset.controls.get(variation)
     if selected is None or controls is None or not len(controls.score):
         return selected
@@ -206,7 +206,7 @@ def _weights(dataset: ScoredDataset, nominal: ScoredEvents, source: str) -> Floa
 
 
 def merge(datasets: Sequence[ScoredDataset]) -> Sample:
-    """The sum of datasets, with their events in the order given."""
+    """Return the sum of datasets, with their events in the order given."""
     nominals = [fitted_events(d, "nominal") or d.variations["nominal"] for d in datasets]
     pairs = list(zip(datasets, nominals, strict=True))
     sources = {name.rpartition("_")[0] for d in datasets for name in d.variations} - {""}

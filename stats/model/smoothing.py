@@ -15,7 +15,7 @@ _MAX_SHIFT = 0.9
 
 
 def smooth_shift(nominal: Floats, shift: Floats, variance: Floats) -> Floats:
-    """The relative shift of each bin, shared among neighbours that agree within MC errors."""
+    """Return each bin's relative shift, shared among neighbours that agree within MC errors."""
     filled = np.flatnonzero(nominal > 0)
     columns = np.array([nominal, shift, variance])[:, filled]
     relative = np.zeros_like(nominal)

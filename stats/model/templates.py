@@ -55,7 +55,7 @@ class Templates:
     faked_signal_fb: Floats | None = None
 
     def totals(self, luminosity_fb: float) -> tuple[float, float]:
-        """The numbers of signal and of background events, outside control regions."""
+        """Return the numbers of signal and of background events, outside control regions."""
         parts = (self.signal, self.total_background)
         signal, background = (part.xsec_fb[self.binning.is_scored].sum() for part in parts)
         return float(signal * luminosity_fb), float(background * luminosity_fb)
@@ -218,5 +218,5 @@ def _templates(samples: Samples, binning: Binning) -> Templates:
 
 
 def binned_and_single(samples: Samples, binning: Binning) -> tuple[Templates, Templates]:
-    """The templates in these bins, and in one bin above their working point."""
+    """Return the templates in these bins, and in one bin above their working point."""
     return _templates(samples, binning), _templates(samples, binning.single())

@@ -39,7 +39,7 @@ def _histosys(names: Iterable[str], events: Floats, shifts: Floats) -> list[Spec
 
 
 def _variations(events: Floats, template: Template, bins: slice) -> list[Spec]:
-    """Each nuisance as a normalisation, which cannot turn negative, and the shape that is left."""
+    """Split each nuisance into a normalisation, which cannot turn negative, and a shape."""
     modifiers: list[Spec] = []
     for name, effect in template.effects.items():
         relative, weights = effect.relative[:, bins], np.abs(effect.measured_on[bins])

@@ -22,7 +22,7 @@ _Edge = tuple[_Node, _Node]
 
 
 def _outline(triangles: Indices, is_excluded: Sequence[bool]) -> set[_Edge]:
-    """The edges around the excluded part of the triangles, which run anticlockwise."""
+    """Return the edges around the excluded part of the triangles, which run anticlockwise."""
     edges: set[_Edge] = set()
     for a, b, c in triangles.tolist():
         nodes = []
@@ -50,7 +50,7 @@ def _chains(edges: Collection[_Edge]) -> Iterator[list[_Node]]:
 
 
 def _has_diagonal_rows(places: Floats) -> bool:
-    """Whether the points share few differences of their two values. A logarithm would bend them."""
+    """Say whether the points share few differences of values, which a logarithm would bend."""
     differences = np.unique(np.diff(places).round(9))
     return len(differences) < max(len(np.unique(values)) for values in places.T)
 
@@ -58,7 +58,7 @@ def _has_diagonal_rows(places: Floats) -> bool:
 def contours_of(
     axes: Sequence[ScanAxis], limits: Mapping[tuple[float, ...], Outcome]
 ) -> Contours | None:
-    """None if the points lie on one line."""
+    """Return the outlines of the excluded regions, or None if the points lie on one line."""
     places = np.array(list(limits))
     logarithmic = [axis.logarithmic and not _has_diagonal_rows(places) for axis in axes]
     np.log(places, out=places, where=logarithmic)

@@ -49,20 +49,20 @@ class _Surface:
         self._points = np.column_stack([places, heights]).tolist()
 
     def _slope(self, *corners: int) -> tuple[float, float] | None:
-        """The gradient in a triangle, or None if it is folded over or has no area."""
+        """Return the gradient in a triangle, or None if it is folded over or has no area."""
         (x0, y0, z0), (x1, y1, z1), (x2, y2, z2) = (self._points[each] for each in corners)
         x, y, z, u, v, w = x1 - x0, y1 - y0, z1 - z0, x2 - x0, y2 - y0, z2 - z0
         area = x * v - y * u
         return ((z * v - w * y) / area, (w * x - z * u) / area) if area > _NO_AREA else None
 
     def mesh(self, plane: Floats) -> _Mesh:
-        """The triangles between the points that are nearest to each other in this plane."""
+        """Return the triangles between the points that are nearest to each other in this plane."""
         # Rounding can leave triangles between points that lie on one side of the scan.
         triangles = (each for each in Delaunay(plane).simplices.tolist() if self._slope(*each))
         return {side: far for each in triangles for side, far in _sides(*each).items()}
 
     def creases(self, mesh: Mapping[_Side, int], sides: Iterable[_Side]) -> float:
-        """The sum of each side's length times the change of the gradient across it."""
+        """Return the sum of each side's length times the change of the gradient across it."""
         total = 0.0
         for a, b in sides:
             if (a, b) in mesh and (b, a) in mesh:

@@ -22,7 +22,7 @@ def scan_workspace(
     progress: Progress = lambda done, total: None,
     **options: Any,
 ) -> WorkspaceScan:
-    """The limit, CLs against μ, and the checks of the fit. `options` are those of `FitOptions`.
+    """Return the limit, CLs against μ, and the checks. `options` are those of `FitOptions`.
 
     `progress` counts the ranked nuisances, which take most of the time.
     """

@@ -92,7 +92,7 @@ def take_executor(options: dict[str, Any]) -> Executor:
 
 
 def given(only: Iterable[str] | None = None, command: str | None = None) -> dict[str, Any]:
-    """The options that the user typed, before or after the subcommand.
+    """Return the options that the user typed, before or after the subcommand.
 
     Each must be one of `only`, which by default are the command's own.
     """

@@ -186,7 +186,7 @@ def run_workspace(command: str) -> None:
 
 @contextmanager
 def _publishing(request: _Request, *names: str) -> Iterator[Path]:
-    """A folder whose files then replace those of the output folder's earlier run."""
+    """Give a folder whose files then replace those of the output folder's earlier run."""
     from ..execution.cache import files_in
     from ..outputs.folder import OutputFolder
 
@@ -198,7 +198,7 @@ def _publishing(request: _Request, *names: str) -> Iterator[Path]:
 
 @contextmanager
 def _fitting(request: _Request) -> Iterator[Spec]:
-    """The one workspace that the files make. An error in its fit names them."""
+    """Give the one workspace that the files make. An error in its fit names them."""
     from ...stats.engine.loading import read_workspace
     from ...stats.errors import StatsError
 

@@ -116,7 +116,7 @@ def require_usable_workers(client: distributed.Client) -> None:
 
 
 def _carrier(package: str) -> Callable[[bytes], bytes | str | None]:
-    """A task that holds a package's files, so a worker gets the code whenever it joins.
+    """Return a task that holds a package's files, so a worker gets the code whenever it joins.
 
     Being local, the functions are pickled by value, and the scheduler need not import anything.
     """

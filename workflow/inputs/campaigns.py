@@ -36,7 +36,7 @@ def by_campaign(
 
 
 def without_effect(datasets: Sequence[Dataset], config: Config) -> list[str]:
-    """The tables of the config's [campaigns] that no dataset takes."""
+    """Return the tables of the config's [campaigns] that no dataset takes."""
     used = in_use(datasets)
     # Those of [nanoaod] stand there too, and they do hold without a campaign.
     shared = config.campaigns.get(ALL, {}).items() if not used else ()

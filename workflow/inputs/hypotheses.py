@@ -30,7 +30,7 @@ def _require_stated_hypotheses(signals: Sequence[Dataset]) -> None:
 
 
 def headline(datasets: Sequence[Dataset]) -> str | None:
-    """The hypothesis that the report is about: the Standard Model's, or else the first."""
+    """Return the hypothesis that the report is about: the Standard Model's, or else the first."""
     signals = [dataset for dataset in datasets if dataset.kind == "signal"]
     _require_stated_hypotheses(signals)
     names = [dataset.hypothesis for dataset in signals]

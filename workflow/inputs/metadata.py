@@ -53,7 +53,7 @@ def _is_slip(written: str, ours: str) -> bool:
 
 
 def meaning(key: str, synonyms: Mapping[str, str]) -> str | None:
-    """The key of ours that this one plainly stands for."""
+    """Return the key of ours that this one plainly stands for."""
     written = _plain(key)
     for ours, pattern in synonyms.items():
         is_synonym = written and re.fullmatch(f"{_plain(ours)}|{pattern}", written)

@@ -21,7 +21,7 @@ _DIGITS = 4
 def _examples(
     shard: Path, stage: int, worth: NDArray[np.float64], later: Layers | None, most: int
 ) -> tuple[PairRows, NDArray[np.float64]]:
-    """The events that went on from this stage, and the square of what came of them."""
+    """Return the events that went on from this stage, and the square of what came of them."""
     seen = read_stage(shard, stage)
     continued = np.flatnonzero(seen["continued"])
     if later is None:

@@ -86,7 +86,7 @@ class Exports:
         return self.stages.cache.stage(name, digest(key, code_digest("workflow")), fill)
 
     def _data_below(self) -> float:
-        """The end of the data that other results show, so that no difference tells more."""
+        """Return the end of the data that other results show, so that no difference tells more."""
         if self.stages.config.stats.unblind:
             return math.inf
         if not self.has_limit:

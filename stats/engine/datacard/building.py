@@ -140,7 +140,7 @@ def _with_mc_errors(
 
 
 def empty_bins(channel: Channel) -> Mask:
-    """The bins in which no process has events, whatever its shapes and MC errors do."""
+    """Return the bins in which no process has events, whatever its shapes and MC errors do."""
     rows = []
     for process in channel["processes"]:
         rows.append(process["nominal"])
@@ -153,7 +153,7 @@ def empty_bins(channel: Channel) -> Mask:
 
 
 def likelihood_of_card(card: Card, poi: str = POI) -> Likelihood:
-    """The card's likelihood, in which the signal strength is called `poi`."""
+    """Return the card's likelihood, in which the signal strength is called `poi`."""
     sizes = {each["name"]: len(each["processes"][0]["nominal"]) for each in card["channels"]}
     bins, channels = bin_names(sizes)
     blocks, cells = [], slice(0, 0)

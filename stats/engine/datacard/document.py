@@ -72,17 +72,17 @@ class Card(TypedDict):
 
 
 def unit_gaussian(reach: float) -> Parameter:
-    """A nuisance of 0 ± 1 that stays within ±`reach`."""
+    """Return a nuisance of 0 ± 1 that stays within ±`reach`."""
     return Parameter(constraint="gaussian", initial=0, bounds=(-reach, reach), numbers=(1, 1))
 
 
 def free(initial: float, lower: float | None, upper: float | None) -> Parameter:
-    """A parameter without a constraint."""
+    """Return a parameter without a constraint."""
     return Parameter(constraint="none", initial=initial, bounds=(lower, upper), numbers=(0, 0))
 
 
 def poisson_factor(events: float) -> Parameter:
-    """A factor on a yield that was estimated from these events, or from one if there were none."""
+    """Return a factor on a yield that was estimated from these events, or from one if none."""
     lowest = 1e-10 if events else 0
     return Parameter(
         constraint="poisson", initial=1, bounds=(lowest, None), numbers=(events, events)

@@ -80,7 +80,7 @@ def _depths(formula: Formula, depth: int = 0) -> Iterator[int]:
 
 
 def parse_formula(text: str, arguments: Sequence[tuple[str, Formula]]) -> Formula:
-    """The tree of a formula, in which `@0` or the first argument's name stands for that one."""
+    """Return the tree of a formula, where `@0` or the first argument's name stands for that one."""
     if len(text) > MAX_CHARACTERS:
         raise StatsError(f"the formula is longer than the limit of {MAX_CHARACTERS} characters")
     plain = text.replace("TMath::", "").replace("^", "**").replace("@", "_")
@@ -124,7 +124,7 @@ class Jet:
         return Jet(self.value * other.value, slope, curvature + mixed + mixed.swapaxes(0, 1))
 
     def _through(self, value: Floats, slope: Floats, curvature: Floats) -> Jet:
-        """The chain rule, for a function with these derivatives."""
+        """Return the chain rule, for a function with these derivatives."""
         squared = self.slope[:, None] * self.slope
         return Jet(value, slope * self.slope, slope * self.curvature + curvature * squared)
 
@@ -171,7 +171,7 @@ def _pattern(formula: Formula, names: dict[str, int]) -> Any:
 
 
 def product(factors: Sequence[Formula]) -> Formula:
-    """The formula that multiplies these."""
+    """Return the formula that multiplies these."""
     if len(factors) < 2:
         return factors[0] if factors else 1.0
     half = len(factors) // 2
@@ -190,7 +190,7 @@ class Formulae:
         self._groups = [(pattern, np.array(rows).T) for pattern, rows in groups.items()]
 
     def __call__(self, parameters: Floats) -> list[tuple[Indices, Indices, Jet]]:
-        """For each group: its formulae, their (arguments, formulae) parameters, and the results."""
+        """Return each group's formulae, their (arguments, formulae) parameters and the results."""
         with np.errstate(all="ignore"):
             return [
                 (table[0], table[1:], _evaluate(pattern, parameters[table[1:]]))

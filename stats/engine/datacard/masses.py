@@ -11,7 +11,7 @@ from .reading import channels_of, is_card
 
 
 def _numbers(path: Path) -> list[float]:
-    """The numbers in a path, where 125p5 is 125.5."""
+    """Return the numbers in a path, where 125p5 is 125.5."""
     return [float(each.replace("p", ".")) for each in re.findall(r"\d+(?:[.p]\d+)?", str(path))]
 
 
@@ -26,7 +26,7 @@ def _rivals(paths: Sequence[Path]) -> dict[Path, list[Path]]:
 
 
 def _mass_in_name(path: Path, rivals: Sequence[Path]) -> float:
-    """The one number in which its path differs from theirs."""
+    """Return the one number in which its path differs from theirs."""
     own, others = _numbers(path), [_numbers(each) for each in rivals]
     if all(len(each) == len(own) and each != own for each in others):
         differing = {
@@ -42,7 +42,7 @@ def _mass_in_name(path: Path, rivals: Sequence[Path]) -> float:
 
 
 def _given_masses(cards: Sequence[Path], masses: Sequence[float]) -> Mapping[Path, float]:
-    """The mass of each card that has only one."""
+    """Return the mass of each card that has only one."""
     named = {path: own.pop() for path in cards if len(own := {*masses} & {*_numbers(path)}) == 1}
     if {*named.values()} == {*masses}:
         return named
@@ -55,7 +55,7 @@ def _given_masses(cards: Sequence[Path], masses: Sequence[float]) -> Mapping[Pat
 
 
 def files_by_mass(paths: Sequence[Path], masses: Sequence[float]) -> dict[float, list[Path]] | None:
-    """The files to combine at each mass, or None if all are one fit.
+    """Return the files to combine at each mass, or None if all are one fit.
 
     Without `masses`, cards that share channels take their masses from their names. Files that
     belong to no single mass take part in all.

@@ -37,7 +37,7 @@ def _rounded_abs(alpha: Floats, width: Floats | float) -> Floats:
 
 
 def _sums(index: Indices, values: Floats, *shape: int) -> Floats:
-    """The sum of the values at each place of a flattened table."""
+    """Return the sum of the values at each place of a flattened table."""
     return np.bincount(index, values, np.prod(shape)).reshape(shape).astype(float, copy=False)
 
 
@@ -207,7 +207,7 @@ class CardExpansion:
         return bends[:, rates.bent.parameters]
 
     def derivatives(self, weights: Floats) -> tuple[Jacobian, Arrow]:
-        """The Jacobian, and the sum over bins of weight × Hessian."""
+        """Return the Jacobian, and the sum over bins of weight × Hessian."""
         rates, morphs, block = self._rates, self._rates.morphs, self._rates.block_of_cell
         (blocks, size), (_, in_bins, in_blocks) = rates.log_odd.shape, rates.shift_places
         in_cells, factor = weights[rates.bin_of_cell], self._in_cells * self._gamma
@@ -238,7 +238,7 @@ class CardExpansion:
     def _coefficient_derivatives(
         self, weights: Floats, sum_slopes: Floats
     ) -> tuple[Floats, Floats]:
-        """Their slopes, and the sum of weight × Hessian but for the curvature of the templates."""
+        """Return their slopes, and the sum of weight × Hessian less the templates' curvature."""
         rates, size = self._rates, len(self._alpha)
         log_slopes = rates.log_odd + rates.log_even * self._log_abs[1] - sum_slopes
         weighted = weights * self.coefficients
@@ -253,7 +253,7 @@ class CardExpansion:
         return self.coefficients[:, None] * log_slopes + of_formulae, hessian + mixed + mixed.T
 
     def _template_curvature(self, weights: Floats, uncut_slopes: Floats) -> Floats:
-        """The sum over cells of weight × the Hessian of the template."""
+        """Return the sum over cells of weight × the Hessian of the template."""
         morphs, size = self._rates.morphs, len(self._alpha)
         even = morphs.even * (weights * self._passing)[morphs.cell]
         by_corner = _sums(morphs.corner, even, len(morphs.width)) * self._abs[2]

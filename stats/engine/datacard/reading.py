@@ -55,7 +55,7 @@ def _bounds(line: Line, words: list[str], initial: float) -> tuple[float, float]
 
 
 def _kappas(line: Line, entry: str) -> tuple[float, float]:
-    """The factors at −1 and +1, of an entry such as 1.1 or 0.95/1.2."""
+    """Return the factors at −1 and +1, of an entry such as 1.1 or 0.95/1.2."""
     down, slash, up = entry.partition("/")
     sides = [line.number(side) for side in ((down, up) if slash else (down,))]
     if min(sides) <= 0:
@@ -117,7 +117,7 @@ class _Reader:
         return name
 
     def _entries(self, line: Line) -> Iterator[tuple[Column, str]]:
-        """The columns on which a row acts. Words after its last entry are a remark."""
+        """Yield the columns on which a row acts. Words after its last entry are a remark."""
         columns, words = self._table.columns, line.words[3 if line.words[1] == "gmN" else 2 :]
         rest = words[len(columns) :]
         is_too_long = all(map(_ENTRY.fullmatch, rest)) and "".join(rest).strip("-")
@@ -355,7 +355,7 @@ def channels_of(path: Path) -> set[str]:
 
 
 def read_card(path: Path, mass: float | None = None) -> Spec:
-    """A workspace in memory that holds this card alone. `mass` is `$MASS`, in the path too."""
+    """Return a workspace that holds this card alone. `mass` is `$MASS`, in the path too."""
     if mass is not None:
         path = Path(str(path).replace("$MASS", mass_text(mass)))
     label, path = _labelled(path)

@@ -36,12 +36,12 @@ class StoredHistogram:
 
 
 def mass_text(mass: float) -> str:
-    """What `$MASS` stands for."""
+    """Return what `$MASS` stands for."""
     return str(mass).removesuffix(".0")
 
 
 def _values_alone(key: Any) -> Floats:
-    """The bins of a stored TH1, without unpacking its axes and styles, which takes far longer."""
+    """Read the bins of a stored TH1 without its axes and styles, which take far longer."""
     chunk, cursor = key.get_uncompressed_chunk_cursor()
     raw = chunk.remainder(cursor.index, cursor, {})
     # After a header of six bytes come the length of all else in a TH1, that, and the bins.
@@ -67,7 +67,7 @@ class Shapes:
                 raise line.error(f"line {other.position} already gives these shapes")
 
     def _line(self, channel: str, process: str) -> Line | None:
-        """The most specific one, or None if the process is only counted."""
+        """Return the most specific one, or None if the process is only counted."""
         for key in (channel, process), (channel, "*"), ("*", process), ("*", "*"):
             if line := self._lines.get(key):
                 return None if line.words[3] == "FAKE" else line
@@ -117,7 +117,7 @@ class Shapes:
     def find(
         self, channel: str, process: str, variation: str = "", *, optional: bool = False
     ) -> StoredHistogram | None:
-        """The histogram, or None if the card names none, or an `optional` one is not there."""
+        """Return the histogram, or None if the card names none or an `optional` one is absent."""
         line = self._line(channel, process)
         if line is None or (variation and len(line.words) < 6):
             return None

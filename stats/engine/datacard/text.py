@@ -37,7 +37,7 @@ class Line:
         return float(word)
 
     def entries(self, count: int, what: str) -> list[str]:
-        """The words after the first, which must be as many as there are of `what`."""
+        """Return the words after the first, which must be as many as there are of `what`."""
         if (found := len(self.words) - 1) != count:
             raise self.error(f"it has {found} entries for {count} {what}")
         return self.words[1:]
@@ -86,7 +86,7 @@ def read_text(path: Path) -> str:
 
 
 def _lines(path: Path, text: str) -> list[Line]:
-    """Those that are neither comments nor rules."""
+    """Return those that are neither comments nor rules."""
     lines = []
     for position, whole in enumerate(re.split(r"\r\n?|\n", text.translate(_DASHES)), 1):
         content = whole.partition("#")[0].strip()
@@ -126,7 +126,7 @@ def _observed(line: Line, named: Line | None, channels: Sequence[str]) -> dict[s
 
 
 def _head(lines: Sequence[Line]) -> dict[str, list[Line]]:
-    """The lines down to the rates, by keyword."""
+    """Return the lines down to the rates, by keyword."""
     head: dict[str, list[Line]] = {keyword: [] for keyword in _KEYWORDS}
     for line in lines:
         keyword, kind = line.words[0].lower(), "".join(line.words[1:2])
@@ -148,7 +148,7 @@ def _head(lines: Sequence[Line]) -> dict[str, list[Line]]:
 
 
 def read_table(path: Path, text: str) -> CardTable:
-    """The head of the card, checked for consistency, and the lines below it."""
+    """Return the head of the card, checked for consistency, and the lines below it."""
     lines = _lines(path, text)
     head = _head(lines)
     if not head["rate"]:

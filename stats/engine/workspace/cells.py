@@ -50,7 +50,7 @@ def _place(channels: Channels, places: Places, poi: int) -> list[_Placed]:
 
 
 def _slots_worth_having(bins: int, shared: Floats) -> int:
-    """Those that make a step of the fit cheapest, given what stays shared with 0, 1, 2… slots."""
+    """Count the slots that make a step cheapest, given what stays shared with 0, 1, 2… slots."""
     slots = np.arange(len(shared))
     cost = (bins * (1 + slots) + shared) * shared**2 + 10 * bins * slots**2 * (shared + slots)
     return int(np.argmin(cost + _COST_OF_LOCALS * (slots > 0)))

@@ -107,7 +107,7 @@ def _shapesys(name: str, users: _Users) -> dict[str, Any]:
 
 
 def _defaults(name: str, kind: str, users: _Users) -> tuple[dict[str, Any], dict[str, int]]:
-    """A list for each key of the settings, and where each channel's part of it begins."""
+    """Return a list for each key of the settings, and where each channel's part of it begins."""
     if kind not in _PER_BIN:
         return _DEFAULTS[kind] | {"fixed": [False]}, {}
     offsets = dict.fromkeys((channel for channel, _ in users), 0)

@@ -64,7 +64,7 @@ class _Column:
                     raise AssertionError(other)
 
     def varied(self, name: str) -> Iterator[Floats]:
-        """The events at −1 and +1 of a nuisance."""
+        """Yield the events at −1 and +1 of a nuisance."""
         for side in self.events * self.norms.get(name, 1) * self.shapes.get(name, 1):
             yield side if side.sum() > 0 else _LEAST_FRACTION * self.events
 

@@ -22,6 +22,6 @@ def plain_names(names: Iterable[str], reserved: Collection[str] = ()) -> dict[st
 
 
 def renaming_notes(parameters: Mapping[str, str], place: str) -> Iterator[str]:
-    """A sentence on the parameters whose names have changed, since combinations match by name."""
+    """Yield a sentence on the renamed parameters, since combinations match by name."""
     if changed := [f"{old!r} is {new!r}" for old, new in parameters.items() if old != new]:
         yield f"In {place}, the parameter {', '.join(changed)}."
