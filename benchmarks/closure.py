@@ -27,10 +27,11 @@ from hh_analysis.simulation.shards import read_record
 from hh_analysis.stats.model.morphing import LEADING_ORDER_RATIO
 from hh_analysis.workflow.execution.executors import Executor
 from hh_analysis.workflow.inputs.config import PRESETS
+from hh_analysis.workflow.inputs.fileset import bundle
 from hh_analysis.workflow.pipeline import Analysis
 from hh_analysis.workflow.production.simulating import run_simulation
 
-BUNDLES = Path("simulation/bundles")
+FILESETS = {"paper": bundle("paper"), "hl-lhc": Path("simulation/bundles/hl-lhc/fileset.json")}
 WORK = Path("simulated/closure")
 #: Hard events by detector and process. Pile-up makes each event on `paper` several times as slow.
 PLAIN_EVENTS = {"paper": {"hh": 1800, "tt": 9800}, "hl-lhc": {"hh": 12_600, "tt": 98_000}}
@@ -106,15 +107,15 @@ def weights(samples: Mapping[str, Sample]) -> str:
 
 def couplings(signal: Sample) -> str:
     """Tabulate σ(κλ)/σ_SM of the stored events, also without their higher-order factor."""
-    points = signal.records[0]["definition"]["m_hh_factors"] or [(0.0, 1.0)]
-    higher_order = np.interp(signal["MHH"], *np.transpose(points))
-    rows = []
+    undone, rows = {"Stored events": 1.0}, []
+    if points := signal.records[0]["definition"]["m_hh_factors"]:
+        undone["At leading order"] = np.interp(signal["MHH"], *np.transpose(points))
     for kappa in (0, 5, 10):
         factor = sum(signal[f"Kappa{power}"] * kappa**power for power in range(3))
         formula = np.polynomial.polynomial.polyval(kappa, LEADING_ORDER_RATIO)
-        means = (with_error(*signal.mean(factor, undone)) for undone in (1.0, higher_order))
+        means = (with_error(*signal.mean(factor, each)) for each in undone.values())
         rows.append([kappa, *means, f"{formula:.2f}"])
-    return table(["κλ", "Stored events", "At leading order", "Leading-order formula"], rows)
+    return table(["κλ", *undone, "Leading-order formula"], rows)
 
 
 def ratio(row: CutflowRow, other: CutflowRow) -> str:
@@ -158,7 +159,7 @@ def main() -> None:
     parser.add_argument("--plain", action="store_true")
     parser.add_argument("--executor", default="futures")
     options = parser.parse_args()
-    fileset = options.fileset or BUNDLES / options.detector / "fileset.json"
+    fileset = options.fileset or FILESETS[options.detector]
     samples = samples_in(fileset)
     print(weights(samples))
     if "hh" in samples:

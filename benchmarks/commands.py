@@ -20,11 +20,10 @@ import click
 from benchmarks.enlarged import enlarged
 from benchmarks.limits import ONE_THREAD
 from benchmarks.markdown import table
+from benchmarks.release import CHECKOUT, release, release_samples
 from benchmarks.workspaces import CASES
 from hh_analysis.workflow.outputs.formats.datacard import write_datacard
 
-CHECKOUT = Path(__file__).parents[1]
-RELEASE = "1a28fe5"
 #: The release's own bundles, which have no tracks.
 _BUNDLES = {"paper": "fileset.json", "extended": "fileset.json", "hl-lhc": "hl-lhc/fileset.json"}
 _ONE_CORE = ["--executor", "iterative"]
@@ -68,12 +67,17 @@ class Step:
     in_release: bool = True
 
 
-def first_run(preset: str, fileset: Path | None) -> Step:
-    files = ["--fileset", str(fileset), "--model", "bundled"] if fileset else []
+def _inputs(preset: str, fileset: Path) -> dict[str, str]:
+    (weights,) = release().glob(f"models/weights/{preset}-*")
+    return {"fileset": str(fileset), "model": str(weights)}
+
+
+def first_run(preset: str, fileset: Path) -> Step:
+    files = [f"--{option}={path}" for option, path in _inputs(preset, fileset).items()]
     return Step(f"`{preset}`, first run", ["--preset", preset, *files, *_ONE_CORE])
 
 
-def edits(fileset: Path | None) -> Iterator[Step]:
+def edits(fileset: Path) -> Iterator[Step]:
     """Yield the default run, and then each kind of edit on top of those before it."""
     yield (first := first_run("paper", fileset))
     yield Step("the same again", first.arguments)
@@ -88,14 +92,13 @@ def edits(fileset: Path | None) -> Iterator[Step]:
     run = [*run, "--luminosity", "1000"]
     yield Step("a new luminosity", run)
     yield Step("`export`", ["export", *run])
-    run = run if fileset else [*run, "--model", "bundled"]
     yield Step("a new cut", run, listing(labelled, _NUISANCE, _CUT))
     style = {"style.toml": '[figures]\nstyle = "CMS"'}
     yield Step("a new style", [*run, "--config", "style.toml"], style, in_release=False)
 
 
-def python_calls(fileset: Path | None) -> Step:
-    files = {"fileset": str(fileset), "model": "bundled"} if fileset else {}
+def python_calls(fileset: Path) -> Step:
+    files = _inputs("paper", fileset)
     return Step("`select()`, `score()` and `limit()` in Python", ["-c", _CALLS.format(files)])
 
 
@@ -134,14 +137,6 @@ def timed(steps: Sequence[Step], code: Path, folder: Path) -> dict[str, float]:
     return times
 
 
-def unpacked_release(folder: Path) -> Path:
-    if not folder.exists():
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=CHECKOUT)
-        folder.mkdir(parents=True)
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    return folder
-
-
 def rows(now: Mapping[str, float], then: Mapping[str, float]) -> Iterator[list[str]]:
     for name, ours in now.items():
         theirs = then.get(name)
@@ -169,8 +164,6 @@ def main(
     work: Path,
 ) -> None:
     (work := work.resolve()).mkdir(parents=True, exist_ok=True)
-    release = unpacked_release(work / RELEASE)
-    samples = release / "simulation/samples"
     write_datacard(work, CASES["100"](), 0.95)
     (invented := work / "invented.json").write_text(json.dumps(CASES["10"]()))
     source = ["--workspace", str(workspace.resolve() if workspace else invented)]
@@ -180,23 +173,24 @@ def main(
         if part == "fits":
             return list(fits(source, work / "card.txt", 500))
         preset = "paper" if part == "python" else part
-        bundle = samples / _BUNDLES[preset]
-        big = enlarged(bundle, work / f"{bundle.parent.name}-{times}", times) if times > 1 else None
+        files = release_samples() / _BUNDLES[preset]
+        if times > 1:
+            files = enlarged(files, work / f"{files.parent.name}-{times}", times)
         if part == "python":
-            return [python_calls(big)]
-        return list(edits(big)) if part == "paper" else [first_run(part, big)]
+            return [python_calls(files)]
+        return list(edits(files)) if part == "paper" else [first_run(part, files)]
 
     # These fill numba's and Python's caches.
-    warm_up = [first_run("extended", None), first_run("paper", None)]
+    warm_up = [first_run(each, release_samples() / _BUNDLES[each]) for each in PARTS[:2]]
     warm_up += fits(source, work / "card.txt", 100)
     lines: list[list[str]] = []
     if not any(work.glob("times-*.json")):
-        timed(warm_up, release, work / "run")
+        timed(warm_up, release(), work / "run")
     timed(warm_up, CHECKOUT, work / "run")
     for part in parts or PARTS:
         steps, kept = steps_of(part), work / f"times-{part}-{times}.json"
         if not kept.exists():
-            kept.write_text(json.dumps(timed(steps, release, work / "run")))
+            kept.write_text(json.dumps(timed(steps, release(), work / "run")))
         lines += rows(timed(steps, CHECKOUT, work / "run"), json.loads(kept.read_text()))
     print(table(["CPU seconds", "Now", "0.7.0", "Times as fast"], lines))
 

@@ -22,9 +22,9 @@ import psutil
 import uproot
 
 from benchmarks.markdown import table
+from benchmarks.release import release_samples
 from hh_analysis import Analysis, Executor, load_config
 from hh_analysis.processors.settings import SelectionSettings
-from hh_analysis.workflow.inputs.fileset import BUNDLE
 from hh_analysis.workflow.production.worth import cuts_passed
 
 FILE_EVENTS = 500_000
@@ -35,7 +35,7 @@ _METADATA = {"hh": {"xsec_fb": 0.005, "signal": True}, "tt": {"xsec_fb": 1.0}}
 
 def passing_events(pattern: str) -> dict[str, ak.Array]:
     parts = defaultdict(lambda: defaultdict(list))
-    for path in sorted(BUNDLE.parent.glob(pattern)):
+    for path in sorted(release_samples().glob(pattern)):
         passes = cuts_passed(str(path), SelectionSettings()).all(axis=0)
         with uproot.open(path) as file:
             for name, column in file["Delphes"].arrays(filter_name="*.*", how=dict).items():

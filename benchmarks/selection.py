@@ -21,13 +21,13 @@ import psutil
 import uproot
 
 from benchmarks.markdown import table
+from benchmarks.release import release_samples
 from hh_analysis import Config, load_config
 from hh_analysis.processors.readers.opening import close_idle_files
 from hh_analysis.processors.readers.trees import find_tree
 from hh_analysis.simulation.errors import SimulationError
 from hh_analysis.simulation.generators import Generators
 from hh_analysis.workflow.execution.executors import Executor
-from hh_analysis.workflow.inputs.fileset import BUNDLE
 from hh_analysis.workflow.pipeline import Analysis
 
 FILE_EVENTS = 1_000_000
@@ -39,7 +39,7 @@ _KEPT_TAGS = 0.22
 
 def write_events(path: Path, number: int) -> Path:
     rng, grouped = np.random.default_rng(number), defaultdict(dict)
-    with uproot.open(BUNDLE.parent / "hh/boosted_000.root") as file:
+    with uproot.open(release_samples() / "hh/boosted_000.root") as file:
         for name, column in file["Delphes"].arrays(filter_name="*.*", how=dict).items():
             collection, leaf = name.split(".")
             if collection != "Event" or leaf == "Weight":  # as in a file from Delphes

@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jinja2 import StrictUndefined, Template
 
-from benchmarks import flavour_cone
-from benchmarks.closure import core_seconds, ratio
+from benchmarks.closure import core_seconds, couplings, ratio, samples_in, weights
+from benchmarks.degraded import corrected_jets, degraded
 from benchmarks.markdown import table
 from benchmarks.yields import Yield
 from hh_analysis.models.result import Scores
 from hh_analysis.processors.result import CutflowRow, Selection
 from hh_analysis.processors.settings import Variations
-from hh_analysis.processors.states.bbll.defaults import FEATURE_COLUMNS
 from hh_analysis.report.bbll import paper
 from hh_analysis.report.wording import with_error
 from hh_analysis.simulation.shards import records_in
 from hh_analysis.stats.model.binning import requested_cut
 from hh_analysis.stats.model.samples import samples_of
 from hh_analysis.stats.result import Inference
-from hh_analysis.workflow.inputs.config import PRESETS, Config
-from hh_analysis.workflow.inputs.fileset import bundle
+from hh_analysis.workflow.inputs.config import PRESETS, Config, load_config
+from hh_analysis.workflow.inputs.fileset import BUNDLED, bundle
 from hh_analysis.workflow.pipeline import Analysis
 
 FOLDER = Path("simulated/validation")
@@ -40,8 +41,17 @@ BRUTE_FORCE_FB = {
     ("tt", "two_b_jets"): (16_100, 500),
     ("tt", "two_leptons"): (2_110, 190),
 }
-#: The background above the working point of `paper`, in skimmed shards alone.
-EFFECTIVE_BEFORE = 143
+#: The paper's cuts as its yields suggest them, on corrected jets, and its 20 signal events.
+READING = load_config(
+    selection={"b_jets": "tagged", "leading_lepton_pt": 20, "second_lepton_pt": 20},
+    variations={"jet_energy_scale": 0, "b_tag": 0},
+    signal_events=20,
+)
+#: The slices that lie outside the paper's generator cuts.
+PAST_GENERATOR_CUTS = {
+    "tt_leptons", "tt_rest", "tw_b_rest", "tautaubb_rest", "jjllvv_zzbb",
+    "llbj_bb_rest", "llbj_bj_rest", "llbj_bb_z_close", "llbj_bb_z_rest", "llbj_bj_z",
+}  # fmt: skip
 
 
 def unvaried(preset: str) -> Config:
@@ -53,18 +63,23 @@ def unvaried(preset: str) -> Config:
 class Bundle:
     selection: Selection
     scores: Scores
-    inference: Inference
+    analysis: Analysis
     records: Mapping[Path, Mapping]
     #: As the preset asks for it, even where the fit has lowered it.
     working_point: float
 
     @staticmethod
-    def of(preset: str) -> Bundle:
-        analysis = Analysis(unvaried(preset), output=FOLDER / preset)
+    def of(preset: str, config: Config | None = None, **arguments: Any) -> Bundle:
+        """Analyse a preset's samples, or those that the `arguments` of `Analysis` name."""
+        analysis = Analysis(config or unvaried(preset), **{"output": FOLDER / preset} | arguments)
         records = records_in(bundle(preset).parent)
         scores = analysis.score()
         cut = requested_cut(samples_of(scores).signal.nominal, analysis.config.stats)
-        return Bundle(analysis.select(), scores, analysis.limit(), records, cut)
+        return Bundle(analysis.select(), scores, analysis, records, cut)
+
+    @cached_property
+    def inference(self) -> Inference:
+        return self.analysis.limit()
 
     def above(self, *names: str, cut: float | None = None) -> Yield:
         """Of these processes, datasets or kinds; by default above the working point."""
@@ -105,29 +120,63 @@ def table_1(own: Bundle) -> str:
     return table(["fb", "No cut", "paper", "After cuts", "paper", "After MPNN", "paper"], rows)
 
 
-def signal_steps() -> str:
-    """The signal alone, under the cuts that the paper may really have used."""
-    fileset, folder = FOLDER / "signal.json", bundle("paper").parent
+def part_of(fileset: Path, name: str, is_kept: Callable[[str], bool]) -> Path:
+    """Write a fileset of some of another's datasets, which are chosen by their names."""
     datasets = {
-        name: {**dataset, "files": [str(folder / file) for file in dataset["files"]]}
-        for name, dataset in json.loads(bundle("paper").read_text()).items()
-        if dataset["metadata"]["signal"]
+        key: {**dataset, "files": [str(fileset.resolve().parent / f) for f in dataset["files"]]}
+        for key, dataset in json.loads(fileset.read_text()).items()
+        if is_kept(key)
     }
-    fileset.write_text(json.dumps(datasets))
+    (path := FOLDER / f"{name}.json").write_text(json.dumps(datasets))
+    return path
+
+
+def signal_steps(corrected: Path) -> str:
+    """Tabulate the signal alone, on the way from the paper's text to the other reading."""
+    softer = replace(READING.selection, b_jets="leading")
     steps = {
-        "the paper's text": {},
-        "leptons above 20 GeV, not 25": {"leading_lepton_pt": 20.0, "second_lepton_pt": 20.0},
-        "the two leading *b-tagged* jets": {"b_jets": "tagged"},
+        "the paper's text": (Config().selection, bundle("paper")),
+        "leptons above 20 GeV, not 25": (softer, bundle("paper")),
+        "the two leading *b-tagged* jets": (READING.selection, bundle("paper")),
+        "the jet energy correction of Delphes' plain ATLAS card": (READING.selection, corrected),
     }
-    rows, config, before = [], Config(), None
-    for name, changes in steps.items():
-        config = replace(config, selection=replace(config.selection, **changes))
-        selection = Analysis(config, fileset=fileset, output=FOLDER / "signal").select()
-        after = Yield.selected(selection.datasets)
+    rows, before = [], None
+    for name, (cuts, fileset) in steps.items():
+        signal = part_of(fileset, "signal", lambda dataset: dataset.startswith("hh_"))
+        analysis = Analysis(replace(READING, selection=cuts), fileset=signal, output=FOLDER / "hh")
+        after = Yield.selected(analysis.select().datasets)
         rows.append([name, after.over(before) if before else "", after])
         before = after
     rows.append(["the paper's Table 1", "", paper.SIGNAL_FB.baseline])
     return table(["Step", "Factor", "hh after cuts (fb)"], rows)
+
+
+def reading(corrected: Path) -> dict[str, str]:
+    """Tabulate Table 1 under the other reading, with and without the paper's generator cuts."""
+    cut_away = part_of(corrected, "generator-cuts", lambda name: name not in PAST_GENERATOR_CUTS)
+    runs = [
+        Bundle.of("paper", READING, fileset=fileset, output=FOLDER / "reading", start_from=BUNDLED)
+        for fileset in (cut_away, corrected)
+    ]
+    quoted = PAPER | {"background": paper.TOTAL_BACKGROUND_FB}
+    header, tables = ["fb", "The paper", "With its generator cuts", "Without"], {}
+    for step, cut in (("baseline", 0), ("network", None)):
+        rows = [
+            [name if name == "background" else f"`{name}`", f"{getattr(yields, step):.4f}"]
+            + [run.above(name, cut=cut) for run in runs]
+            for name, yields in quoted.items()
+        ]
+        theirs = paper.SIGNIFICANCE if cut is None else paper.BASELINE_SIGNIFICANCE
+        rows.append(["S/√B at 3000 fb⁻¹", f"{theirs:.2f}", *(counted(run, cut) for run in runs)])
+        tables[step] = table(header, rows)
+    return tables
+
+
+def counted(own: Bundle, cut: float | None) -> str:
+    """Return S/√B above a score at the paper's luminosity, with its MC error."""
+    signal, background = (own.above(kind, cut=cut) for kind in ("signal", "background"))
+    value = signal.value * math.sqrt(paper.LUMINOSITY_FB / background.value)
+    return with_error(value, value * math.sqrt(1 / signal.effective + 0.25 / background.effective))
 
 
 def detectors(own: Selection) -> str:
@@ -168,68 +217,29 @@ def bins(own: Bundle) -> str:
     return table(["Category", "Score", "Effective", "Heaviest hard event"], rows)
 
 
-def slices() -> str:
-    config = replace(Config(), network=replace(Config().network, event_features=True))
-    selection = Analysis(config, output=FOLDER / "features").select()
-
-    def signal_like(events):
-        return events.graphs.features[:, FEATURE_COLUMNS.index("m_bb")] > 110
-
-    top = [dataset for dataset in selection.datasets if dataset.process == "tt"]
-    rows = (
-        [f"`{dataset.name}`"]
-        + [
-            Yield.selected([dataset], factor).over(Yield.selected(top, factor))
-            for factor in (lambda events: 1, signal_like)
-        ]
-        for dataset in top
-    )
-    return table(["Slice", "Share of the selected", "Share of the signal-like"], rows)
-
-
-def cone(own: Bundle) -> str:
-    factors, rows = flavour_cone.factors(own.records), []
-    for name in PAPER:
-        whole, own_sets = (
-            own.above(name),
-            {d.name for d in own.scores.datasets if d.process == name},
-        )
-        shares = [
-            (own.above(*own_sets & f.datasets).value / whole.value, f) for f in factors.values()
-        ]
-        change = 100 * sum(share * (factor.value - 1) for share, factor in shares)
-        error = 100 * math.hypot(*(share * factor.error for share, factor in shares))
-        rows.append([f"`{name}`", with_error(change, error), f"{100 / whole.effective**0.5:.0f}"])
-    groups = ([name, with_error(f.value, f.error), f.events] for name, f in factors.items())
-    return "\n\n".join(
-        [
-            table(["Near the paper's cuts", "Factor", "Events"], groups),
-            table(["Above the working point", "Change (%)", "MC error of the yield (%)"], rows),
-        ]
-    )
-
-
-def costs(before: Bundle, after: Bundle) -> dict[str, float]:
-    skimmed = {path: record for path, record in before.records.items() if record["format"] == 1}
-    backgrounds = [name for name in after.selection.cutflow if not name.startswith("hh")]
-    counters = [record["cost"] for record in after.records.values()]
-    return {
-        "before": seconds(skimmed, list(paper.BACKGROUNDS_FB)),
-        "effective_before": EFFECTIVE_BEFORE,
-        "after": seconds(after.records, backgrounds),
-        "effective_after": after.above("background").effective,
-        "second_attempts": sum(c["second_attempts"] for c in counters),
-        "showered": sum(c["showered"] for c in counters),
-    }
+def cost(own: Bundle) -> list[str]:
+    """Return a bundle's core-hours and size, and what an effective background event cost."""
+    backgrounds = [name for name in own.selection.cutflow if not name.startswith("hh")]
+    effective = own.above("background").effective
+    return [
+        f"{core_seconds(own.records.values()) / 3600:.1f}",
+        f"{sum(path.stat().st_size for path in own.records) / 1e6:.0f}",
+        f"{effective:.0f}",
+        f"{seconds(own.records, backgrounds) / effective:.0f}",
+    ]
 
 
 def main() -> None:
     before, after = Bundle.of("paper"), Bundle.of("hl-lhc")
+    corrected, samples = degraded(corrected_jets, FOLDER, "paper"), samples_in(bundle("paper"))
     template = Path(__file__).with_suffix(".md.j2").read_text()
     page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
         cutflow=cutflow(before.selection),
         table_1=table_1(before),
-        signal_steps=signal_steps(),
+        signal_steps=signal_steps(corrected),
+        reading=reading(corrected),
+        weights=weights(samples),
+        couplings=couplings(samples["hh"]),
         detectors=detectors(before.selection),
         paper_sizes=sizes(before),
         paper_background=before.above("background"),
@@ -238,9 +248,10 @@ def main() -> None:
         bins=bins(after),
         point=after.inference.working_point,
         requested=after.working_point,
-        slices=slices(),
-        cone=cone(before),
-        costs=costs(before, after),
+        costs=table(
+            ["Bundle", "Core-hours", "MB", "Effective events", "Seconds for each"],
+            [["`paper`", *cost(before)], ["`hl-lhc`", *cost(after)]],
+        ),
     )
     PAGE.write_text(page)
 

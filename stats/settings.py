@@ -195,7 +195,7 @@ class ScanGrids:
     )
     #: The values of the Higgs self-coupling, as multiples of the Standard Model's.
     kappa_lambda: Annotated[tuple[Annotated[float, Field(ge=-1000, le=1000)], ...], _GRID] = tuple(
-        map(float, range(-10, 21))
+        map(float, range(-12, 23))
     )
     #: The same for its coupling to the top quark. Negative values would add nothing.
     kappa_t: Annotated[tuple[Annotated[float, Field(ge=0.01, le=10)], ...], _GRID] = tuple(

@@ -18,8 +18,8 @@ from hh_analysis.workflow.inputs.fileset import BUNDLE
 def dataset(pattern, **metadata):
     return {"files": [str(BUNDLE.parent / pattern)], "metadata": metadata}
 
-files = {"hh": dataset("hh/rest_000.root", xsec_fb=0.1, signal=True)}
-files["tw"] = dataset("tw/b_rest_001.root", xsec_fb=1e3)
+files = {"hh": dataset("hh/boosted_500.root", xsec_fb=0.1, signal=True)}
+files["tw"] = dataset("tw/b_rest_500.root", xsec_fb=1e3)
 with open("fileset.json", "w") as file:
     json.dump(files, file)
 cut = hh.Cut("mine", lambda events: events.met.pt, above=stats.MINE)

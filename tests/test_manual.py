@@ -24,7 +24,7 @@ from tests.event_files import write_fileset
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-SIGNAL_FILE = ROOT / "simulation/samples/hh/rest_000.root"
+SIGNAL_FILE = ROOT / "simulation/samples/hh/boosted_500.root"
 
 
 @pytest.mark.parametrize("name", hh_analysis.__all__)

@@ -13,7 +13,7 @@ from hh_analysis.simulation.shard_job import Recipe
 from hh_analysis.simulation.shards import records_in
 
 SIMULATION = Path(plans.__file__).parent
-BUNDLES = ["paper", "hl-lhc", "resonances"]
+FOLDERS = {"paper": "samples", "hl-lhc": "bundles/hl-lhc", "resonances": "bundles/resonances"}
 
 
 def planned(name):
@@ -29,8 +29,10 @@ def test_no_two_planned_or_earlier_shards_of_a_process_share_a_seed_or_a_name():
     pilots = {(job.process.name, job.seed) for job in jobs if job.recipe.pilot}
     final = [job for job in jobs if not job.recipe.pilot]
     folders = [path.parent for path in (SIMULATION / "samples").rglob("fileset.json")]
-    earlier = {path: record for folder in folders for path, record in records_in(folder).items()}
-    assert len(earlier) > 100
+    earlier = {p: r for folder in folders for p, r in records_in(folder).items() if r["format"] < 3}
+    assert len(earlier) > 50
+    # The paper bundle of 0.7.0 had the numbers up to 21.
+    assert min(job.index for job in final) > 21
 
     seeds = Counter((job.process.name, job.seed) for job in final)
     seeds.update(pilots | {(path.parent.name, record["seed"]) for path, record in earlier.items()})
@@ -41,10 +43,12 @@ def test_no_two_planned_or_earlier_shards_of_a_process_share_a_seed_or_a_name():
     assert max(names.values()) == 1
 
 
-@pytest.mark.parametrize("name", BUNDLES)
-def test_a_bundle_holds_only_shards_as_they_were_planned(name):
-    jobs = planned(name)
-    for path, record in records_in(SIMULATION / "bundles" / name).items():
+@pytest.mark.parametrize(("name", "folder"), FOLDERS.items())
+def test_a_bundle_holds_only_shards_as_they_were_planned(name, folder):
+    jobs, records = planned(name), records_in(SIMULATION / folder)
+    if folder.startswith("samples"):
+        assert len(records) == len(jobs), "a preset reads a bundle that is not whole"
+    for path, record in records.items():
         job = jobs[f"{path.parent.name}/{path.stem}"]
         made = {piece["name"]: piece for piece in record["definition"]["slices"]}
         assert Slice(**made[job.piece.name]) == job.piece, path
@@ -54,4 +58,5 @@ def test_a_bundle_holds_only_shards_as_they_were_planned(name):
 
 
 def test_the_bundles_stay_small_enough_for_a_wheel():
-    assert sum(path.stat().st_size for path in (SIMULATION / "bundles").rglob("*.root")) < 95e6
+    shards = (path for folder in FOLDERS.values() for path in records_in(SIMULATION / folder))
+    assert sum(path.stat().st_size for path in shards) < 95e6
