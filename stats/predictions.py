@@ -86,7 +86,7 @@ def _normalisations(
     common["luminosity"] = sizes.luminosity
     if measuring := [each.name for each in regions if process in each.normalises]:
         return common | {f"extrapolation_{process}": 0 if region in measuring else settings.beta}
-    return common | {f"xsec_{process}": sizes.cross_section(process)}
+    return common | dict([sizes.cross_section(process)])
 
 
 def _mc_variance(plot: Plotted) -> Floats:

@@ -126,6 +126,11 @@ class Uncertainties:
     smoothed: tuple[str, ...] = tuple(SHOWER_NUISANCES.values())
     #: Whether the MC errors of the bins are nuisances of the fit.
     mc_errors: bool = True
+    #: By background, another name for its nuisance `xsec_NAME`. Cross sections with one name move
+    #: together, also in a [combination](combination.md#which-nuisances-are-shared).
+    cross_section_names: dict[str, Annotated[str, Field(pattern=r"^\w{1,40}$")]] = field(
+        default_factory=dict
+    )
 
     def __post_init__(self) -> None:
         usual = CROSS_SECTION_UNCERTAINTIES if self.bundled_sizes else {}
@@ -137,9 +142,10 @@ class Uncertainties:
         object.__setattr__(self, "given", tuple(sorted(given)))
         object.__setattr__(self, "cross_sections", usual | self.cross_sections)
 
-    def cross_section(self, process: str) -> float:
-        """Return the uncertainty of one background's cross section."""
-        return self.theory_scale * self.cross_sections.get(process, self.default_cross_section)
+    def cross_section(self, process: str) -> tuple[str, float]:
+        """Return the name and the size of the nuisance on one background's cross section."""
+        size = self.cross_sections.get(process, self.default_cross_section)
+        return f"xsec_{self.cross_section_names.get(process, process)}", self.theory_scale * size
 
     @property
     def signal_changes(self) -> tuple[float, float]:
@@ -162,9 +168,11 @@ class Uncertainties:
         self, backgrounds: Collection[str], continuum: Collection[str] = ()
     ) -> None:
         """Raise StatsError if a size or the continuum names none of these processes."""
+        optional = set(self.optional)
         by_key = {
-            "uncertainties.cross_sections": set(self.given or ()) - set(self.optional),
-            "uncertainties.slopes": self.slopes.keys() - set(self.optional),
+            "uncertainties.cross_sections": set(self.given or ()) - optional,
+            "uncertainties.cross_section_names": self.cross_section_names.keys() - optional,
+            "uncertainties.slopes": self.slopes.keys() - optional,
             "continuum": set(continuum),
         }
         for key, named in by_key.items():

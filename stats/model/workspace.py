@@ -67,7 +67,7 @@ def _normalisation(
     sizes = settings.uncertainties
     luminosity = _normsys("luminosity", sizes.luminosity)
     if process not in templates.floating:
-        return [*luminosity, *_normsys(f"xsec_{process}", sizes.cross_section(process))]
+        return [*luminosity, *_normsys(*sizes.cross_section(process))]
     is_measured_here = channel.category in templates.floating[process]
     return [
         *luminosity,

@@ -96,6 +96,18 @@ def test_a_slope_for_no_background_is_refused_unless_it_is_optional():
     assert significance(SCORES, uncertainties=sizes) == significance(SCORES)
 
 
+def test_cross_sections_with_one_name_move_together_and_keep_their_sizes():
+    sizes = {"cross_sections": {"tt": 0.1}, "cross_section_names": {"tt": "top", "tw": "top"}}
+    inference = infer(SCORES, stats(uncertainties=sizes))
+    for process, size in ("tt", 0.1), ("tw", 0.3):
+        expected = (1 + size) * np.array(yields_at(inference, process))
+        assert yields_at(inference, process, xsec_top=1) == pytest.approx(expected)
+    names = pyhf.Workspace(inference.workspace).model().config.par_order
+    assert [name for name in names if name.startswith("xsec")] == ["xsec_top"]
+    with pytest.raises(StatsError, match="cross_section_names has 'ttbar'"):
+        significance(SCORES, uncertainties={"cross_section_names": {"ttbar": "top"}})
+
+
 def noisy_effects(true_change, smoothed):
     """Return 40 experiments' changes at +1σ, in three bins on each side of 0.6."""
     binning = Binning(0.6, tuple(both_sides("all", [0, 0.2, 0.4, 0.6, 0.66, 0.75, 1], 0.6, None)))

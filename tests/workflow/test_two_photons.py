@@ -155,7 +155,7 @@ def test_the_fit_is_in_the_mass_and_blind_at_the_peak_and_stock_pyhf_agrees(tmp_
 
     workspace = pyhf.Workspace(inference.workspace)
     model = workspace.model()
-    assert {"photon_scale", "photon_resolution", "xsec_ggh_yy"} < set(model.config.par_order)
+    assert {"photon_scale", "photon_resolution", "xsec_bbh"} < set(model.config.par_order)
     limit = inference.limit.expected[2]
     _, cls = pyhf.infer.hypotest(limit, workspace.data(model), model, return_expected=True)
     assert cls == pytest.approx(0.05, rel=0.03)

@@ -34,7 +34,7 @@ from ...processors.states.bbll.defaults import (
     Cuts,
     TrackUse,
 )
-from ...processors.states.bbyy.defaults import CONTINUUM, SINGLE_HIGGS_UNCERTAINTIES
+from ...processors.states.bbyy.defaults import CONTINUUM, SINGLE_HIGGS_UNCERTAINTIES, WITH_LEPTONS
 from ...report.settings import FigureSettings
 from ...stats.settings import StatsSettings, Uncertainties
 from ..errors import WorkflowError
@@ -44,6 +44,7 @@ _MAX_MEGABYTES = 1
 #: Their keys are the user's own names, of processes, of variables and of campaigns.
 _OPEN_TABLES = (
     "uncertainties.cross_sections",
+    "uncertainties.cross_section_names",
     "uncertainties.slopes",
     "assumed_backgrounds",
     "cuts",
@@ -210,6 +211,7 @@ PRESETS = {
             continuum=CONTINUUM,
             uncertainties=Uncertainties(
                 cross_sections=SINGLE_HIGGS_UNCERTAINTIES,
+                cross_section_names=WITH_LEPTONS,
                 optional=tuple(SINGLE_HIGGS_UNCERTAINTIES),
                 signal_theory=(0.06, 0.23),
                 bundled_sizes=False,

@@ -46,8 +46,7 @@ def _as_part(dataset: SelectedDataset, settings: StatsSettings) -> SelectedDatas
         return replace(dataset, scale=1 / settings.luminosity_fb)
     scales, sizes = dict(dataset.varied_scales), settings.uncertainties
     if dataset.kind == "background":
-        own = {f"xsec_{dataset.process}": sizes.cross_section(dataset.process)}
-        for name, size in {**own, "luminosity": sizes.luminosity}.items():
+        for name, size in sizes.cross_section(dataset.process), ("luminosity", sizes.luminosity):
             scales |= {f"{name}_up": 1 + size, f"{name}_down": 1 - size} if size else {}
     return replace(dataset, scale=-dataset.scale, varied_scales=scales)
 
