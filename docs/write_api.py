@@ -86,7 +86,8 @@ def page() -> str:
 
 def _comments(kind: type) -> dict[str, str]:
     """Return the `#:` comment of each field of a dataclass, as a cell of a table."""
-    found = re.findall(r"(?m)((?:^    #: .*\n)*)^    (\w+): ", inspect.getsource(kind))
+    source = "".join(map(inspect.getsource, filter(dataclasses.is_dataclass, kind.__mro__)))
+    found = re.findall(r"(?m)((?:^    #: .*\n)*)^    (\w+): ", source)
     cells = {name: " ".join(text.replace("#:", "").split()) for text, name in found}
     return {each.name: cells[each.name].replace("|", r"\|") for each in dataclasses.fields(kind)}
 

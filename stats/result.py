@@ -190,14 +190,12 @@ class BestFit:
     significance: float | None
 
 
-@dataclass(frozen=True)
-class Inference:
-    """The fit of the headline signal. Limits are on μ, and yields are in events."""
+@dataclass(frozen=True, kw_only=True)
+class _Fit:
+    """What the fit of one analysis and that of several both have."""
 
     #: The amount of data, in fb⁻¹.
     luminosity_fb: float
-    #: The relative uncertainty of the background.
-    beta: float
     #: The name under which the SM signal appears: those of its processes, joined by " + ".
     signal_process: str
     #: What the workspace holds: "asimov", "injected" or "data". Only the last gives a result that
@@ -218,6 +216,22 @@ class Inference:
     expected_limit_mc_error: Answers | None
     #: The fitted `mu` with its errors. None without data or pseudo-data.
     best_fit: BestFit | None
+    #: Sentences to show beside the limit: its own notes, and where the sample forced a departure
+    #: from the settings.
+    notes: tuple[str, ...]
+    #: The control regions whose recorded data a blind analysis has fitted. All other bins of
+    #: `workspace` hold what that fit expects, and `limit` follows from it.
+    fitted_regions: tuple[str, ...] = ()
+    #: The backgrounds that an `Estimate` has made from data.
+    estimates: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Inference(_Fit):
+    """The fit of the headline signal. Limits are on μ, and yields are in events."""
+
+    #: The relative uncertainty of the background.
+    beta: float
     #: The score that keeps the chosen share of the signal, and the yields above it.
     working_point: WorkingPoint
     #: The bins of the fit in each category, with their yields before fitting.
@@ -228,17 +242,9 @@ class Inference:
     roc: Roc
     #: The scores in fine, even bins.
     distribution: ScoreDistribution
-    #: Sentences to show beside the limit: its own notes, and where the sample forced a departure
-    #: from the settings.
-    notes: tuple[str, ...]
-    #: The control regions whose recorded data a blind analysis has fitted. All other bins of
-    #: `workspace` hold what that fit expects, and `limit` follows from it.
-    fitted_regions: tuple[str, ...] = ()
     #: The scores in bins that narrow towards 1, with an edge at the working point. None in results
     #: up to 0.7.0.
     opened_distribution: ScoreDistribution | None = None
-    #: The backgrounds that an `Estimate` has made from data.
-    estimates: tuple[str, ...] = ()
 
     @property
     def backgrounds(self) -> tuple[str, ...]:
@@ -280,39 +286,16 @@ class CombinedNuisance:
 
 
 @dataclass(frozen=True)
-class Combination:
-    """The fit of several analyses together. Fields that `Inference` has mean the same here."""
+class Combination(_Fit):
+    """The fit of several analyses together, which is blind if any of them is.
 
-    #: The amount of data of each analysis, in fb⁻¹.
-    luminosity_fb: float
+    Its channels are named "PART:CHANNEL", and its MC errors follow from those of the analyses.
+    """
+
     #: The β of all the analyses, or None if they differ.
     beta: float | None
-    #: The names of the signal's processes, joined by " + ".
-    signal_process: str
-    #: "asimov" if any analysis is blind, and otherwise "injected" or "data".
-    observations: Literal["asimov", "injected", "data"]
-    #: A plain pyhf workspace. Its channels are named "PART:CHANNEL".
-    workspace: dict[str, Any]
-    #: The `Limit` of `workspace`.
-    limit: Limit
-    #: The expected significance, as four `Answers`.
-    significance: Answers
-    #: The median expected limit, as four `Answers`.
-    expected_limit: Answers
-    #: The MC errors of `significance`, from those of the analyses. None if one has none.
-    significance_mc_error: Answers | None
-    #: The same for `expected_limit`.
-    expected_limit_mc_error: Answers | None
-    #: The fitted `mu` with its errors. None without data or pseudo-data.
-    best_fit: BestFit | None
-    #: Sentences to show beside the limit.
-    notes: tuple[str, ...]
-    #: The control regions whose recorded data a blind combination has fitted.
-    fitted_regions: tuple[str, ...]
     #: The names of the backgrounds of all the analyses.
     backgrounds: tuple[str, ...]
-    #: Those that an `Estimate` has made from data.
-    estimates: tuple[str, ...]
     #: For each analysis, its `name`, its own `limit` and its expected `significance`.
     parts: tuple[CombinedPart, ...]
     #: For each `name` of a nuisance, the `parts` that have it and whether it is `shared`.
