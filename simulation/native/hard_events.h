@@ -48,6 +48,7 @@ class RepeatedHardEvents : public Pythia8::LHAup {
   double bias() const { return bias_; }
   // How many events an unbiased sample would have offered.
   double trials() const { return trials_; }
+  int copies() const { return copies_; }
   int index() const { return read_ - 1; }
   int particles() const { return particles_.size(); }
 

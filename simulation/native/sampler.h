@@ -18,7 +18,7 @@ class Sampler : public Pythia8::UserHooks {
     double flat;      // the least chance to be stored
     double passes;    // the most branches that one stage makes of an event
     double thinning;  // divides the chance to be stored at importance 0, and not at all at 1
-    bool photonPairs;  // every event is detected, and a plain rule stands for the importance
+    bool photonPairs;  // plain rules stand for the importance: a b quark, and then two photons
   };
 
   Sampler(Settings settings, const std::string& importance, RepeatedHardEvents& hardEvents,
@@ -51,14 +51,16 @@ class Sampler : public Pythia8::UserHooks {
   }
 
   bool canVetoPT() override { return true; }
-  double scaleVetoPT() override { return 15.; }
+  // A gluon may split into two b quarks until the shower is down to a few GeV.
+  double scaleVetoPT() override { return settings_.photonPairs ? 4. : 15.; }
   bool doVetoPT(int position, const Pythia8::Event& event) override {
     if (position == kInResonanceDecay) return false;
     // After a failure Pythia showers again and asks again. The earlier throws still count.
     secondAttempts += ++attempts_ == 2;
     if (endsAtEmission(event, scaleVetoPT())) return true;
     return stage_ == kRadiation &&
-           ends([&] { return likelyPairs(sketchOfPartons(radiated(event)), origin_); });
+           ends([&] { return likelyPairs(sketchOfPartons(radiated(event)), origin_); },
+                settings_.photonPairs && hasBottom(radiated(event)));
   }
 
   // How often to send the finished event through the detector.
@@ -66,7 +68,8 @@ class Sampler : public Pythia8::UserHooks {
     if (branches_.replaying()) throw std::runtime_error("Pythia did not repeat an event.");
     Features features = likelyPairs(sketchOfHadrons(event), {});
     const auto& fork = branches_.last();
-    double importance = importance_(kHadrons, features);
+    double importance = settings_.photonPairs ? hasBottom(heavyQuarks(event))
+                                              : importance_(kHadrons, features);
     survival_ = std::min(settings_.passes * fork.survival, wanted(kHadrons, importance));
     passes_ = survival_ / fork.survival + rndmPtr->flat();
     // An event without any emission has skipped stages, and has no row there to descend from.
@@ -109,6 +112,12 @@ class Sampler : public Pythia8::UserHooks {
   // Without sampling, a group of tags is always stored if its chance is at least 1 in this many.
   static constexpr double kPlainTags = 4.;
 
+  static bool hasBottom(const Objects& partons) {
+    return std::ranges::any_of(partons, [](const Object& parton) {
+      return std::abs(parton.id) == 5 && parton.pt > kLabellingPt;
+    });
+  }
+
   // Whether two tagged jets come with two photons of about the Higgs boson's mass.
   static bool hasBothPairs(const Detected& found, const Tagging& group) {
     constexpr double kPhotonPt = 22., kLeastMass = 100., kMostMass = 165., kCentral = 2.5;
@@ -127,8 +136,10 @@ class Sampler : public Pythia8::UserHooks {
   // How often each event that is offered should go on from a stage.
   double wanted(Stage stage, double importance) const {
     if (settings_.density == 0.) return stage == kTags ? kPlainTags : 1.;
+    // A b quark makes two tags far likelier. Of the copies without one, one goes on on average.
     if (settings_.photonPairs)
-      return stage == kTags ? settings_.density * importance + settings_.flat : 1.;
+      return stage == kTags ? settings_.density * importance + settings_.flat
+                            : std::max(importance, 1. / hardEvents_.copies());
     double effort = kEffort[stage] * (stage == kTags && pilot_.recording() ? kPilotTags : 1.);
     if (stage == kTags) effort *= std::lerp(1. / settings_.thinning, 1., importance);
     return effort * settings_.density * importance / hardEvents_.bias() +
@@ -136,11 +147,11 @@ class Sampler : public Pythia8::UserHooks {
   }
 
   // Takes the event through its next stage inside Pythia. True if it goes no further.
-  bool ends(auto describe) {
+  bool ends(auto describe, bool mayHaveBottom = true) {
     Stage stage = std::exchange(stage_, Stage(stage_ + 1));
     if (branches_.replaying()) return !branches_.replay();
     Features features = describe();
-    double importance = importance_(stage, features);
+    double importance = settings_.photonPairs ? mayHaveBottom : importance_(stage, features);
     double before = 1., most = settings_.passes, share = 1.;
     if (stage != kDecays) {
       before = branches_.last().survival, share /= branches_.last().branches;

@@ -25,6 +25,8 @@ struct Sketch {
 };
 
 constexpr double kJetRadius = 0.4;
+// The least pT with which a quark labels its jet.
+constexpr double kLabellingPt = 5.;
 
 inline double deltaPhi(const Object& a, const Object& b) {
   double angle = std::abs(a.phi - b.phi);
@@ -54,11 +56,10 @@ inline void labelJets(Objects& jets, const Objects& quarks) {
 
 // The b and c quarks at the end of the shower.
 inline Objects heavyQuarks(const Pythia8::Event& event) {
-  constexpr double kMinPt = 5.;
   Objects quarks;
   for (const auto& particle : event)
     if ((particle.idAbs() == 4 || particle.idAbs() == 5) && particle.isFinalPartonLevel() &&
-        particle.pT() > kMinPt)
+        particle.pT() > kLabellingPt)
       quarks.emplace_back(particle.p(), particle.id());
   return quarks;
 }

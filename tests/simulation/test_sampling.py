@@ -54,6 +54,22 @@ def test_branches_repeat_an_event_up_to_their_fork_and_share_its_weight(tmp_path
     assert len(set(ak.flatten(events.GenMissingET.MET).tolist())) > 6 * hard
 
 
+def test_copies_with_a_b_quark_are_all_detected_and_the_others_keep_their_share(tmp_path):
+    process, piece = slice_of("zh_yy", "boosted", events=200, copies=10, flat=10**9)
+    madgraph.generate(Generators(), process, piece, piece.events, 1, tmp_path)
+    shower = chain.shower_card(process, piece, seed=1)
+    events, counters = read_detector_output(
+        chain.shower_and_detect(Generators(), tmp_path, shower, HL_LHC, wanting(*[1] * 5))
+    )
+    trials, weight = counters["trials"], ak.to_numpy(events.Weight)
+    assert counters["detected"] < 0.4 * trials
+    assert weight.sum() == pytest.approx(trials, rel=0.15)
+    # Of the Z boson's decays, 15% are to b quarks, and most of those give two jets.
+    with_pair = weight[ak.to_numpy(ak.sum(events.Jet.Flavor == 5, axis=1)) >= 2]
+    assert 0.09 < with_pair.sum() / trials < 0.18
+    assert np.quantile(with_pair, 0.99) <= 1
+
+
 def test_biased_hard_events_give_the_cross_section_of_plain_ones(tmp_path):
     process, piece = slice_of("tw", "b_rest", events=1000, copies=1, density=1e-9, flat=200)
     assert piece.bias_pt
