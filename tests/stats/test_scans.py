@@ -91,7 +91,7 @@ def test_the_kappa_scan_meets_the_sm_limit_and_follows_the_acceptance(scores, in
     kappa = scans.kappa
     standard = kappa.kappa_lambda.index(1)
     assert kappa.expected[standard] == pytest.approx(inference.limit.expected, rel=0.002)
-    far = signal_at(scores, 20).variations["nominal"]
+    far = signal_at(scores, kappa.kappa_lambda[-1]).variations["nominal"]
     passing = 3000 * far.weight[far.score >= inference.working_point.score]
     assert kappa.signal_events[-1].value == pytest.approx(passing.sum())
     assert kappa.signal_events[-1].error == pytest.approx(np.linalg.norm(passing))
