@@ -45,7 +45,7 @@ class Sampling(BaseModel, frozen=True, extra="forbid"):
     passes: float = Field(default=1.0, ge=1, le=16)
     #: The events of least importance are stored this many times less often.
     thinning: float = Field(default=1.0, ge=1, le=1000)
-    #: MadGraph favours events whose leptons and neutrinos together have more pT than this.
+    #: MadGraph favours events whose leptons, neutrinos and photons together have more pT.
     bias_pt: float | None = Field(default=None, ge=10, le=2000)
 
 

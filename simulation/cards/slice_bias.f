@@ -15,7 +15,7 @@ c     Multiplies the cross section. native/hard_events.h divides it out.
       px = 0d0
       py = 0d0
       do i = 3, nexternal
-        if (is_a_l(i) .or. is_a_nu(i)) then
+        if (is_a_l(i) .or. is_a_nu(i) .or. is_a_a(i)) then
           px = px + p(1,i)
           py = py + p(2,i)
         endif

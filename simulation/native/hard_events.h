@@ -58,7 +58,7 @@ class RepeatedHardEvents : public Pythia8::LHAup {
     if (biasPt_ == 0.) return 1.;
     double px = 0., py = 0.;
     for (const auto& p : particles_)
-      if (int id = std::abs(p.idPart); p.statusPart == 1 && id >= 11 && id <= 16)
+      if (int id = std::abs(p.idPart); p.statusPart == 1 && ((id >= 11 && id <= 16) || id == 22))
         px += p.pxPart, py += p.pyPart;
     return 1. + std::pow(std::min(std::hypot(px, py) / biasPt_, 4.), 4);
   }

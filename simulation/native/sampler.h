@@ -41,7 +41,7 @@ class Sampler : public Pythia8::UserHooks {
       for (const auto& particle : process)
         if (particle.isFinal()) particles.emplace_back(particle.p(), particle.id());
       return likelyPairs(sketchOfPartons(particles), origin_);
-    });
+    }, tooEarlyToTell);
   }
 
   // The shower is ordered in pT, so what decides the event comes first and costs little.
@@ -60,16 +60,16 @@ class Sampler : public Pythia8::UserHooks {
     if (endsAtEmission(event, scaleVetoPT())) return true;
     return stage_ == kRadiation &&
            ends([&] { return likelyPairs(sketchOfPartons(radiated(event)), origin_); },
-                settings_.photonPairs && hasBottom(radiated(event)));
+                [&] { return hasBottom(radiated(event)); });
   }
 
   // How often to send the finished event through the detector.
   int detectorPasses(const Pythia8::Event& event) {
     if (branches_.replaying()) throw std::runtime_error("Pythia did not repeat an event.");
-    Features features = likelyPairs(sketchOfHadrons(event), {});
+    auto [features, importance] =
+        judged(kHadrons, [&] { return likelyPairs(sketchOfHadrons(event), {}); },
+               [&] { return hasBottom(heavyQuarks(event)); });
     const auto& fork = branches_.last();
-    double importance = settings_.photonPairs ? hasBottom(heavyQuarks(event))
-                                              : importance_(kHadrons, features);
     survival_ = std::min(settings_.passes * fork.survival, wanted(kHadrons, importance));
     passes_ = survival_ / fork.survival + rndmPtr->flat();
     // An event without any emission has skipped stages, and has no row there to descend from.
@@ -81,15 +81,17 @@ class Sampler : public Pythia8::UserHooks {
   // Which groups of tags to store of one pass, each with its weight. `share` is the chance that
   // the pass gives these objects.
   std::vector<std::pair<Tagging, double>> stored(const Detected& found, double share) {
-    const Sketch& event = found.sketch;
     std::vector<std::pair<Tagging, double>> kept;
     // One throw for all groups, so that their number varies least.
     double comb = gRandom->Rndm();
     for (const Tagging& group : taggings(found.tagRates)) {
-      Features features;
-      appendPair(features, event, {}, group.first, group.second);
-      double importance = settings_.photonPairs ? hasBothPairs(found, group)
-                                                : importance_(kTags, features);
+      auto describe = [&] {
+        Features pair;
+        appendPair(pair, found.sketch, {}, group.first, group.second);
+        return pair;
+      };
+      auto [features, importance] =
+          judged(kTags, describe, [&] { return hasBothPairs(found, group); });
       double weight = share * group.chance / survival_;
       double chance = std::min(1., weight * wanted(kTags, importance));
       bool keep = (comb += chance) >= 1.;
@@ -112,6 +114,8 @@ class Sampler : public Pythia8::UserHooks {
   // Without sampling, a group of tags is always stored if its chance is at least 1 in this many.
   static constexpr double kPlainTags = 4.;
 
+  static bool tooEarlyToTell() { return true; }
+
   static bool hasBottom(const Objects& partons) {
     return std::ranges::any_of(partons, [](const Object& parton) {
       return std::abs(parton.id) == 5 && parton.pt > kLabellingPt;
@@ -133,6 +137,13 @@ class Sampler : public Pythia8::UserHooks {
     return false;
   }
 
+  // Returns an event's features at a stage, where anything reads them, and its importance.
+  std::pair<Features, double> judged(Stage stage, auto describe, auto plainRule) const {
+    if (settings_.photonPairs) return {pilot_.recording() ? describe() : Features{}, plainRule()};
+    Features features = describe();
+    return {features, importance_(stage, features)};
+  }
+
   // How often each event that is offered should go on from a stage.
   double wanted(Stage stage, double importance) const {
     if (settings_.density == 0.) return stage == kTags ? kPlainTags : 1.;
@@ -147,11 +158,10 @@ class Sampler : public Pythia8::UserHooks {
   }
 
   // Takes the event through its next stage inside Pythia. True if it goes no further.
-  bool ends(auto describe, bool mayHaveBottom = true) {
+  bool ends(auto describe, auto plainRule) {
     Stage stage = std::exchange(stage_, Stage(stage_ + 1));
     if (branches_.replaying()) return !branches_.replay();
-    Features features = describe();
-    double importance = settings_.photonPairs ? mayHaveBottom : importance_(stage, features);
+    auto [features, importance] = judged(stage, describe, plainRule);
     double before = 1., most = settings_.passes, share = 1.;
     if (stage != kDecays) {
       before = branches_.last().survival, share /= branches_.last().branches;
@@ -171,7 +181,7 @@ class Sampler : public Pythia8::UserHooks {
              Origin origin = origin_;
              origin.logScale = logGeV(scale);
              return likelyPairs(sketchOfPartons(radiated(event)), origin);
-           });
+           }, tooEarlyToTell);
   }
 
   Origin originOf(const Pythia8::Event& process) const {
