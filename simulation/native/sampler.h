@@ -91,7 +91,7 @@ class Sampler : public Pythia8::UserHooks {
         return pair;
       };
       auto [features, importance] =
-          judged(kTags, describe, [&] { return hasBothPairs(found, group); });
+          judged(kTags, describe, [&] { return ofBothPairs(found, group); });
       double weight = share * group.chance / survival_;
       double chance = std::min(1., weight * wanted(kTags, importance));
       bool keep = (comb += chance) >= 1.;
@@ -122,19 +122,23 @@ class Sampler : public Pythia8::UserHooks {
     });
   }
 
-  // Whether two tagged jets come with two photons of about the Higgs boson's mass.
-  static bool hasBothPairs(const Detected& found, const Tagging& group) {
-    constexpr double kPhotonPt = 22., kLeastMass = 100., kMostMass = 165., kCentral = 2.5;
+  static bool isHardPair(const Object& a, const Object& b, double leastMass, double mostMass) {
+    constexpr double kPt = 22., kCentral = 2.5;
+    return std::min(a.pt, b.pt) > kPt && std::max(std::abs(a.eta), std::abs(b.eta)) < kCentral &&
+           mass(a, b) > leastMass && mass(a, b) < mostMass;
+  }
+
+  // 1 where two tagged jets and two photons both have about the Higgs boson's mass, less where
+  // only the photons do, and 0 without either pair.
+  static double ofBothPairs(const Detected& found, const Tagging& group) {
+    constexpr double kBesideThePeak = 0.1;
     const Objects &jets = found.sketch.jets, &photons = found.photons;
-    if (group.second >= jets.size()) return false;
+    if (group.second >= jets.size()) return 0.;
     for (size_t second = 1; second < photons.size(); ++second)
-      for (size_t first = 0; first < second; ++first) {
-        const Object &a = photons[first], &b = photons[second];
-        if (std::min(a.pt, b.pt) > kPhotonPt && mass(a, b) > kLeastMass && mass(a, b) < kMostMass &&
-            std::max(std::abs(a.eta), std::abs(b.eta)) < kCentral)
-          return true;
-      }
-    return false;
+      for (size_t first = 0; first < second; ++first)
+        if (isHardPair(photons[first], photons[second], 100., 165.))
+          return isHardPair(jets[group.first], jets[group.second], 60., 185.) ? 1. : kBesideThePeak;
+    return 0.;
   }
 
   // Returns an event's features at a stage, where anything reads them, and its importance.
