@@ -181,7 +181,7 @@ def main(
         return list(edits(files)) if part == "paper" else [first_run(part, files)]
 
     # These fill numba's and Python's caches.
-    warm_up = [first_run(each, release_samples() / _BUNDLES[each]) for each in PARTS[:2]]
+    warm_up = [first_run(p, release_samples() / _BUNDLES[p]) for p in ("paper", "extended")]
     warm_up += fits(source, work / "card.txt", 100)
     lines: list[list[str]] = []
     if not any(work.glob("times-*.json")):

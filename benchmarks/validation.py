@@ -64,7 +64,6 @@ class Bundle:
     selection: Selection
     scores: Scores
     analysis: Analysis
-    records: Mapping[Path, Mapping]
     #: As the preset asks for it, even where the fit has lowered it.
     working_point: float
 
@@ -72,10 +71,13 @@ class Bundle:
     def of(preset: str, config: Config | None = None, **arguments: Any) -> Bundle:
         """Analyse a preset's samples, or those that the `arguments` of `Analysis` name."""
         analysis = Analysis(config or unvaried(preset), **{"output": FOLDER / preset} | arguments)
-        records = records_in(bundle(preset).parent)
         scores = analysis.score()
         cut = requested_cut(samples_of(scores).signal.nominal, analysis.config.stats)
-        return Bundle(analysis.select(), scores, analysis, records, cut)
+        return Bundle(analysis.select(), scores, analysis, cut)
+
+    @cached_property
+    def records(self) -> Mapping[Path, Mapping]:
+        return records_in(bundle(self.analysis.config.preset).parent)
 
     @cached_property
     def inference(self) -> Inference:
