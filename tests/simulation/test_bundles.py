@@ -13,7 +13,7 @@ from hh_analysis.simulation.shard_job import Recipe
 from hh_analysis.simulation.shards import records_in
 
 SIMULATION = Path(plans.__file__).parent
-FOLDERS = {"paper": "samples", "hl-lhc": "bundles/hl-lhc", "resonances": "bundles/resonances"}
+FOLDERS = {"paper": "samples"} | {n: f"bundles/{n}" for n in ("hl-lhc", "resonances", "bbyy")}
 
 
 def planned(name):

@@ -70,13 +70,15 @@ def test_copies_with_a_b_quark_are_all_detected_and_the_others_keep_their_share(
     assert np.quantile(with_pair, 0.99) <= 1
 
 
-def test_biased_hard_events_give_the_cross_section_of_plain_ones(tmp_path):
-    process, piece = slice_of("tw", "b_rest", events=1000, copies=1, density=1e-9, flat=200)
-    assert piece.bias_pt
+# The cross sections are MadGraph's without the bias. With it, that of tw is 16 times as large.
+@pytest.mark.parametrize(("name", "piece", "plain_fb"), [("tw", "b_rest", 2154), ("yy", "z", 1.62)])
+def test_biased_hard_events_give_the_cross_section_of_plain_ones(tmp_path, name, piece, plain_fb):
+    sampling = {"events": 1000, "copies": 1, "density": 1e-9, "flat": 200, "bias_pt": 85}
+    process, piece = slice_of(name, piece, **sampling)
     shard = ShardJob(process, piece, 0, 1000, recipe()).make(Generators(), tmp_path)
     record = read_record(shard)
-    # MadGraph gives 2,154 fb without the bias, and 16 times that with it.
-    assert record["lo_xsec_fb"] == pytest.approx(2154, rel=0.2)
+    assert record["lo_xsec_fb"] == pytest.approx(plain_fb, rel=0.2)
+    assert record["sum_weights"] < 0.5 * record["hard_events"]
     events, _ = read_detector_output(tmp_path / "detector.root")
     weights = ak.to_numpy(events.Weight)
     assert weights.sum() == pytest.approx(record["sum_weights"], abs=3 * np.linalg.norm(weights))

@@ -5,12 +5,10 @@ from __future__ import annotations
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import click
 
-from ...processors.states.bbll.defaults import TrackUse
-from ..inputs.bundled_weights import FOLDER, bundled_weights, weights_of
+from ..inputs.bundled_weights import FOLDER, bundled_weights
 from ..inputs.config import PRESETS, Config
 from ..inputs.fileset import BUNDLE_FOLDERS
 from ..inputs.hypotheses import with_headline_only
@@ -40,9 +38,8 @@ def main(presets: tuple[str, ...], start_from: str | None) -> None:
         config = PRESETS[preset]
         uses = dict.fromkeys([config.tracks, "none"])
         made = dict(_trained(replace(config, tracks=use), start_from) for use in uses)
-        for use in get_args(TrackUse):
-            for outdated in weights_of(replace(config, tracks=use)):
-                outdated.unlink()
+        for outdated in FOLDER.glob(f"{preset}[-+]*.safetensors"):
+            outdated.unlink()
         FOLDER.mkdir(exist_ok=True)
         for target, content in made.items():
             target.write_bytes(content)
