@@ -24,6 +24,8 @@ from .generators import Generators
 _MOST_POINTS_PER_EVENT, _LEAST_POINTS = 5.0, 100
 #: As in its unwgt.f.
 _FUDGE = 10.0
+#: The share of the cross section that negative weights may have, and be dropped.
+_NEGLIGIBLE = 1e-6
 _INIT = f"<init>\n2212 2212 {BEAM_ENERGY_GEV} {BEAM_ENERGY_GEV} 0 0 0 0 3 1\n1 0 1 1\n</init>\n"
 
 
@@ -74,10 +76,16 @@ def _run(
     text = (channel / "events.lhe").read_text()
     found = re.findall(r"(<event>\s+\d+ +\d+ +)(\S+)(.*?</event>\n)", text, flags=re.DOTALL)
     weights = np.array([weight for _, weight, _ in found], dtype=float)
-    if (weights < 0).any():
-        raise SimulationError("The matrix element is negative in places, which is not supported.")
     events = [_Event(before, after) for before, _, after in found]
     return events, weights * _picobarns(channel / "results.dat") / weights.sum()
+
+
+def positive(weights: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Return the places of the positive weights, or refuse if the others matter."""
+    # The interpolated parton densities dip just below zero where they vanish, near x = 1.
+    if -weights[weights < 0].sum() > _NEGLIGIBLE * weights.sum():
+        raise SimulationError("The matrix element is negative in places, which is not supported.")
+    return np.flatnonzero(weights > 0)
 
 
 def thin(
@@ -105,7 +113,9 @@ def write_hard_events(
             events += own
             parts.append(weights)
     random = np.random.default_rng(seed)
-    weights = thin(np.concatenate(parts), count, random)
+    weights = np.concatenate(parts)
+    drawn = positive(weights)
+    events, weights = [events[i] for i in drawn], thin(weights[drawn], count, random)
     kept = random.permutation(np.flatnonzero(weights))
     weights /= weights[kept].mean()
     with (folder / "events.lhe").open("w") as file:

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from hh_analysis.simulation import madgraph
 from hh_analysis.simulation.definitions import load_process
+from hh_analysis.simulation.errors import SimulationError
 from hh_analysis.simulation.generators import Generators
-from hh_analysis.simulation.hard_events import thin
+from hh_analysis.simulation.hard_events import positive, thin
 
 
 @given(st.lists(st.floats(1e-6, 1e3), min_size=1, max_size=30), st.integers(1, 40))
@@ -26,6 +27,13 @@ def test_thinning_keeps_the_mean_of_every_weight():
     weights, rng = np.array([0.1, 0.2, 5, 0.4, 1, 0.3]), np.random.default_rng(0)
     thinned = np.array([thin(weights, 3, rng) for _ in range(4000)])
     assert thinned.mean(axis=0) == pytest.approx(weights, rel=0.15)
+
+
+def test_a_negative_weight_is_dropped_only_if_it_is_negligible():
+    # A b quark with 97% of its proton's momentum had this one, and its shard failed.
+    assert positive(np.array([8.7e-5, -3.5e-20, 2e-4, 0])).tolist() == [0, 2]
+    with pytest.raises(SimulationError, match="negative in places"):
+        positive(np.array([8.7e-5, -3.5e-8, 2e-4]))
 
 
 def means(text):
