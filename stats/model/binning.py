@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -234,6 +234,27 @@ def _controls(samples: Samples, settings: StatsSettings) -> tuple[tuple[Channel,
     return channels, notes
 
 
+def _ranges(edges: Sequence[float] | Floats, marked: Mask) -> list[str]:
+    """Return the ranges that the marked bins cover, with neighbours joined."""
+    ends = np.flatnonzero(np.diff(marked, prepend=False, append=False))
+    return [f"{edges[low]:g} to {edges[high]:g}" for low, high in ends.reshape(-1, 2)]
+
+
+def _require_known_continuum(
+    samples: Samples, parts: Mapping[str, Floats], binning: Binning
+) -> None:
+    """Refuse a continuum that one more event would outweigh. It has no MC error in the fit."""
+    names = sorted(samples.continuum)
+    typical = [_next_event_weight(samples.backgrounds[name].nominal) for name in names]
+    for channel, bins in binning.slices():
+        total = sum(parts[name][0, bins].sum() for name in names)
+        if channel.variable and 0 < total < math.hypot(*typical) * (1 - 1e-9):
+            raise EmptyRegionError(
+                f"the continuum of {channel.category!r} weighs less than one typical simulated "
+                "event, so the limit would be too good: widen that region, or add events"
+            )
+
+
 def _weak_bins(samples: Samples, binning: Binning, settings: StatsSettings) -> list[str]:
     """Of the bins that the user has chosen, refuse an empty one and note those below the rule."""
     rule, notes = settings.binning, []
@@ -245,22 +266,21 @@ def _weak_bins(samples: Samples, binning: Binning, settings: StatsSettings) -> l
     if not chosen:
         return []
     parts = {n: moments(each.fitted, binning, each) for n, each in samples.backgrounds.items()}
+    _require_known_continuum(samples, parts, binning)
     parts |= made_smooth({name: parts[name] for name in sorted(samples.continuum)}, binning)
     xsec_fb, variance = np.sum(list(parts.values()), axis=0)
     is_weak = xsec_fb * settings.luminosity_fb < rule.min_background_events
     is_weak |= np.sqrt(variance) > rule.max_mc_error * xsec_fb
     for channel, bins in chosen:
         edges = channel.edges if channel.variable else np.minimum(channel.edges, 1)
-        ranges = np.array([f"{low:g} to {high:g}" for low, high in pairwise(edges)])
         place = f"{channel.variable or 'the score'} in {channel.category!r}"
         remedy = "choose wider bins" if xsec_fb[bins].any() else "widen it, or add events"
-        for empty in ranges[xsec_fb[bins] <= 0]:
+        for empty in np.flatnonzero(xsec_fb[bins] <= 0):
             raise EmptyRegionError(
-                f"the bin {empty} of {place} has no simulated background, so the limit would be "
-                f"too good: {remedy}"
+                f"the bin {edges[empty]:g} to {edges[empty + 1]:g} of {place} has no simulated "
+                f"background, so the limit would be too good: {remedy}"
             )
-        if len(weak := ranges[is_weak[bins]]):
-            listing = "all of them" if 2 < len(weak) == len(ranges) else ", ".join(weak)
+        if listing := ", ".join(_ranges(edges, is_weak[bins])):
             notes.append(
                 f"These bins of {place} lack {_demand(settings)}: {listing}. "
                 "Wider ones give a safer result."

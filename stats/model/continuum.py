@@ -28,6 +28,9 @@ _LEAST_BINS = 5
 _STEEPEST = 20.0
 #: The share of a region's continuum that may lie beyond its outer edges.
 _MOST_OUTSIDE = 1e-3
+#: A bump in the simulation counts beyond this many MC errors. One error would leave a bump of pure
+#: noise in every third region, and that is often as large as the signal.
+_NOISE_ERRORS = 2.0
 
 
 def _positions(edges: Floats) -> Floats:
@@ -90,7 +93,7 @@ def faked_signal(moments: Mapping[str, Floats], signal: Floats, binning: Binning
         strength = np.linalg.pinv(terms.T)[0] / np.sqrt(smooth)
         # A bin that few events have reached may seem to have no noise.
         noise = max(strength**2 @ each for each in (variances, variances.sum() * shares))
-        found = [without_noise(strength @ (sums - smooth), noise)]
+        found = [without_noise(strength @ (sums - smooth), _NOISE_ERRORS**2 * noise)]
         if edges[0] > 0:
             found.append(strength @ (sums.sum() * _fitted(smooth, np.log(edges)) - smooth))
         faked[bins] = np.abs(found).max() * peak

@@ -125,6 +125,15 @@ def test_the_spurious_signal_is_a_bump_in_the_continuum_and_not_its_noise():
     assert faked(smooth + 30 * PEAK, 100 * smooth) == pytest.approx(by_shape, rel=0.1)
 
 
+def test_noise_alone_seldom_gives_a_spurious_signal():
+    """It once did in every third region, and took two thirds off a significance."""
+    smooth, rng = 1000 * falling(40), np.random.default_rng(0)
+    # Each simulated event stands for five.
+    drawn = 5.0 * rng.poisson(smooth / 5, (300, len(smooth)))
+    faked = [faked_signal({"yy": np.array([own, 5 * own])}, PEAK, BINNING).sum() for own in drawn]
+    assert np.mean(np.array(faked) > 10) < 0.06
+
+
 @pytest.mark.parametrize(
     ("scores", "continuum", "cause"),
     [
@@ -137,3 +146,24 @@ def test_the_spurious_signal_is_a_bump_in_the_continuum_and_not_its_noise():
 def test_what_no_sideband_can_measure_is_refused(scores, continuum, cause):
     with pytest.raises(AnalysisError, match=cause):
         infer(scores, replace(SETTINGS, continuum=continuum))
+
+
+@pytest.mark.parametrize(("share", "is_refused"), [(0.02, True), (3, False)])
+def test_a_continuum_lighter_than_one_typical_event_is_refused(share, is_refused):
+    """A region with one signal event, on one very light event of the continuum, once gave 7σ."""
+    whole = scores_of(300)
+
+    def with_a_few_apart(own):
+        events = own.variations["nominal"]
+        apart = np.isin(np.arange(len(events.score)), np.argsort(events.score)[:1])
+        factor = np.where(apart & (own.kind == "background"), share, 1)
+        moved = replace(events, region=events.region + apart, weight=factor * events.weight)
+        return replace(own, variations={"nominal": moved})
+
+    regions = (*whole.regions, replace(whole.regions[0], name="best"))
+    scores = Scores(tuple(map(with_a_few_apart, whole.datasets)), regions)
+    if is_refused:
+        with pytest.raises(AnalysisError, match="continuum of 'best' weighs less than one typical"):
+            infer(scores, SETTINGS)
+    else:
+        assert infer(scores, SETTINGS).significance.stat_only < 2
