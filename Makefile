@@ -6,7 +6,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test test-slow lint api generators bench validation comparison weights
+.PHONY: run test test-slow lint api generators bench validation comparison two-photons weights
 
 run: .venv/installed
 	$(BIN)/python analysis.py --executor futures
@@ -43,6 +43,9 @@ validation: .venv/installed
 
 comparison: .venv/installed-dev
 	$(BIN)/python -m benchmarks.comparison
+
+two-photons: .venv/installed
+	$(BIN)/python -m benchmarks.two_photons
 
 weights: .venv/installed
 	$(BIN)/python -m hh_analysis.workflow.production.remake_weights $(PRESETS) $(if $(START),--start-from $(START))

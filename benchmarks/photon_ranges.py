@@ -1,6 +1,6 @@
 """Compares ranges of the score for the preset bbyy, on the development quarter alone.
 
-python -m benchmarks.photon_ranges 0,0.5,0.7/0,0.5,0.8,0.93 [--config other.toml]
+python -m benchmarks.photon_ranges 0,0.5,0.7/0,0.6,0.8,0.9 [--config other.toml]
 
 Each choice lists where the ranges start, for light pairs and then for heavy ones.
 """
@@ -15,7 +15,7 @@ import click
 import numpy as np
 
 from benchmarks.markdown import table
-from benchmarks.yields import Yield
+from benchmarks.two_photons import simulated
 from hh_analysis import Analysis, load_config
 from hh_analysis.models.development import PARTS, is_development
 from hh_analysis.models.result import ScoredEvents, Scores
@@ -48,7 +48,7 @@ def development_part(scores: Scores, light: Sequence[float], heavy: Sequence[flo
 @click.command(help=__doc__)
 @click.argument("choices", nargs=-1, required=True)
 @click.option("--config", type=Path, help="TOML that changes the preset.")
-@click.option("--fileset", default="simulation/bundles/bbyy/fileset.json")
+@click.option("--fileset", default="bundled")
 @click.option("--output", type=Path, default="results/photon_ranges")
 def main(choices: tuple[str, ...], config: Path | None, fileset: str, output: Path) -> None:
     whole = load_config(config, preset="bbyy", leave_out_development=False)
@@ -57,8 +57,7 @@ def main(choices: tuple[str, ...], config: Path | None, fileset: str, output: Pa
         light, heavy = ([float(edge) for edge in own.split(",")] for own in choice.split("/"))
         part = development_part(scores, light, heavy)
         found = sensitivity(part, whole.stats)
-        smooth = (d for d in part.datasets if d.process in whole.stats.continuum)
-        best = Yield.scored(smooth, above=heavy[-1])
+        best, _ = simulated(part, whole.stats.continuum, [part.regions[-1].name])
         rows.append(
             [
                 choice,

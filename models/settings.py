@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -19,6 +19,7 @@ from ..common.ranges import (
     PositiveCount,
     Share,
 )
+from ..processors.states.bbyy.defaults import SINGLE_HIGGS_EMPHASIS
 
 _AtLeastTwo = Annotated[int, Field(strict=True, ge=2)]
 
@@ -73,6 +74,9 @@ class NetworkSettings:
     sampling_power: Annotated[float, Field(ge=0, le=1)] = 0.5
     #: The signal is an equal mixture of these κλ. Repeat a value to give it more weight.
     kappa_mixture: Annotated[tuple[Finite, ...], Field(min_length=1)] = (1.0,)
+    #: By background process, a factor on its weights in training. Raise it for one that harms the
+    #: fit more than its size says.
+    emphasis: dict[str, Annotated[float, Field(ge=1e-6, le=1e6)]] = field(default_factory=dict)
 
     #: The events are dealt into this many parts, and each is scored by a fit to the others.
     folds: _AtLeastTwo = 5
@@ -115,5 +119,10 @@ HL_LHC = replace(EXTENDED, early_stopping=False, validation_parts=25, batch_size
 
 #: The mixture also teaches it the light pairs that another self-coupling would give.
 BBYY = replace(
-    EXTENDED, input_noise=0.1, early_stopping=False, ensemble=1, kappa_mixture=(1.0, 1.0, 5.0)
+    EXTENDED,
+    input_noise=0.1,
+    early_stopping=False,
+    weight_power=0.7,
+    kappa_mixture=(1.0, 1.0, 5.0),
+    emphasis=SINGLE_HIGGS_EMPHASIS,
 )

@@ -53,9 +53,10 @@ class TrainingSet:
     """What `Classifier.fit` gets: simulated events, none of which the fit will have to score.
 
     `features` has a column for each of `feature_names`, and `graphs` holds the objects.
-    `is_signal` is the truth. `weight` is proportional to the cross section within each class, and
-    may be negative; `balanced_weights()` makes the classes equal. `validation` marks the part to
-    keep for early stopping, if the classifier stops early. Draw random numbers from `seed`.
+    `is_signal` is the truth. `weight` is proportional to the cross section within each class,
+    times any `emphasis`, and may be negative; `balanced_weights()` makes the classes equal.
+    `validation` marks the part to keep for early stopping, if the classifier stops early. Draw
+    random numbers from `seed`.
 
     >>> from hh_analysis import TrainingSet
     >>> def signal_mean(events: TrainingSet):
@@ -157,9 +158,8 @@ def collect(
     label = np.repeat(labels, [len(events.weight) for events in chunks])
     identity = np.concatenate([events.identity for events in chunks])
     graphs = Graphs.concatenate([events.graphs.with_features(features) for events in chunks])
-    weight = np.concatenate(
-        [_signal_weights(signal, settings.kappa_mixture), *(e.weight for _, e in background)]
-    )
+    emphasised = (settings.emphasis.get(d.process, 1) * events.weight for d, events in background)
+    weight = np.concatenate([_signal_weights(signal, settings.kappa_mixture), *emphasised])
     if not np.isfinite(weight).all():
         raise ModelError("some selected events have NaN or infinite weights")
     # Sums over files differ in their last digits with the files' order. Training must not.

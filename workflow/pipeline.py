@@ -115,6 +115,8 @@ class Analysis:
             raise WorkflowError(f"{name} has {lack}; only select and report can run.")
         require_whole_campaigns(self.datasets, self.config)
         self.config.stats.uncertainties.require_processes(backgrounds)
+        if not self.recipe.model_file:
+            self.config.require_emphasised(backgrounds)
 
     def _recipe_for(self, config: Config) -> RunRecipe:
         definition, model, start = (

@@ -131,15 +131,20 @@ def test_the_record_holds_the_held_out_scores(selection, model):
     assert model.record.background_trained != histogram
 
 
-def test_classes_weigh_the_same_and_backgrounds_by_cross_section(select, signal, background, brief):
+@pytest.mark.parametrize(
+    ("emphasis", "shares"), [({}, [0.5, 0.45, 0.05]), ({"tw": 27, "hh": 2}, [0.5, 0.125, 0.375])]
+)
+def test_classes_weigh_the_same_and_backgrounds_by_cross_section(
+    select, signal, background, brief, emphasis, shares
+):
     rare = replace(random_events(100, seed=3), weight=np.full(100, background.weight.sum() / 900))
     sample = collect(
         select(hh=("signal", [signal]), tw=("background", [rare]), tt=("background", [background])),
-        replace(brief, weight_power=1),
+        replace(brief, weight_power=1, emphasis=emphasis),
     )
     assert sample.background_classes == ("tt", "tw")
     totals = np.bincount(sample.label, sample.balanced_weights())
-    np.testing.assert_allclose(totals, [0.5, 0.45, 0.05], rtol=1e-6)
+    np.testing.assert_allclose(totals, shares, rtol=1e-6)
 
 
 def test_the_weight_power_evens_out_both_classes_and_keeps_signs(select, signal, background):

@@ -13,7 +13,8 @@ from hh_analysis.simulation.shard_job import Recipe
 from hh_analysis.simulation.shards import records_in
 
 SIMULATION = Path(plans.__file__).parent
-FOLDERS = {"paper": "samples"} | {n: f"bundles/{n}" for n in ("hl-lhc", "resonances", "bbyy")}
+FOLDERS = {"paper": "samples", "bbyy": "samples/bbyy"}
+FOLDERS |= {name: f"bundles/{name}" for name in ("hl-lhc", "resonances")}
 
 
 def planned(name):

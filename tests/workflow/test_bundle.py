@@ -55,7 +55,7 @@ def test_the_filesets_list_every_shard():
 def test_all_shards_of_a_slice_agree_on_its_cross_section():
     """MadGraph's header once gave 185 fb for a slice of 27,000."""
     found = defaultdict(list)
-    for preset, detector in (("paper", "paper-2"), ("hl-lhc", "hl-lhc")):
+    for preset, detector in (("paper", "paper-2"), ("hl-lhc", "hl-lhc"), ("bbyy", "hl-lhc-2")):
         for path, record in records_in(bundle(preset).parent).items():
             assert (record["detector"], record["pilot"]) == (detector, False)
             # The slices of the signal changed with format 3.

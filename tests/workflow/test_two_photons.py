@@ -161,10 +161,13 @@ def test_the_fit_is_in_the_mass_and_blind_at_the_peak_and_stock_pyhf_agrees(tmp_
     assert cls == pytest.approx(0.05, rel=0.03)
 
 
-@pytest.mark.parametrize(
-    ("changes", "cause"),
-    [({}, "bbyy has no samples"), ({"selection": {"m_bb": [90, 140]}}, "m_bb has no effect")],
-)
-def test_what_the_preset_lacks_is_named(changes, cause):
-    with pytest.raises(AnalysisError, match=cause):
-        Analysis(load_config(preset="bbyy", **changes))
+def test_a_cut_of_the_other_final_state_is_refused():
+    with pytest.raises(AnalysisError, match="m_bb has no effect"):
+        load_config(preset="bbyy", selection={"m_bb": [90, 140]})
+
+
+def test_an_emphasis_on_no_background_is_refused_unless_it_is_the_presets(tmp_path, samples):
+    analysis = analysis_of(tmp_path, settings={"network": {"emphasis": {"ggh_y": 2}}}, **samples)
+    assert "tth_yy" in analysis.config.network.emphasis
+    with pytest.raises(AnalysisError, match=r"emphasis has 'ggh_y', .* did you mean ggh_yy\?"):
+        analysis.run("train")

@@ -25,6 +25,11 @@ def weights_of(config: Config) -> list[Path]:
     return sorted(FOLDER.glob(f"{glob.escape(_name(config))}-*.safetensors"))
 
 
+def all_weights_of(preset: str) -> list[Path]:
+    """Return the bundled weights of this preset, with any use of tracks."""
+    return sorted(FOLDER.glob(f"{glob.escape(preset)}[-+]*.safetensors"))
+
+
 def bundled_weights(datasets: Sequence[Dataset], config: Config) -> Path | None:
     """Return where weights for these very events and settings would be, if all are bundled."""
     paths = {d.name: [Path(source.location) for source in d.sources] for d in datasets}

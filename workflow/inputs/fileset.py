@@ -32,7 +32,7 @@ _DATASET_KEYS = {"files": "file(name|list)s?", "metadata": "meta", "treename": "
 _NOMINAL = "nominal"
 
 #: The folder of the samples, by each preset that has some.
-BUNDLE_FOLDERS = {"paper": ".", "extended": ".", "hl-lhc": "hl-lhc"}
+BUNDLE_FOLDERS = {"paper": ".", "extended": ".", "hl-lhc": "hl-lhc", "bbyy": "bbyy"}
 
 Steps = tuple[tuple[int, int], ...]
 

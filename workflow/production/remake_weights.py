@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from ..inputs.bundled_weights import FOLDER, bundled_weights
+from ..inputs.bundled_weights import FOLDER, all_weights_of, bundled_weights
 from ..inputs.config import PRESETS, Config
 from ..inputs.fileset import BUNDLE_FOLDERS
 from ..inputs.hypotheses import with_headline_only
@@ -38,7 +38,7 @@ def main(presets: tuple[str, ...], start_from: str | None) -> None:
         config = PRESETS[preset]
         uses = dict.fromkeys([config.tracks, "none"])
         made = dict(_trained(replace(config, tracks=use), start_from) for use in uses)
-        for outdated in FOLDER.glob(f"{preset}[-+]*.safetensors"):
+        for outdated in all_weights_of(preset):
             outdated.unlink()
         FOLDER.mkdir(exist_ok=True)
         for target, content in made.items():

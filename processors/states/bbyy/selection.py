@@ -10,8 +10,8 @@ from ...definition.items import Axis, Cut, Histogram, Item, Objects, Pick, Regio
 from ...definition.tools import noise
 from .variables import VARIABLES, m_hh
 
-#: The lower ends of the score's ranges. Each is fitted at low and at high m_hh.
-_SCORES = (0.0, 0.5, 0.8, 0.93)
+#: The lower ends of the score's ranges, at low and at high m_hh. Light pairs seldom score high.
+_SCORES = {"light": (0.0, 0.5, 0.7), "heavy": (0.0, 0.6, 0.8, 0.9)}
 #: The self-coupling acts mostly on the pairs below this mass, in GeV.
 _HEAVY = 350.0
 _MASSES = Axis.even(22, 105, 160, "m(γγ) [GeV]")
@@ -40,10 +40,12 @@ def _smeared(events: ak.Array) -> dict[str, ak.Array]:
 #: The lowest scores come first, since an event goes to the last region that it fits.
 REGIONS = [
     Region(
-        f"{name}_{number}", partial(_is_in, least, is_heavy), fit=Histogram("m_yy", _m_yy, _MASSES)
+        f"{name}_{number}",
+        partial(_is_in, least, name == "heavy"),
+        fit=Histogram("m_yy", _m_yy, _MASSES),
     )
-    for number, least in enumerate(_SCORES)
-    for name, is_heavy in (("light", False), ("heavy", True))
+    for name, starts in _SCORES.items()
+    for number, least in enumerate(starts)
 ]
 ITEMS: list[Item] = [
     Objects("jets", pt=25, eta=2.5),
