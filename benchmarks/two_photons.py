@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from benchmarks.closure import core_seconds
 from benchmarks.markdown import table
 from benchmarks.yields import Yield
 from hh_analysis import Analysis, BoostedTrees, Feature, load_config
-from hh_analysis.models.result import Scores
+from hh_analysis.models.result import ScoredDataset, Scores
 from hh_analysis.processors.settings import Variations
 from hh_analysis.processors.states.bbyy.defaults import CONTINUUM, SINGLE_HIGGS_UNCERTAINTIES
 from hh_analysis.report.figures.canvas import hep_style
@@ -31,7 +31,8 @@ BBYY = PRESETS["bbyy"]
 UNVARIED = replace(BBYY, variations=Variations(0, 0))
 LUMINOSITY_FB = BBYY.stats.luminosity_fb
 SINGLE_HIGGS = tuple(SINGLE_HIGGS_UNCERTAINTIES)
-FAKES = ("yj", "bbjj", "tty", "tt_ee")
+#: The processes with fake photons, and how many an event has.
+FAKES = {"yj": 1, "bbjj": 2, "tty": 1, "tt_ee": 2}
 #: The bins of m_γγ under the peak, in GeV.
 PEAK = (120, 130)
 #: The cuts of ATL-PHYS-PUB-2017-001, and its yields by the starts of our datasets' names.
@@ -71,6 +72,12 @@ def simulated(
     return Yield(identity[kept], weight[kept]), mass[kept]
 
 
+def in_order(inference: Inference, scores: Scores) -> list[Category]:
+    """Return the categories in the order of the preset's regions, which ends with the best."""
+    by_name = {each.name: each for each in inference.categories}
+    return [by_name[region.name] for region in scores.regions]
+
+
 def summed(category: Category, processes: Iterable[str]) -> np.ndarray:
     return np.sum([category.backgrounds[name].values for name in processes], axis=0)
 
@@ -86,17 +93,31 @@ def result_table(inference: Inference, seeds: list[Sensitivity]) -> str:
     return table(["", "Significance (σ)", "Three seeds", "Limit", "Three seeds"], rows)
 
 
+def scaled(scores: Scores, factor: Callable[[str], float]) -> Scores:
+    """Return the scores with the weights of each process multiplied by its factor."""
+
+    def changed(dataset: ScoredDataset) -> ScoredDataset:
+        by, tables = factor(dataset.process), dataset.variations.items()
+        return replace(dataset, variations={n: replace(e, weight=by * e.weight) for n, e in tables})
+
+    return replace(scores, datasets=tuple(map(changed, scores.datasets)))
+
+
 def assumptions_table(scores: Scores) -> str:
     sizes = BBYY.stats.uncertainties
-    known = sizes.cross_sections | {"ggh_yy": 0}
+    known = replace(sizes, cross_sections=sizes.cross_sections | {"ggh_yy": 0})
+    projected = replace(sizes, mc_errors=False, theory_scale=0.5)
+    more_fakes = scaled(scores, lambda process: 4 if process in FAKES else 1)
+    fewer_photons = scaled(scores, lambda process: (68 / 95) ** (2 - FAKES.get(process, 0)))
     changed = {
-        "no uncertainty on gluon fusion": replace(sizes, cross_sections=known),
-        "no MC errors": replace(sizes, mc_errors=False),
-        "no MC errors, and halved theory errors": replace(sizes, mc_errors=False, theory_scale=0.5),
+        "no uncertainty on gluon fusion": (scores, known),
+        "four times as many events with fakes": (more_fakes, sizes),
+        "68% of the real photons found, for 95%": (fewer_photons, sizes),
+        "no MC errors, and halved theory errors": (scores, projected),
     }
     rows = []
-    for label, own in changed.items():
-        found = sensitivity(scores, replace(BBYY.stats, uncertainties=own), kappa=False)
+    for label, (events, own) in changed.items():
+        found = sensitivity(events, replace(BBYY.stats, uncertainties=own), kappa=False)
         answers = found.significance, found.expected_limit
         rows.append([label, *(f"{each.with_systematics:.2f}" for each in answers)])
     return table(["The full model, with", "Significance (σ)", "Limit"], rows)
@@ -104,7 +125,7 @@ def assumptions_table(scores: Scores) -> str:
 
 def regions_table(inference: Inference, scores: Scores) -> str:
     rows = []
-    for own in inference.categories:
+    for own in in_order(inference, scores):
         under = (np.array(own.edges[:-1]) >= PEAK[0]) & (np.array(own.edges[1:]) <= PEAK[1])
         parts = own.signal.values, *(summed(own, p) for p in (SINGLE_HIGGS, ["ggh_yy"], CONTINUUM))
         continuum, fakes = (simulated(scores, p, [own.name])[0] for p in (CONTINUUM, FAKES))
@@ -145,7 +166,7 @@ def atlas_table() -> str:
 def draw_masses(inference: Inference, scores: Scores) -> None:
     """Draw m_γγ in the two best regions."""
     figure = Figure(figsize=(10, 4.6), layout="constrained")
-    for axes, own in zip(figure.subplots(1, 2), inference.categories[-2:], strict=True):
+    for axes, own in zip(figure.subplots(1, 2), in_order(inference, scores)[-2:], strict=True):
         edges, smooth = np.array(own.edges), summed(own, CONTINUUM)
         background = smooth + summed(own, SINGLE_HIGGS)
         axes.stairs(background + own.signal.values, edges, fill=True, color="#e42536", label="hh")
@@ -181,7 +202,6 @@ def main() -> None:
     template = Path(__file__).with_suffix(".md.j2").read_text()
     page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
         result=result_table(inference, seeds),
-        inference=inference,
         assumptions=assumptions_table(scores),
         scans=scans,
         regions=regions_table(inference, scores),

@@ -124,4 +124,4 @@ def test_the_tutorial(tmp_path, request):
     with_signal = model.expected_data(model.config.suggested_init())
     p_value = pyhf.infer.hypotest(0, with_signal, model, test_stat="q0")
     assert norm.isf(p_value) == pytest.approx(found["significance"]["with_systematics"], rel=0.02)
-    assert f"**{limit:.1f} times the" in (ROOT / "README.md").read_text()
+    assert f"| {limit:.1f} ± " in (ROOT / "README.md").read_text()

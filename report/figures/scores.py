@@ -70,7 +70,8 @@ def significance_against_score(inference: Inference, published: Published | None
     figure, axes = new_axes("Lowest score kept", "Counting significance [σ]")
     curves = np.array([fine.significance_stat_only, fine.significance_with_beta], float)
     entries: list[Entry] = []
-    for values, beta, colour in zip(curves, (0, inference.beta), (BLUE, ORANGE), strict=True):
+    betas = dict.fromkeys((0, inference.beta))
+    for values, beta, colour in zip(curves, betas, (BLUE, ORANGE), strict=False):
         marker = "s" if beta else "o"
         (line,) = axes.plot(axis.edges[:-1], values, color=colour, marker=marker, markersize=3.5)
         entries.append((line, f"β = {percent(beta)}"))

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import nbclient
@@ -12,6 +13,7 @@ import numpy as np
 import pyhf
 import pytest
 import uproot
+from scipy.stats import norm
 
 from benchmarks.validation import BRUTE_FORCE_FB
 from hh_analysis.models.storage import load
@@ -29,7 +31,8 @@ from tests.workflow.command import run_command
 
 pytestmark = pytest.mark.slow
 
-NOTEBOOK = Path(__file__).parents[2] / "docs/coffea_casa.ipynb"
+ROOT = Path(__file__).parents[2]
+NOTEBOOK = ROOT / "docs/coffea_casa.ipynb"
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +115,30 @@ def test_stock_pyhf_confirms_the_reported_limit(results):
     assert limit["observed"] is None
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:pyhf")
+def test_stock_pyhf_confirms_the_result_with_two_photons_as_the_readme_quotes_it(tmp_path, request):
+    run = run_command("limit", "--preset", "bbyy", cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+    assert "Taking the bundled weights" in run.stderr
+    found = json.loads((tmp_path / "results/results.json").read_text())
+    limit, sigmas = (found[key]["with_systematics"] for key in ("limit", "significance"))
+    readme = (ROOT / "README.md").read_text()
+    assert f"**{limit:.1f} times the" in readme
+    assert f"expects {sigmas:.2f} ± " in readme
+
+    request.addfinalizer(partial(pyhf.set_backend, *pyhf.get_backend()))
+    # With NumPy, pyhf has no gradients, and takes minutes for these 344 parameters.
+    pyhf.set_backend("pytorch", pyhf.optimize.scipy_optimizer(tolerance=1e-8), precision="64b")
+    workspace = pyhf.Workspace(json.loads((tmp_path / "results/workspace.json").read_text()))
+    model = workspace.model()
+    # The observations are the expected background.
+    cls = pyhf.infer.hypotest(limit, workspace.data(model), model)
+    assert float(cls) == pytest.approx(0.05, rel=0.01)
+    with_signal = model.expected_data(model.config.suggested_init())
+    p_value = pyhf.infer.hypotest(0, with_signal, model, test_stat="q0")
+    assert norm.isf(float(p_value)) == pytest.approx(sigmas, rel=0.01)
+
+
 @pytest.mark.parametrize("preset", TRAINED_PRESETS)
 def test_bundled_weights_score_each_event_as_held_out_in_training(tmp_path, preset):
     """If identities or folds changed since training, events would meet a network that saw them."""
@@ -122,9 +149,20 @@ def test_bundled_weights_score_each_event_as_held_out_in_training(tmp_path, pres
         assert sum(rows[-1].xsec_fb for name, rows in cutflow.items() if name[:2] == "hh") > 0.04
     record = load(bundled_weights(with_headline_only(analysis.datasets), analysis.config)).record
     signal = [d.variations["nominal"] for d in analysis.score().datasets if d.kind == "signal"]
-    found = sum(np.histogram(e.score, record.score_edges, weights=e.weight)[0] for e in signal)
+
+    def shares_at(kappa):
+        powers = kappa ** np.arange(3)
+        found = sum(
+            np.histogram(e.score, record.score_edges, weights=e.weight * (e.kappa_terms @ powers))[
+                0
+            ]
+            for e in signal
+        )
+        return found / found.sum()
+
+    found = np.mean([shares_at(kappa) for kappa in config.network.kappa_mixture], axis=0)
     # A few events have joined since the training. Scores of seen events would differ by over 0.01.
-    assert found / found.sum() == pytest.approx(record.signal_held_out.values, abs=2e-3)
+    assert found == pytest.approx(record.signal_held_out.values, abs=2e-3)
 
 
 @pytest.mark.parametrize("change", [{"selection": {"met": 30}}, {"network": {"seed": 1}}])

@@ -13,14 +13,16 @@ from ...definition.items import Variable
 _HIGGS_MASS = 125.0
 
 
-def _at_higgs_mass(part: ak.Array, pair: ak.Array) -> ak.Array:
-    """Scale a pair, or one of its two, so that the pair has the Higgs boson's mass."""
-    return part * (_HIGGS_MASS / pair.mass)
+def _scaled_pt(photons: ak.Array, events: ak.Array) -> ak.Array:
+    """Return the pT of one photon or of both, as if the pair had the Higgs boson's mass."""
+    return photons.pt * (_HIGGS_MASS / events.yy.mass)
 
 
 def m_hh(events: ak.Array) -> ak.Array:
     """Return the mass of all four objects, as if both pairs had the Higgs boson's mass."""
-    return (_at_higgs_mass(events.yy, events.yy) + _at_higgs_mass(events.bb, events.bb)).mass
+    # Every region asks for it, and scaling both four-vectors would take twice as long.
+    m_yy, m_bb, m_all = events.yy.mass, events.bb.mass, (events.yy + events.bb).mass
+    return _HIGGS_MASS * np.sqrt((m_all**2 - (m_yy - m_bb) ** 2) / (m_yy * m_bb))
 
 
 def _min_dr_yb(events: ak.Array) -> np.ndarray:
@@ -29,9 +31,9 @@ def _min_dr_yb(events: ak.Array) -> np.ndarray:
 
 
 VARIABLES: dict[str, Variable] = {
-    "pt_y1": lambda e: _at_higgs_mass(e.y1, e.yy).pt,
-    "pt_y2": lambda e: _at_higgs_mass(e.y2, e.yy).pt,
-    "pt_yy": lambda e: _at_higgs_mass(e.yy, e.yy).pt,
+    "pt_y1": lambda e: _scaled_pt(e.y1, e),
+    "pt_y2": lambda e: _scaled_pt(e.y2, e),
+    "pt_yy": lambda e: _scaled_pt(e.yy, e),
     "dr_yy": lambda e: e.y1.delta_r(e.y2),
     "max_eta_y": lambda e: np.maximum(abs(e.y1.eta), abs(e.y2.eta)),
     "min_dr_yb": _min_dr_yb,
