@@ -19,7 +19,6 @@ from ..common.ranges import (
     PositiveCount,
     Share,
 )
-from ..processors.states.bbyy.defaults import SINGLE_HIGGS_EMPHASIS
 
 _AtLeastTwo = Annotated[int, Field(strict=True, ge=2)]
 
@@ -124,5 +123,4 @@ BBYY = replace(
     early_stopping=False,
     weight_power=0.7,
     kappa_mixture=(1.0, 1.0, 5.0),
-    emphasis=SINGLE_HIGGS_EMPHASIS,
 )

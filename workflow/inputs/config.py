@@ -34,7 +34,12 @@ from ...processors.states.bbll.defaults import (
     Cuts,
     TrackUse,
 )
-from ...processors.states.bbyy.defaults import CONTINUUM, SINGLE_HIGGS_UNCERTAINTIES, WITH_LEPTONS
+from ...processors.states.bbyy.defaults import (
+    CONTINUUM,
+    SINGLE_HIGGS_EMPHASIS,
+    SINGLE_HIGGS_UNCERTAINTIES,
+    WITH_LEPTONS,
+)
 from ...report.settings import FigureSettings
 from ...stats.settings import StatsSettings, Uncertainties
 from ..errors import WorkflowError
@@ -215,7 +220,7 @@ PRESETS = {
     "bbyy": Config(
         "bbyy",
         variations=_HL_LHC_DETECTOR,
-        network=BBYY,
+        network=replace(BBYY, emphasis=SINGLE_HIGGS_EMPHASIS),
         stats=StatsSettings(
             beta=0.0,
             continuum=CONTINUUM,
