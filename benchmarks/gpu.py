@@ -12,7 +12,7 @@ import torch
 from benchmarks.network import EVENTS, require_agreement, textbook_passes
 from benchmarks.random_events import random_graphs
 from hh_analysis.models.mpnn.batching import make_batcher
-from hh_analysis.models.mpnn.device import one_thread
+from hh_analysis.models.mpnn.device import fixed_rounding
 from hh_analysis.models.mpnn.inputs import Inputs, prepare
 from hh_analysis.models.mpnn.learner import Learner
 from hh_analysis.models.mpnn.network import Network
@@ -84,5 +84,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with one_thread():
+    with fixed_rounding():
         main()

@@ -17,7 +17,7 @@ import torch
 from benchmarks.random_events import random_events, random_graphs, write_dataset
 from benchmarks.textbook import TextbookNetwork, event_graphs
 from hh_analysis.models.mpnn.batching import DGL_EVENTS, DglBatcher
-from hh_analysis.models.mpnn.device import one_thread
+from hh_analysis.models.mpnn.device import fixed_rounding
 from hh_analysis.models.mpnn.dgl_library import dgl
 from hh_analysis.models.mpnn.inputs import prepare
 from hh_analysis.models.mpnn.learner import Learner
@@ -134,6 +134,6 @@ def report_memory(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with one_thread(), tempfile.TemporaryDirectory() as temporary:
+    with fixed_rounding(), tempfile.TemporaryDirectory() as temporary:
         report_speed()
         report_memory(Path(temporary))

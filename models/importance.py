@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..processors.result import ranges
-from .mpnn.device import one_thread
+from .mpnn.device import fixed_rounding
 
 #: Weights by input and output, and biases. There is a ReLU between layers.
 Layers = list[tuple[NDArray[np.float32], NDArray[np.float32]]]
@@ -72,7 +72,7 @@ def fit_mean(rows: PairRows, target: NDArray[np.float64], seed: int = 0) -> Laye
     mean, spread = rows.features.mean(axis=0), rows.features.std(axis=0) + 0.1
     random = np.random.default_rng(seed)
     steps = int(np.clip(_EPOCHS * len(target) / _BATCH, *_STEPS))
-    with torch.random.fork_rng(devices=[]), one_thread():
+    with torch.random.fork_rng(devices=[]), fixed_rounding():
         torch.manual_seed(seed)
         widths = (len(mean), *_WIDTHS, 1)
         linear = [torch.nn.Linear(*pair) for pair in pairwise(widths)]

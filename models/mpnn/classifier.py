@@ -43,7 +43,7 @@ class GraphNetwork(Classifier):
 
     def scorer(self, model: TrainedModel, device: str) -> Scorer:
         from .batching import spans
-        from .device import choose_device, one_thread
+        from .device import choose_device, fixed_rounding
         from .prediction import signal_scores
 
         chosen = choose_device(device)
@@ -53,7 +53,7 @@ class GraphNetwork(Classifier):
             result = np.empty(len(events))
             for start, stop in spans(events.edges, PREPARED_EDGES, len(events)):
                 inputs = prepare(events.part(start, stop), model.settings, model.feature_names)
-                with one_thread():
+                with fixed_rounding():
                     result[start:stop] = signal_scores(ensembles, inputs, folds[start:stop], chosen)
             return result
 

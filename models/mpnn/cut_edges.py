@@ -12,7 +12,7 @@ from ..classifier import TrainedModel
 from ..folds import Indices
 from .classifier import networks_of
 from .dense_batch import DenseBatch, DeviceInputs
-from .device import one_thread
+from .device import fixed_rounding
 from .inputs import prepare
 
 
@@ -41,6 +41,6 @@ def scores_without_edges(
     """Return a score of this one event for each pair of nodes, which then exchange no messages."""
     inputs = DeviceInputs(prepare(graph, model.settings, model.feature_names), torch.device("cpu"))
     batch = _CutBatch(inputs, one, other)
-    with one_thread():
+    with fixed_rounding():
         answers = torch.stack([network(batch) for network in networks_of(model)[fold]])
     return answers.double().exp().mean(dim=0)[:, 0].numpy()

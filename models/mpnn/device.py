@@ -38,13 +38,19 @@ def _cuda_fault() -> str | None:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep rounding independent of the number of cores. The tensors are too small to share out."""
+def fixed_rounding() -> Iterator[None]:
+    """Compute on one thread and in float32, whatever the machine and other libraries have set.
+
+    The tensors are too small to share out. pyhf's backend for torch changes the default precision.
+    """
+    precision = torch.get_default_dtype()
     torch_threads, dgl_threads = torch.get_num_threads(), dgl.utils.get_num_threads()
+    torch.set_default_dtype(torch.float32)
     torch.set_num_threads(1)
     dgl.utils.set_num_threads(1)
     try:
         yield
     finally:
+        torch.set_default_dtype(precision)
         torch.set_num_threads(torch_threads)
         dgl.utils.set_num_threads(dgl_threads)

@@ -15,7 +15,7 @@ from ..errors import ModelError
 from ..settings import NetworkSettings
 from ..training_set import TrainingSet
 from .batching import Batcher, make_batcher
-from .device import one_thread
+from .device import fixed_rounding
 from .inputs import Indices, prepare
 from .learner import Learner, cross_entropy
 from .network import Network
@@ -27,7 +27,7 @@ _EVENTS_TO_SCALE_LEAVES = 10_000
 def fit(sample: TrainingSet, device: torch.device) -> dict[str, NDArray[Any]]:
     """Return the chosen epoch's weights, and the losses."""
     rng, settings = np.random.default_rng(sample.seed), sample.settings
-    with one_thread(), torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
+    with fixed_rounding(), torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
         torch.manual_seed(rng.integers(2**63))
         fitted, validation = np.flatnonzero(~sample.validation), np.flatnonzero(sample.validation)
         inputs = prepare(sample.graphs, settings, sample.feature_names)

@@ -213,6 +213,6 @@ def restore(
 ) -> Network:
     """Return a network in evaluation mode with these weights."""
     with torch.random.fork_rng(devices=[]):
-        network = Network(settings, background_classes, features, node_columns, hosts)
+        network = Network(settings, background_classes, features, node_columns, hosts).float()
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network.eval()

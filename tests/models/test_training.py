@@ -29,6 +29,18 @@ def same_folds(first, second):
     return [np.array_equal(weights_of(a), weights_of(b)) for a, b in pairs]
 
 
+def test_the_precision_that_pyhf_sets_for_torch_changes_no_score(selection, brief, request):
+    def scores():
+        found = score(selection, train(selection, brief, device="cpu"), device="cpu")
+        return found.datasets[0].variations["nominal"].score.tolist()
+
+    usual = scores()
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(torch.float64)
+    assert scores() == usual
+    assert torch.get_default_dtype() == torch.float64
+
+
 def held_out_auc(selection, settings, device):
     scores = score(selection, train(selection, settings, device=device.type), device=device.type)
     signal, background = (dataset.variations["nominal"].score for dataset in scores.datasets)

@@ -12,6 +12,7 @@ import nbformat
 import numpy as np
 import pyhf
 import pytest
+import torch
 import uproot
 from scipy.stats import norm
 
@@ -127,6 +128,7 @@ def test_stock_pyhf_confirms_the_result_with_two_photons_as_the_readme_quotes_it
     assert f"expects {sigmas:.2f} ± " in readme
 
     request.addfinalizer(partial(pyhf.set_backend, *pyhf.get_backend()))
+    request.addfinalizer(partial(torch.set_default_dtype, torch.get_default_dtype()))
     # With NumPy, pyhf has no gradients, and takes minutes for these 344 parameters.
     pyhf.set_backend("pytorch", pyhf.optimize.scipy_optimizer(tolerance=1e-8), precision="64b")
     workspace = pyhf.Workspace(json.loads((tmp_path / "results/workspace.json").read_text()))
