@@ -76,6 +76,9 @@ class NetworkSettings:
     #: By background process, a factor on its weights in training. Raise it for one that harms the
     #: fit more than its size says.
     emphasis: dict[str, Annotated[float, Field(ge=1e-6, le=1e6)]] = field(default_factory=dict)
+    #: The network's loss counts each event by its present odds of being signal, to this power. That
+    #: spends the training on the best scores, which decide a limit.
+    focus: Annotated[float, Field(ge=0, le=1)] = 0.0
 
     #: The events are dealt into this many parts, and each is scored by a fit to the others.
     folds: _AtLeastTwo = 5

@@ -18,6 +18,8 @@ from .network import Network
 
 #: An event of negative weight would otherwise pay the network without bound for being wrong.
 _MOST_LOSS_IF_NEGATIVE = 5.0
+#: Beyond these log-odds the focus is level, so that no event is forgotten and none takes over.
+_FOCUSED_LOG_ODDS = -3.0, 4.0
 
 
 def cross_entropy(log_probabilities: Tensor, label: Tensor, weight: Tensor) -> Tensor:
@@ -27,12 +29,31 @@ def cross_entropy(log_probabilities: Tensor, label: Tensor, weight: Tensor) -> T
     return (bounded * weight).sum()
 
 
+def focused(log_probabilities: Tensor, weight: Tensor, focus: float) -> Tensor:
+    """Return the weights times the odds of signal to the power `focus`.
+
+    The factor is the same for signal and background, and has no gradient. So the best answer is
+    still the true probability.
+    """
+    answers = log_probabilities.detach()
+    log_odds = answers[:, 0] - answers[:, 1:].logsumexp(dim=1)
+    return weight * (focus * log_odds.clamp(*_FOCUSED_LOG_ODDS)).exp()
+
+
 def _loss(
-    network: Network, parameters: list[Tensor], gradient: Tensor, batch: Batch, *truth: Tensor
+    network: Network,
+    parameters: list[Tensor],
+    gradient: Tensor,
+    batch: Batch,
+    label: Tensor,
+    weight: Tensor,
 ) -> Tensor:
-    """Return a batch's loss for its labels and weights, and write its gradient."""
-    loss = cross_entropy(network(batch), *truth)
-    torch.cat([each.flatten() for each in torch.autograd.grad(loss, parameters)], out=gradient)
+    """Write the gradient of a batch's loss, and return that loss as it is without the focus."""
+    answers = network(batch)
+    trained = loss = cross_entropy(answers, label, weight)
+    if focus := network.settings.focus:
+        trained = cross_entropy(answers, label, focused(answers, weight, focus))
+    torch.cat([each.flatten() for each in torch.autograd.grad(trained, parameters)], out=gradient)
     return loss.detach()
 
 

@@ -139,7 +139,7 @@ class Network(nn.Module):
         self.output = nn.Linear(head_width, background_classes)
         self.leaves = None
         if hosts:
-            self.scale_leaves = Standardiser(len(LEAF_INPUTS), 0.0)
+            self.scale_leaves = Standardiser(len(LEAF_INPUTS), noise)
             self.leaves = LeafMessages(hosts, width, head_width if settings.pool_first else None)
 
     def standardise(self, training: Inputs) -> None:

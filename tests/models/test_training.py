@@ -10,6 +10,7 @@ from benchmarks.random_events import random_events
 from hh_analysis.models.errors import ModelError
 from hh_analysis.models.folds import split
 from hh_analysis.models.mpnn.fitting import draw, learning_rates
+from hh_analysis.models.mpnn.learner import cross_entropy, focused
 from hh_analysis.models.scoring import score
 from hh_analysis.models.settings import NetworkSettings
 from hh_analysis.models.training import train
@@ -202,6 +203,22 @@ def test_draws_reproduce_signed_weights(power):
     assert is_signal[drawn].mean() == pytest.approx(0.5, abs=1e-4)
 
 
+@given(focus=st.floats(0, 1), truth=st.floats(-6, 6))
+def test_a_focus_weighs_by_the_odds_and_keeps_the_true_probability_best(focus, truth):
+    logits = torch.tensor([truth, np.log(0.25), np.log(0.75)], requires_grad=True)
+    answers = logits.log_softmax(dim=0).expand(3, 3)
+    shares = answers[0].detach().exp()
+    weight = focused(answers, shares, focus)
+    np.testing.assert_allclose(weight / shares, np.exp(np.clip(truth, -3, 4)) ** focus, rtol=1e-5)
+    cross_entropy(answers, torch.arange(3), weight).backward()
+    np.testing.assert_allclose(logits.grad, 0, atol=1e-5)
+
+
+def test_a_focus_reaches_the_training(selection, brief, model):
+    trained = train(selection, replace(brief, focus=0.7), device="cpu")
+    assert not any(same_folds(model, trained))
+
+
 def test_learning_rates():
     assert set(learning_rates(PAPER, 10).flat) == {1e-3}
     rates = learning_rates(NetworkSettings(schedule="cosine", max_epochs=30), 10)
@@ -238,6 +255,7 @@ def test_a_missing_device_is_refused(selection, monkeypatch):
         {"dropout": 1},
         {"input_noise": -0.1},
         {"weight_power": 0},
+        {"focus": 1.5},
         {"learning_rate": float("nan")},
         {"schedule": "linear"},
         {"kappa_mixture": ()},
