@@ -15,27 +15,24 @@ import click
 import numpy as np
 
 from benchmarks.markdown import table
-from benchmarks.two_photons import simulated
+from benchmarks.yields import development_part, in_regions
 from hh_analysis import Analysis, load_config
-from hh_analysis.models.development import PARTS, is_development
 from hh_analysis.models.result import ScoredEvents, Scores
 from hh_analysis.report.wording import allowed_values
 from hh_analysis.stats.sensitivity import sensitivity
 
 
-def development_part(scores: Scores, light: Sequence[float], heavy: Sequence[float]) -> Scores:
-    """Return that part, standing for the whole, in regions that start at these scores."""
+def in_ranges(scores: Scores, light: Sequence[float], heavy: Sequence[float]) -> Scores:
+    """Return the same events, in regions that start at these scores."""
     was_heavy = np.array([False, *(each.name.startswith("heavy") for each in scores.regions)])
 
-    def regrouped(events: ScoredEvents) -> ScoredEvents:
-        kept = is_development(events.identity)
-        own = replace(events, **{k: v[kept] for k, v in vars(events).items() if v is not None})
+    def regrouped(own: ScoredEvents) -> ScoredEvents:
         region = np.where(
             was_heavy[own.region],
             len(light) + np.digitize(own.score, heavy),
             np.digitize(own.score, light),
         )
-        return replace(own, weight=PARTS * own.weight, region=region.astype(np.int16))
+        return replace(own, region=region.astype(np.int16))
 
     datasets = (
         replace(d, variations={name: regrouped(e) for name, e in d.variations.items()})
@@ -55,9 +52,9 @@ def main(choices: tuple[str, ...], config: Path | None, fileset: str, output: Pa
     scores, rows = Analysis(whole, fileset=fileset, output=output).score(), []
     for choice in choices:
         light, heavy = ([float(edge) for edge in own.split(",")] for own in choice.split("/"))
-        part = development_part(scores, light, heavy)
+        part = in_ranges(development_part(scores), light, heavy)
         found = sensitivity(part, whole.stats)
-        best, _ = simulated(part, whole.stats.continuum, [part.regions[-1].name])
+        best, _ = in_regions(part, whole.stats.continuum, [part.regions[-1].name])
         rows.append(
             [
                 choice,

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.closure import core_seconds
 from benchmarks.markdown import table
-from benchmarks.yields import Yield
+from benchmarks.yields import Yield, in_regions
 from hh_analysis import Analysis, BoostedTrees, Feature, load_config
 from hh_analysis.models.result import ScoredDataset, Scores
 from hh_analysis.processors.settings import Variations
@@ -53,23 +53,6 @@ ATLAS_YIELDS = {
     "gluon fusion": (("ggh",), ""),
     "all background": ((*CONTINUUM, *SINGLE_HIGGS), 91),
 }
-
-
-def events_of(found: Yield) -> str:
-    return str(replace(found, weight=found.weight * LUMINOSITY_FB))
-
-
-def simulated(
-    scores: Scores, processes: Collection[str], regions: Collection[str]
-) -> tuple[Yield, np.ndarray]:
-    """Return the simulated events of these processes in these regions, and their m_γγ."""
-    tables = [d.variations["nominal"] for d in scores.datasets if d.process in processes]
-    region, identity, weight, mass = (
-        np.concatenate([vars(events)[name] for events in tables])
-        for name in ("region", "identity", "weight", "fit_value")
-    )
-    kept = np.array([False, *(each.name in regions for each in scores.regions)])[region]
-    return Yield(identity[kept], weight[kept]), mass[kept]
 
 
 def in_order(inference: Inference, scores: Scores) -> list[Category]:
@@ -128,7 +111,7 @@ def regions_table(inference: Inference, scores: Scores) -> str:
     for own in in_order(inference, scores):
         under = (np.array(own.edges[:-1]) >= PEAK[0]) & (np.array(own.edges[1:]) <= PEAK[1])
         parts = own.signal.values, *(summed(own, p) for p in (SINGLE_HIGGS, ["ggh_yy"], CONTINUUM))
-        continuum, fakes = (simulated(scores, p, [own.name])[0] for p in (CONTINUUM, FAKES))
+        continuum, fakes = (in_regions(scores, p, [own.name])[0] for p in (CONTINUUM, FAKES))
         counts = (f"{under @ each:.1f}" for each in parts)
         share = f"{fakes.value / continuum.value:.0%}"
         rows.append([f"`{own.name}`", *counts, share, f"{continuum.effective:.0f}"])
@@ -138,9 +121,9 @@ def regions_table(inference: Inference, scores: Scores) -> str:
 
 def shape_cells(scores: Scores, regions: Collection[str]) -> list[str]:
     """Return the continuum's mean mass and its share under the peak."""
-    whole, mass = simulated(scores, CONTINUUM, regions)
+    whole, mass = in_regions(scores, CONTINUUM, regions)
     factors = mass, 100 * ((mass > PEAK[0]) & (mass < PEAK[1]))
-    return [replace(whole, weight=whole.weight * each).over(whole) for each in factors]
+    return [whole.times(each).over(whole) for each in factors]
 
 
 def shapes_table(scores: Scores) -> str:
@@ -156,10 +139,10 @@ def shapes_table(scores: Scores) -> str:
 def atlas_table() -> str:
     config = replace(load_config(preset="bbyy", cuts=ATLAS_CUTS), variations=Variations(0, 0))
     datasets = Analysis(config, output=FOLDER / "atlas").select().datasets
-    rows = (
-        [name, events_of(Yield.selected(d for d in datasets if d.name.startswith(starts))), theirs]
-        for name, (starts, theirs) in ATLAS_YIELDS.items()
-    )
+    rows = []
+    for name, (starts, theirs) in ATLAS_YIELDS.items():
+        ours = Yield.selected(d for d in datasets if d.name.startswith(starts))
+        rows.append([name, ours.times(LUMINOSITY_FB), theirs])
     return table(["Events", "Ours", "ATLAS"], rows)
 
 
@@ -173,9 +156,9 @@ def draw_masses(inference: Inference, scores: Scores) -> None:
         axes.stairs(background, edges, fill=True, color="#964a8b", label="One Higgs boson")
         axes.stairs(smooth, edges, fill=True, color="#92dadd", label="Continuum, as fitted")
 
-        whole, mass = simulated(scores, CONTINUUM, [own.name])
+        whole, mass = in_regions(scores, CONTINUUM, [own.name])
         place = np.digitize(mass, edges[::2]) - 1
-        bins = [replace(whole, weight=whole.weight * (place == n)) for n in range(len(edges) // 2)]
+        bins = [whole.times(place == n) for n in range(len(edges) // 2)]
         # Each point stands for two bins.
         values, errors = LUMINOSITY_FB / 2 * np.array([(b.value, b.error) for b in bins]).T
         axes.errorbar(edges[1::2], values, errors, fmt="ko", label="As simulated")

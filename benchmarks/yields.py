@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hh_analysis.models.result import ScoredDataset
+from hh_analysis.models.development import PARTS, is_development
+from hh_analysis.models.result import ScoredDataset, ScoredEvents, Scores
 from hh_analysis.processors.result import Events, SelectedDataset
 from hh_analysis.report.wording import with_error
 
@@ -46,16 +47,50 @@ class Yield:
     def effective(self) -> float:
         return (self.value / self.error) ** 2 if self.error else 0.0
 
+    def times(self, factor: np.ndarray | float) -> Yield:
+        return Yield(self.identity, self.weight * factor)
+
     def over(self, other: Yield) -> str:
         """Return the ratio, whose error allows for the hard events that both share."""
         if not self.value or not other.value:
             return "no event"
         ratio = self.value / other.value
-        residual = _sum([self, Yield(other.identity, -ratio * other.weight)])
+        residual = _sum([self, other.times(-ratio)])
         return with_error(ratio, residual.error / other.value)
 
     def __str__(self) -> str:
         return with_error(self.value, self.error) if self.value else "no event"
+
+
+def in_regions(
+    scores: Scores, processes: Collection[str], regions: Collection[str]
+) -> tuple[Yield, np.ndarray]:
+    """Return the events of these processes in these regions, and the variable that is fitted."""
+    tables = [d.variations["nominal"] for d in scores.datasets if d.process in processes]
+    region, identity, weight, fitted = (
+        np.concatenate([getattr(events, name) for events in tables])
+        for name in ("region", "identity", "weight", "fit_value")
+    )
+    kept = np.array([False, *(each.name in regions for each in scores.regions)])[region]
+    return Yield(identity[kept], weight[kept]), fitted[kept]
+
+
+def development_part(scores: Scores) -> Scores:
+    """Return the quarter that may tune settings, standing for the whole."""
+
+    def part(tables: Mapping[str, ScoredEvents]) -> dict[str, ScoredEvents]:
+        return {name: quarter(events) for name, events in tables.items()}
+
+    def quarter(events: ScoredEvents) -> ScoredEvents:
+        kept = is_development(events.identity)
+        own = replace(events, **{k: v[kept] for k, v in vars(events).items() if v is not None})
+        return replace(own, weight=PARTS * own.weight)
+
+    datasets = (
+        replace(d, variations=part(d.variations), controls=part(d.controls))
+        for d in scores.datasets
+    )
+    return replace(scores, datasets=tuple(datasets))
 
 
 def _sum(parts: Iterable[Yield]) -> Yield:
