@@ -131,6 +131,9 @@ class Uncertainties:
     cross_section_names: dict[str, Annotated[str, Field(pattern=r"^\w{1,40}$")]] = field(
         default_factory=dict
     )
+    #: By background, what [another colour model](tracks.md#the-colour-model) does to it above the
+    #: working point. One nuisance moves them all.
+    colour_model: dict[str, Size] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         usual = CROSS_SECTION_UNCERTAINTIES if self.bundled_sizes else {}
@@ -164,19 +167,25 @@ class Uncertainties:
         keys = (key for key in vars(self) if key.endswith("_shower"))
         return {key.removesuffix("_shower"): getattr(self, key) for key in keys}
 
+    def above_working_point(self, process: str) -> dict[str, float]:
+        """Return the sizes of the nuisances that act on a background only there, by their names."""
+        sizes = {f"xsec_{process}_shower": self.showers, "colour_model": self.colour_model}
+        return {name: self.theory_scale * own.get(process, 0) for name, own in sizes.items()}
+
     def require_processes(
-        self, backgrounds: Collection[str], continuum: Collection[str] = ()
+        self, backgrounds: Collection[str], others: Mapping[str, Collection[str]] | None = None
     ) -> None:
-        """Raise StatsError if a size or the continuum names none of these processes."""
+        """Raise StatsError if a size names none of these processes, or one of these other keys."""
         optional = set(self.optional)
         by_key = {
             "uncertainties.cross_sections": set(self.given or ()) - optional,
             "uncertainties.cross_section_names": self.cross_section_names.keys() - optional,
             "uncertainties.slopes": self.slopes.keys() - optional,
-            "continuum": set(continuum),
+            "uncertainties.colour_model": self.colour_model.keys() - optional,
+            **(others or {}),
         }
         for key, named in by_key.items():
-            for process in sorted(named - set(backgrounds)):
+            for process in sorted(set(named) - set(backgrounds)):
                 raise StatsError(
                     f"{key} has {process!r}, but no background has that name; "
                     f"the backgrounds are {', '.join(map(repr, sorted(backgrounds)))}"

@@ -18,7 +18,7 @@ from .errors import WorkflowError
 from .execution.cache import StageCache, digest, outputs_of
 from .execution.executors import Executor
 from .inputs.campaigns import luminosity_shares, require_whole_campaigns
-from .inputs.config import Config, changed_config
+from .inputs.config import PRESETS, Config, changed_config
 from .inputs.fileset import BUNDLED, joined_datasets
 from .inputs.hypotheses import with_headline_only
 from .inputs.labels import require_labels, with_energy
@@ -114,9 +114,10 @@ class Analysis:
         if lack := self._lack_for_a_fit():
             raise WorkflowError(f"{name} has {lack}; only select and report can run.")
         require_whole_campaigns(self.datasets, self.config)
-        self.config.stats.uncertainties.require_processes(backgrounds)
-        if not self.recipe.model_file:
-            self.config.require_emphasised(backgrounds)
+        # A fileset may lack a process that only the preset emphasises.
+        own = self.config.network.emphasis.keys() - PRESETS[self.config.preset].network.emphasis
+        trained = {} if self.recipe.model_file else {"network.emphasis": own}
+        self.config.stats.uncertainties.require_processes(backgrounds, trained)
 
     def _recipe_for(self, config: Config) -> RunRecipe:
         definition, model, start = (

@@ -339,7 +339,7 @@ def samples_for(scores: Scores, settings: StatsSettings, source: Samples | None 
     A reweighted hypothesis shares the working point, and so the slopes, of its `source`.
     """
     samples, sizes = samples_of(scores), settings.uncertainties
-    sizes.require_processes(samples.backgrounds, settings.continuum)
+    sizes.require_processes(samples.backgrounds, {"continuum": settings.continuum})
     for process in settings.assumed.keys() & samples.backgrounds.keys():
         raise StatsError(f"assumed_backgrounds makes {process!r}, but the fileset has it already")
     signal = (source or samples).signal.nominal

@@ -125,15 +125,15 @@ def _background(
     share = np.full(len(events), float(channel.above))
     if channel.variable and template.share_above is not None:
         share = template.share_above[bins]
-    shower = sizes.theory_scale * sizes.showers.get(process, 0)
     modifiers = [
         *_mc_errors(f"mc_bkg_{channel.name}", "staterror", template.variance[bins], settings),
         *_normalisation(templates, process, channel, settings),
         *_variations(events, template, bins),
         *_normsys("beta_normalisation", settings.beta),
         *_on_share("beta_extrapolation", settings.beta, events, share),
-        *_on_share(f"xsec_{process}_shower", shower, events, share),
     ]
+    for name, size in sizes.above_working_point(process).items():
+        modifiers += _on_share(name, size, events, share)
     if assumed := settings.assumed.get(process):
         # The low scores must not measure a shape that is only assumed.
         for side, part in ("above", share), ("below", 1 - share):

@@ -22,6 +22,7 @@ _KNOWN = (
     (r"beta_(.+)_(\d+)", r"β, \1 bin \2", _BETA),
     ("extrapolation_(.+)", r"β, \1 outside its control region", _BETA),
     ("xsec_(.+)_shower", r"Shower of \1, above the working point", _THEORY),
+    ("colour_model", "Colour model", _THEORY),
     ("xsec_(.+)_slope", r"Slope of \1 with the score", _THEORY),
     ("xsec_assumed_(.+)_(above|below)", r"Assumed \1, \2 the working point", "Assumed backgrounds"),
     ("shower_(isr|fsr|hard|quark_pair)", r"Shower, \1", _THEORY),

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from benchmarks.colour_model import ratio, share_above
+from benchmarks.colour_model import Compared, shift
 from benchmarks.tracks import backgrounds
 from hh_analysis.models.result import ScoredEvents
 from hh_analysis.simulation.definitions import load_process
@@ -17,15 +18,19 @@ def test_the_background_at_a_fixed_signal():
     np.testing.assert_array_equal(found, [[0, 7, np.nan]])
 
 
-def events(above, copies=1):
-    score, identity = np.repeat(np.arange(100) < above, copies), np.repeat(np.arange(100), copies)
-    return [ScoredEvents(1.0 * score, np.ones(len(score)), identity, score)]
+def compared(seed, moved=0.0, harder=0.0, copies=1):
+    rng = np.random.default_rng(seed)
+    plain = rng.normal(harder, 1, 2000)
+    tracks = 1.3 * plain + rng.normal(moved, 0.5, 2000)
+    same = np.ones(2000 * copies), np.arange(2000).repeat(copies), np.zeros(2000 * copies, bool)
+    return Compared.of(*(ScoredEvents(expit(z).repeat(copies), *same) for z in (tracks, plain)))
 
 
-def test_shares_have_binomial_errors_to_which_copies_add_nothing():
-    for copies in (1, 3):
-        assert share_above(events(20, copies), 0.5) == pytest.approx((0.2, 0.04))
-    assert ratio(events(20), events(50), 0.5) == pytest.approx((0.4, 0.4 * np.hypot(0.2, 0.1)))
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_shift_of_the_score_is_told_from_harder_events_and_copies_add_nothing(copies):
+    found, error = shift(compared(1, moved=0.2, harder=0.5, copies=copies), compared(2))
+    assert error == pytest.approx(0.5 * np.sqrt(2 / 2000), rel=0.05)
+    assert found == pytest.approx(0.2, abs=3 * error)
 
 
 @pytest.mark.parametrize("path", sorted(PROCESSES.glob("*_reconnected.toml")), ids=lambda p: p.stem)

@@ -138,11 +138,19 @@ def test_a_poorly_simulated_control_region_is_noted():
     assert "top has an MC error of 50%" in infer(scores, SETTINGS).notes[0]
 
 
-def test_the_shower_moves_only_top_pairs_and_only_above_the_working_point():
-    settings = replace(SETTINGS, uncertainties=Uncertainties(tt_shower=0.4))
+@pytest.mark.parametrize(
+    ("sizes", "nuisance", "of_tw"),
+    [
+        ({"tt_shower": 0.4}, "xsec_tt_shower", 0),
+        ({"colour_model": {"tt": 0.4, "tw": 0.1}}, "colour_model", 0.1),
+        ({"colour_model": {"tt": 0.8}, "theory_scale": 0.5}, "colour_model", 0),
+    ],
+)
+def test_the_shower_and_the_colour_model_act_only_above_the_working_point(sizes, nuisance, of_tw):
+    settings = replace(SETTINGS, uncertainties=Uncertainties(**sizes))
     inference = infer(Scores((HH, TT, TW)), settings)
     is_above = np.array(inference.categories[0].edges[:-1]) >= inference.working_point.score
     assert 0 < is_above.sum() < len(is_above)
-    for process, factor in (("tt", 1 + 0.4 * is_above), ("tw", 1)):
-        moved = yields_at(inference, process, xsec_tt_shower=1)
+    for process, factor in (("tt", 1 + 0.4 * is_above), ("tw", 1 + of_tw * is_above)):
+        moved = yields_at(inference, process, **{nuisance: 1})
         assert moved == pytest.approx(factor * yields_at(inference, process))

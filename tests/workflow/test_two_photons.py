@@ -169,5 +169,5 @@ def test_a_cut_of_the_other_final_state_is_refused():
 def test_an_emphasis_on_no_background_is_refused_unless_it_is_the_presets(tmp_path, samples):
     analysis = analysis_of(tmp_path, settings={"network": {"emphasis": {"ggh_y": 2}}}, **samples)
     assert "tth_yy" in analysis.config.network.emphasis
-    with pytest.raises(AnalysisError, match=r"emphasis has 'ggh_y', .* did you mean ggh_yy\?"):
+    with pytest.raises(AnalysisError, match=r"emphasis has 'ggh_y', .* are .*'ggh_yy'"):
         analysis.run("train")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_type_hints
@@ -51,6 +51,7 @@ _OPEN_TABLES = (
     "uncertainties.cross_sections",
     "uncertainties.cross_section_names",
     "uncertainties.slopes",
+    "uncertainties.colour_model",
     "network.emphasis",
     "assumed_backgrounds",
     "cuts",
@@ -143,15 +144,6 @@ class Config:
             raise ValueError(f"{preset} has no tracks of its own; use Objects with near")
         if self.stats.categories:
             raise ValueError(f"categories has no effect with {preset}; use Region")
-
-    def require_emphasised(self, backgrounds: Collection[str]) -> None:
-        """Raise WorkflowError if the user's `network.emphasis` names none of these processes."""
-        of_preset = PRESETS[self.preset].network.emphasis
-        for process in sorted(self.network.emphasis.keys() - {*backgrounds, *of_preset}):
-            raise WorkflowError(
-                f"network.emphasis has {process!r}, but no background has that name; "
-                f"did you mean {nearest(process, sorted(backgrounds))}?"
-            )
 
     @property
     def campaign_changes(self) -> dict[str, dict[str, Any]]:
