@@ -24,8 +24,8 @@ from .settings import Engine
 
 #: Relative. A larger difference between pyhf and the engine gets a note.
 _AGREEMENT = 1e-3
-#: pyhf's search starts from this factor below and above the engine's limits, and widens by itself.
-_MARGIN = 1.1
+#: pyhf's search starts from such a factor around the engine's limits, and widens by itself.
+_MARGINS = (1.1, 1.2, 1.3, 1.4)
 #: By engine: how precisely the limits are searched for. SciPy's fits are too rough for more.
 _PRECISION = {"newton": 1e-7, "pyhf": 1e-5}
 #: Of SciPy's fits. Its default of 10⁻⁶ stops some of them early.
@@ -67,20 +67,31 @@ class _Test:
         if measurement.data is None:
             self.data = self.model.expected_data(likelihood.with_poi(0)[order])
 
-    def limits(self, guide: Limit, precision: float) -> tuple[float | None, Band]:
-        if math.inf in guide.expected:
-            raise ValueError("its search cannot end where an expected limit is infinite")
-        low = min(guide.expected[0], guide.observed or math.inf) / _MARGIN
-        observed, expected = toms748_scan(
+    def _search(self, guide: Limit, margin: float, precision: float) -> Any:
+        low = min(guide.expected[0], guide.observed or math.inf) / margin
+        return toms748_scan(
             self.data,
             self.model,
             low,
-            guide.highest * _MARGIN,
+            guide.highest * margin,
             level=1 - guide.cl,
             atol=precision * low,
             rtol=precision,
             **self.settings,
         )
+
+    def limits(self, guide: Limit, precision: float) -> tuple[float | None, Band]:
+        if math.inf in guide.expected:
+            raise ValueError("its search cannot end where an expected limit is infinite")
+        # Where two limits coincide, as the observed and the median one do without data, rounding
+        # can turn the search's bracket inside out. Another start meets other points.
+        for margin in _MARGINS:
+            try:
+                observed, expected = self._search(guide, margin, precision)
+                break
+            except ValueError:
+                if margin == _MARGINS[-1]:
+                    raise
         limits = band(lambda sigma: float(expected[int(sigma) + 2]))
         return float(observed) if self.is_observed else None, limits
 

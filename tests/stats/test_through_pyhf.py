@@ -82,3 +82,18 @@ def test_the_analysis_quotes_what_pyhf_finds(scores, short_bootstrap, monkeypatc
 def test_results_name_the_version_of_the_package():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     assert project.get("version", VERSION) == VERSION
+
+
+def test_a_search_whose_bracket_rounding_has_inverted_starts_again_elsewhere(monkeypatch):
+    scan, starts = through_pyhf.toms748_scan, []
+
+    def unlucky(data, model, low, *arguments, **options):
+        starts.append(low)
+        if low == starts[0]:
+            raise ValueError("a and b are not an interval [1.8925824282711552, 1.892582428102956]")
+        return scan(data, model, low, *arguments, **options)
+
+    monkeypatch.setattr(through_pyhf, "toms748_scan", unlucky)
+    limit = through(SIMPLE)
+    assert limit.engine.startswith("pyhf")
+    assert figures(limit) == pytest.approx(figures(upper_limit(SIMPLE)), rel=1e-4)
