@@ -2,7 +2,7 @@
 
 python -m benchmarks.development examples/three_regions.py examples/normalising_regions.py
 
-The quarter has √3 times the MC errors of the other events. The binning rule allows for that, so that
+The quarter has √3 times the MC errors of the other events. The binning rule allows for that, so
 it gives about as many bins, and the full model is fitted with and without those errors.
 """
 

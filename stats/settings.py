@@ -87,6 +87,9 @@ class BinningRule:
     #: The edges of the score's bins, rising to 1, if you choose them by hand. Events below the
     #: first are left out of the fit.
     edges: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], _GRID] | None = None
+    #: If the scores above the working point cannot be split into bins, it is lowered until they
+    #: can, but keeps at most this many times the requested signal.
+    max_signal_factor: Annotated[float, Field(ge=1, le=10)] = 1.0
 
     def __post_init__(self) -> None:
         if self.edges and (self.edges[-1] != 1 or any(a >= b for a, b in pairwise(self.edges))):

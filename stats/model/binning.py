@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from .templates import moments
 
 _TYPICAL_EVENTS = 5
 _SEARCH_BLOCKS = (1_000, 10_000)
+#: The step in which `max_signal_factor` is tried.
+_FACTOR_STEP = 0.25
 
 
 class EmptyRegionError(StatsError):
@@ -214,6 +216,25 @@ def _categories(
     return [whole], [*notes, f"All categories were merged: what lies outside them {lack}"]
 
 
+def _cut_with_several_bins(
+    together: _Category, samples: Samples, cut: float, settings: StatsSettings
+) -> float:
+    """Return this working point, or a lower one if only that leaves a category several bins.
+
+    One heavy event just above a working point fails the lowest bin, which then takes in the others.
+    """
+    rule, wanted = settings.binning, wanted_signal(together.signal, settings)
+    factors = np.arange(1 + _FACTOR_STEP, rule.max_signal_factor + 1e-9, _FACTOR_STEP)
+    if rule.edges or not len(factors):
+        return cut
+    lower = (min(cut, cut_keeping(together.signal, factor * wanted)) for factor in factors)
+    for low in chain([cut], lower):
+        for category in _categories(together, samples, low, settings)[0]:
+            if len(category.subdivide(low, math.inf, rule.max_bins_above, settings).edges) > 2:
+                return low
+    return cut
+
+
 def _controls(samples: Samples, settings: StatsSettings) -> tuple[tuple[Channel, ...], list[str]]:
     """Return the control regions, and notes on those that are poorly simulated."""
     channels, notes = tuple(c for c in own_channels(samples.regions) if c.is_control_region), []
@@ -331,6 +352,7 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
             raise EmptyRegionError(
                 f"binning.edges leave no simulated {kind} above {cut:g}: choose wider bins"
             )
+    cut = _cut_with_several_bins(together, samples, cut, settings)
     lowered = cut < requested and not edges
     if lowered:
         notes.append(

@@ -10,7 +10,7 @@ from hh_analysis.models.result import Scores
 from hh_analysis.stats.model.binning import choose_binning
 from hh_analysis.stats.model.samples import merge, samples_of
 from hh_analysis.stats.model.smoothing import smooth_shift
-from hh_analysis.stats.settings import StatsSettings
+from hh_analysis.stats.settings import BinningRule, StatsSettings
 from tests.stats.synthetic import dataset, events
 
 SIGNAL = dataset("hh", events(np.linspace(0.005, 0.995, 100) ** 0.5, 1e-4), kind="signal")
@@ -80,6 +80,23 @@ def test_a_coarse_background_that_misses_the_top_by_luck_does_not_pass_for_zero(
     choice = choose(fine, coarse)
     assert not choice.rule_met
     assert (choice.binning.working_point, choice.binning.size) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("heavy_at", "factor", "kept", "bins"),
+    [(0.79, 1, 0.2, 3), (0.79, 2, 0.2, 3), (0.801, 1, 0.2, 1), (0.801, 2, 0.3, 3)],
+)
+def test_one_heavy_event_at_the_working_point_need_not_merge_all_bins(heavy_at, factor, kept, bins):
+    score = np.linspace(0, 1, 10_001)[1:]
+    signal = dataset("hh", events(score, 1e-4), kind="signal")
+    # To be under 20% of a bin it needs 0.184 beside it, which is two thirds of 0.276.
+    background = events(np.append(score, heavy_at), np.append(np.full(len(score), 1e-4), 0.046))
+    rule = BinningRule(max_signal_factor=factor)
+    settings = StatsSettings(signal_efficiency=0.2, binning=rule)
+    choice = choose_binning(samples_of(Scores((signal, dataset("tt", background)))), settings)
+    (above,) = (channel for channel in choice.binning.channels if channel.above)
+    assert 1 - choice.binning.working_point == pytest.approx(kept, abs=1e-3)
+    assert (len(above.edges) - 1, choice.lowered) == (bins, kept > 0.2)
 
 
 def test_a_thin_category_is_merged():
