@@ -225,6 +225,8 @@ def _cut_with_several_bins(
     """
     rule, wanted = settings.binning, wanted_signal(together.signal, settings)
     factors = np.arange(1 + _FACTOR_STEP, rule.max_signal_factor + 1e-9, _FACTOR_STEP)
+    # With all the signal above it, the well-filled low bins would fit β away.
+    factors = factors[factors * wanted < together.signal.weight.sum()]
     if rule.edges or not len(factors):
         return cut
     lower = (min(cut, cut_keeping(together.signal, factor * wanted)) for factor in factors)

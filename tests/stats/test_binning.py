@@ -99,6 +99,15 @@ def test_one_heavy_event_at_the_working_point_need_not_merge_all_bins(heavy_at, 
     assert (len(above.edges) - 1, choice.lowered) == (bins, kept > 0.2)
 
 
+def test_the_wish_for_several_bins_never_takes_in_all_the_signal():
+    signal = dataset("hh", events(np.linspace(0.01, 1, 100), 0.01), kind="signal")
+    # Only the lowest scores could fill a second bin.
+    score = np.append(np.linspace(0.5, 1, 30), np.full(1000, 0.015))
+    samples = samples_of(Scores((signal, dataset("tt", events(score, 0.01)))))
+    choice = choose_binning(samples, StatsSettings(binning=BinningRule(max_signal_factor=2)))
+    assert not choice.lowered
+
+
 def test_a_thin_category_is_merged():
     flavour = np.arange(2000) % 200 == 0
     background = events(np.linspace(0, 1, 2000), 1e-4, split=flavour)
