@@ -152,12 +152,22 @@ class Samples:
     def with_assumed(self, moments: Mapping[str, Floats]) -> dict[str, Floats]:
         """Rank the assumed backgrounds among the others, with rows of sums and of variances."""
         sums, variances = np.sum(list(moments.values()), axis=0)
-        assumed = {p: np.array([k * sums, k**2 * variances]) for p, k in self.assumed.items()}
+        factors = assumed_factors(self.assumed).items()
+        assumed = {p: np.array([k * sums, v * variances]) for p, (k, v) in factors}
         if not assumed:
             return dict(moments)
         sizes = {p: sample.nominal.weight.sum() for p, sample in self.backgrounds.items()}
         sizes |= {p: k * sum(sizes.values()) for p, k in self.assumed.items()}
         return dict(sorted({**moments, **assumed}.items(), key=lambda pair: -sizes[pair[0]]))
+
+
+def assumed_factors(shares: Mapping[str, float]) -> dict[str, tuple[float, float]]:
+    """Return what each assumed background adds to the others' sum and variance, as factors.
+
+    It fluctuates with them, so the total's variance must grow by the square of the total's factor.
+    """
+    total = sum(shares.values())
+    return {process: (share, share * (2 + total)) for process, share in shares.items()}
 
 
 def _check(dataset: ScoredDataset) -> None:

@@ -163,6 +163,17 @@ def test_an_assumed_background_counts_like_more_of_the_others():
     assert kappa.expected[1][2] == pytest.approx(inference.limit.expected[2], rel=3e-3)
 
 
+@pytest.mark.parametrize("shares", [[0.25], [0.05, 0.2]])
+def test_assumed_backgrounds_leave_the_relative_mc_error_of_the_total_as_it_is(shares):
+    assumed = {f"b{n}": {"share": share, "uncertainty": 0.1} for n, share in enumerate(shares)}
+    found, plain = infer(SCORES, stats(assumed_backgrounds=assumed)), infer(SCORES, stats())
+    assert found.working_point.background_error == pytest.approx(
+        1.25 * plain.working_point.background_error
+    )
+    variances = np.array(plain.categories[0].total_background.variances)
+    assert found.categories[0].total_background.variances == pytest.approx(1.25**2 * variances)
+
+
 def test_an_uncertainty_of_100_percent_falls_steadily_to_almost_nothing():
     inference = infer(SCORES, stats(uncertainties={"cross_sections": {"tw": 1.0}}))
     totals = np.array([yields_at(inference, "tw", xsec_tw=n / 4).sum() for n in range(-8, 5)])

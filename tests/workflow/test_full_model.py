@@ -126,6 +126,8 @@ def test_the_example_reaches_the_fit_and_the_histograms(run):
     results = read_selected(made.output)
     shown = results.distributions["n_minus_1_m_bb"].by_process
     assert shown["assumed_fakes"].values == pytest.approx(0.051 * np.array(shown["tt"].values))
+    simulated = np.array(shown["tt"].variances)
+    assert simulated + shown["assumed_fakes"].variances == pytest.approx(1.051**2 * simulated)
     assert "mine" in read_json(made.output / "results.json")["config"]["uncertainties"]["theory"]
 
 

@@ -6,8 +6,19 @@ from dataclasses import replace
 from functools import reduce
 from operator import add
 
+from hist import Hist
+
 from ...processors.result import Selection
+from ...stats.model.samples import assumed_factors
 from ...stats.settings import StatsSettings
+
+
+def _scaled(histogram: Hist, on_values: float, on_variances: float) -> Hist:
+    scaled = histogram.copy()
+    view = scaled.view(flow=True)
+    view["value"] *= on_values
+    view["variance"] *= on_variances
+    return scaled
 
 
 def with_assumed(selection: Selection, settings: StatsSettings) -> Selection:
@@ -19,11 +30,12 @@ def with_assumed(selection: Selection, settings: StatsSettings) -> Selection:
     known = (name for name in selection.plots if all(name in each for each in others))
     totals = {name: reduce(add, (each[name] for each in others)) for name in known}
     histograms, notes = dict(selection.histograms), list(selection.notes)
+    assumed = {process: each.share for process, each in settings.assumed.items()}
+    factors = assumed_factors(assumed)
     for process, each in settings.assumed.items():
-        histograms[process] = {name: total * each.share for name, total in totals.items()}
+        histograms[process] = {n: _scaled(total, *factors[process]) for n, total in totals.items()}
         notes.append(
             f"The background {process} is an assumption, and not simulated: {100 * each.share:g}% "
             f"of the others in every bin, uncertain by {100 * each.uncertainty:g}%."
         )
-    assumed = {process: each.share for process, each in settings.assumed.items()}
     return replace(selection, histograms=histograms, notes=tuple(notes), assumed=assumed)
