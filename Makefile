@@ -6,10 +6,15 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test test-slow lint api generators bench validation comparison two-photons weights
+.PHONY: run best test test-slow lint api generators bench validation comparison two-photons headline results weights
 
 run: .venv/installed
 	$(BIN)/python analysis.py --executor futures
+
+best: .venv/installed
+	$(BIN)/python analysis.py --preset hl-lhc --output results/best/two_leptons
+	$(BIN)/python analysis.py --preset bbyy --output results/best/two_photons
+	$(BIN)/python analysis.py combination results/best/two_leptons results/best/two_photons --output results/best/both
 
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow and not generators"
@@ -46,6 +51,11 @@ comparison: .venv/installed-dev
 
 two-photons: .venv/installed
 	$(BIN)/python -m benchmarks.two_photons
+
+headline: .venv/installed
+	$(BIN)/python -m benchmarks.headline
+
+results: validation comparison two-photons headline
 
 weights: .venv/installed
 	$(BIN)/python -m hh_analysis.workflow.production.remake_weights $(PRESETS) $(if $(START),--start-from $(START))

@@ -31,7 +31,6 @@ from hh_analysis.workflow.inputs.fileset import bundle
 from hh_analysis.workflow.pipeline import Analysis
 from hh_analysis.workflow.production.simulating import run_simulation
 
-FILESETS = {"paper": bundle("paper"), "hl-lhc": Path("simulation/bundles/hl-lhc/fileset.json")}
 WORK = Path("simulated/closure")
 #: Hard events by detector and process. Pile-up makes each event on `paper` several times as slow.
 PLAIN_EVENTS = {"paper": {"hh": 1800, "tt": 9800}, "hl-lhc": {"hh": 12_600, "tt": 98_000}}
@@ -73,9 +72,7 @@ class Sample:
 
         `undone` is a factor that is first taken out of the weights.
         """
-        weight = self["Weight"].astype(float) / undone
-        mean = np.average(factor, weights=weight)
-        return mean, Yield(self["HardId"], weight * (factor - mean)).error / weight.sum()
+        return Yield(self["HardId"], self["Weight"].astype(float) / undone).mean(factor)
 
 
 def samples_in(fileset: Path) -> dict[str, Sample]:
@@ -155,11 +152,11 @@ def closure(detector: str, fileset: Path, processes: list[str], executor: Execut
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("detector", choices=PLAIN_EVENTS)
-    parser.add_argument("--fileset", type=Path, help="default: that of the detector's plan")
+    parser.add_argument("--fileset", type=Path, help="default: the detector's bundle")
     parser.add_argument("--plain", action="store_true")
     parser.add_argument("--executor", default="futures")
     options = parser.parse_args()
-    fileset = options.fileset or FILESETS[options.detector]
+    fileset = options.fileset or bundle(options.detector)
     samples = samples_in(fileset)
     print(weights(samples))
     if "hh" in samples:

@@ -46,9 +46,7 @@ class Compared:
 
     def mean(self, slope: float) -> tuple[float, float]:
         """Return the mean of what the tracks add to the log-odds, and its MC error."""
-        added, events = self.tracks - slope * self.plain, self.events
-        mean = np.average(added, weights=events.weight)
-        return mean, events.times(added - mean).error / events.value
+        return self.events.mean(self.tracks - slope * self.plain)
 
 
 def shift(other: Compared, usual: Compared) -> tuple[float, float]:

@@ -5,31 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
-from jinja2 import StrictUndefined, Template
 
 from benchmarks import variants
-from benchmarks.classifiers import scores_of
 from benchmarks.gain import gain
 from benchmarks.halves import chosen_and_other
 from benchmarks.high_scores import background_at, highest_bin
-from benchmarks.markdown import table
+from benchmarks.markdown import ANSWERS, answer, seeds_table, table, write_page
 from benchmarks.variants import HL_LHC, SEEDS, Variant
+from benchmarks.yields import Yield
 from hh_analysis import Executor
-from hh_analysis.report.wording import allowed_values, with_error
+from hh_analysis.report.wording import with_error
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.result import Answers, Inference
 from hh_analysis.stats.sensitivity import sensitivity
 
 PAGE = Path("docs/comparison.md")
-ANSWERS = {
-    "counting": "counting",
-    "stat_only": "statistics only",
-    "single_bin": "one bin, full model",
-    "with_systematics": "full model",
-}
+_FITS = ("counting", "stat_only", "with_systematics")
 CATEGORIES = {"all": "all", "different_flavour": "eμ", "same_flavour": "ee and μμ"}
 #: The background is also given where this many signal events remain, which needs no bins.
 FIXED_SIGNAL = (10, 20, 40)
@@ -38,11 +33,6 @@ RUN_2_FB, TOYS = 140.0, 500
 
 def inferred(variant: Variant) -> Inference:
     return infer(variant.scores, variant.settings)
-
-
-def answer(inference: Inference, quantity: str, name: str) -> tuple[float, float]:
-    """Return one answer with its MC error."""
-    return tuple(vars(vars(inference)[key])[name] for key in (quantity, f"{quantity}_mc_error"))
 
 
 def fits_table(own: Iterable[Variant], executor: Executor) -> str:
@@ -56,11 +46,8 @@ def fits_table(own: Iterable[Variant], executor: Executor) -> str:
                 f"{point.signal_events:.1f}",
                 with_error(point.background_events, point.background_error),
                 bins,
-                *(
-                    with_error(*answer(inference, "significance", name))
-                    for name in ("counting", "stat_only", "with_systematics")
-                ),
-                with_error(*answer(inference, "expected_limit", "with_systematics")),
+                *(answer(inference, "significance", name) for name in _FITS),
+                answer(inference, "expected_limit"),
             ]
         )
     significances = "Z, counting", "Z, statistics only", "Z, full model"
@@ -71,7 +58,7 @@ class Result:
     """Of the preset, whose bundled weights are those of the first seed."""
 
     def __init__(self, executor: Executor) -> None:
-        self.scores = [scores_of(HL_LHC, seed=seed) for seed in SEEDS]
+        self.scores = list(map(variants.network, SEEDS))
         self.seeds = [sensitivity(s, HL_LHC.stats, kappa=s is self.scores[0]) for s in self.scores]
         self.inference = infer(
             self.scores[0], replace(HL_LHC.stats, toys=TOYS), map_jobs=executor.map
@@ -79,14 +66,26 @@ class Result:
 
     @cached_property
     def table(self) -> str:
-        rows = []
-        for name, label in ANSWERS.items():
-            rows.append([label])
-            for quantity in ("significance", "expected_limit"):
-                values = [vars(vars(seed)[quantity])[name] for seed in self.seeds]
-                rows[-1] += [with_error(*answer(self.inference, quantity, name))]
-                rows[-1] += [f"{np.mean(values):.2f} ± {np.std(values, ddof=1):.2f}"]
-        return table(["", "Significance (σ)", "Three seeds", "Limit", "Three seeds"], rows)
+        return seeds_table(self.inference, self.seeds, ANSWERS)
+
+    @cached_property
+    def with_first_rule(self) -> str:
+        fits = (sensitivity(scores, variants.FIRST_RULE, kappa=False) for scores in self.scores)
+        return ", ".join(f"{fit.significance.with_systematics:.2f}σ" for fit in fits)
+
+    @cached_property
+    def processes(self) -> str:
+        """Tabulate the simulated backgrounds in the fit, above its working point."""
+        cut, rows = self.inference.working_point.score, []
+        datasets = [d for d in self.scores[0].datasets if d.kind == "background"]
+        total = Yield.scored(datasets, cut)
+        parts = {d.process: [e for e in datasets if e.process == d.process] for d in datasets}
+        yields = {f"`{name}`": Yield.scored(own, cut) for name, own in parts.items()}
+        for name, own in sorted({**yields, "all": total}.items(), key=lambda row: -row[1].value):
+            events, share = own.times(self.inference.luminosity_fb), own.value / total.value
+            heaviest = events.by_hard_event.max()
+            rows.append([name, events, f"{share:.0%}", f"{own.effective:.0f}", f"{heaviest:.1f}"])
+        return table(["", "Events", "Share", "Effective", "Heaviest"], rows)
 
     @cached_property
     def best_bins(self) -> str:
@@ -110,12 +109,14 @@ class Result:
 
 
 def backgrounds_table(own: Iterable[Variant]) -> str:
-    rows = (
-        [v.name]
-        + [with_error(*background_at(n, v.scores, v.settings.luminosity_fb)) for n in FIXED_SIGNAL]
-        for v in own
-    )
-    return table(["", *(f"B at S = {signal}" for signal in FIXED_SIGNAL)], rows)
+    """Tabulate the background at each fixed signal, also over that of the first row."""
+    luminosity_fb, rows, first = HL_LHC.stats.luminosity_fb, [], None
+    for variant in own:
+        found = [background_at(n, variant.scores, luminosity_fb) for n in FIXED_SIGNAL]
+        ratios = [a.over(b) for a, b in zip(found, first, strict=True)] if first else repeat("")
+        rows.append([variant.name, *chain(*zip(found, ratios, strict=False))])
+        first = first or found
+    return table(["", *chain(*((f"B at S = {n}", "Ratio") for n in FIXED_SIGNAL))], rows)
 
 
 def answers_table(rows: dict[str, Sequence[Answers]]) -> str:
@@ -135,25 +136,24 @@ def main() -> None:
     scores, settings = result.scores[0], HL_LHC.stats
     trees = [variants.trees(seed) for seed in SEEDS]
     chosen, other = chosen_and_other(scores, settings)
-    over_trees = gain((settings, result.scores), (settings, trees))
-    template = Path(__file__).with_suffix(".md.j2").read_text()
-    page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
-        result=result,
-        point=result.inference.working_point,
-        limit=result.inference.limit,
-        kappa=allowed_values(result.seeds[0].kappa_likelihood.interval_95),
-        kappa_without_pairs=allowed_values(result.seeds[0].allowed_kappa.with_systematics),
-        run_2=sensitivity(scores, replace(settings, luminosity_fb=RUN_2_FB), kappa=False),
-        steps=steps,
-        checks=checks,
-        projections=projections,
-        halves=answers_table({"the half that chose": [chosen], "the other half": [other]}),
-        gain=answers_table({"network over trees": over_trees}),
-        classifiers=backgrounds_table([Variant("network", scores), Variant("trees", trees[0])]),
-        learning=backgrounds_table(variants.learning_curve()),
-        with_error=with_error,
-    )
-    PAGE.write_text(page)
+    over_trees = gain((settings, result.scores), (variants.NO_COLOUR_MODEL, trees))
+    run_2 = replace(settings, luminosity_fb=RUN_2_FB)
+    values = {
+        "result": result,
+        "point": result.inference.working_point,
+        "limit": result.inference.limit,
+        "kappa": result.seeds[0].kappa_likelihood.interval_95,
+        "kappa_without_pairs": result.seeds[0].allowed_kappa.with_systematics,
+        "run_2": sensitivity(scores, run_2, kappa=False),
+        "steps": steps,
+        "checks": checks,
+        "projections": projections,
+        "halves": answers_table({"the half that chose": [chosen], "the other half": [other]}),
+        "gain": answers_table({"network over trees": over_trees}),
+        "classifiers": backgrounds_table(variants.classifiers()),
+        "learning": backgrounds_table(variants.learning_curve()),
+    }
+    write_page(PAGE, values)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ Columns = dict[str, ak.Array]
 Change = Callable[[Columns, np.random.Generator], Columns]
 
 #: On each axis of the MET, in GeV: in the bundle, and in the check.
-_PILE_UP, _MORE_PILE_UP = 25.0, 35.0
+_PILE_UP, _MORE_PILE_UP = 27.0, 35.0
 #: Few pile-up jets are harder than this, in GeV.
 _SAFE_JET_PT = 30.0
 _TYPICAL_MASS_SHARE = 0.13
@@ -27,7 +27,7 @@ _IN_PAPER_MET = 20.0
 
 
 def more_pile_up(columns: Columns, random: np.random.Generator) -> Columns:
-    """Gaussian noise adds in quadrature, so the bundle's 25 GeV become 35."""
+    """Add Gaussian noise, which takes the RMS of the bundle's from 27 GeV to 35."""
     met = columns["MissingET"]
     x, y = random.normal(0, math.sqrt(_MORE_PILE_UP**2 - _PILE_UP**2), (2, len(met)))
     x, y = x + met.MET * np.cos(met.Phi), y + met.MET * np.sin(met.Phi)
@@ -68,7 +68,7 @@ def degraded(change: Change, folder: Path, preset: str = "hl-lhc") -> Path:
             name: ak.zip(
                 {f.split(".")[1]: events[f] for f in events.fields if f.startswith(f"{name}.")}
             )
-            for name in ("Jet", "Electron", "Muon", "Photon", "MissingET", "Event")
+            for name in ("Jet", "Electron", "Muon", "Photon", "EFlowTrack", "MissingET", "Event")
         }
         target.parent.mkdir(parents=True, exist_ok=True)
         write_shard(target, change(columns, np.random.default_rng(record["seed"])), record)

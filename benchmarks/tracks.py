@@ -13,7 +13,8 @@ from pathlib import Path
 import click
 import numpy as np
 
-from hh_analysis import Analysis, BoostedTrees, Executor, load_config
+from benchmarks.variants import TREES
+from hh_analysis import Analysis, Executor, load_config
 from hh_analysis.models.builtin import CLASSIFIERS
 from hh_analysis.models.development import PARTS, is_development
 from hh_analysis.models.folds import recognised_folds
@@ -24,8 +25,6 @@ from hh_analysis.models.training_set import TrainingSet, collect
 from hh_analysis.processors.settings import Variations
 from hh_analysis.processors.states.bbll.defaults import FEATURE_COLUMNS, TRACK_COLUMNS
 
-#: Those of `benchmarks.variants`.
-TREES = BoostedTrees(max_depth=4, learning_rate=0.1, max_iter=300)
 #: Each is a classifier, and a value of the config's `tracks`. Ratios are to the first.
 ROWS = ("trees:none", "trees:variables", "network:none", "network:nodes", "network:both")
 _REPLICAS = 200

@@ -7,20 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from jinja2 import StrictUndefined, Template
 from matplotlib.figure import Figure
 
 from benchmarks.closure import core_seconds
-from benchmarks.markdown import table
+from benchmarks.markdown import seeds_table, table, write_page
 from benchmarks.yields import Yield, in_regions
 from hh_analysis import Analysis, BoostedTrees, Feature, load_config
 from hh_analysis.models.result import ScoredDataset, Scores
 from hh_analysis.processors.settings import Variations
 from hh_analysis.processors.states.bbyy.defaults import CONTINUUM, SINGLE_HIGGS_UNCERTAINTIES
 from hh_analysis.report.figures.canvas import hep_style
-from hh_analysis.report.wording import allowed_values, with_error
 from hh_analysis.simulation.shards import records_in
-from hh_analysis.stats.result import Category, Inference, Sensitivity
+from hh_analysis.stats.result import Category, Inference
 from hh_analysis.stats.sensitivity import sensitivity
 from hh_analysis.workflow.inputs.config import PRESETS
 from hh_analysis.workflow.inputs.fileset import bundle
@@ -63,17 +61,6 @@ def in_order(inference: Inference, scores: Scores) -> list[Category]:
 
 def summed(category: Category, processes: Iterable[str]) -> np.ndarray:
     return np.sum([category.backgrounds[name].values for name in processes], axis=0)
-
-
-def result_table(inference: Inference, seeds: list[Sensitivity]) -> str:
-    rows = []
-    for name, label in (("stat_only", "statistics only"), ("with_systematics", "full model")):
-        rows.append([label])
-        for quantity in ("significance", "expected_limit"):
-            ours = (vars(vars(inference)[key])[name] for key in (quantity, f"{quantity}_mc_error"))
-            values = (f"{vars(vars(seed)[quantity])[name]:.2f}" for seed in seeds)
-            rows[-1] += [with_error(*ours), ", ".join(values)]
-    return table(["", "Significance (σ)", "Three seeds", "Limit", "Three seeds"], rows)
 
 
 def scaled(scores: Scores, factor: Callable[[str], float]) -> Scores:
@@ -182,19 +169,17 @@ def main() -> None:
     records = records_in(bundle("bbyy").parent)
     with hep_style():
         draw_masses(inference, scores)
-    template = Path(__file__).with_suffix(".md.j2").read_text()
-    page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
-        result=result_table(inference, seeds),
-        assumptions=assumptions_table(scores),
-        scans=scans,
-        regions=regions_table(inference, scores),
-        shapes=shapes_table(scores),
-        atlas=atlas_table(),
-        hours=core_seconds(records.values()) / 3600,
-        megabytes=sum(path.stat().st_size for path in records) / 1e6,
-        allowed_values=allowed_values,
-    )
-    PAGE.write_text(page)
+    values = {
+        "result": seeds_table(inference, seeds, ("stat_only", "with_systematics")),
+        "assumptions": assumptions_table(scores),
+        "scans": scans,
+        "regions": regions_table(inference, scores),
+        "shapes": shapes_table(scores),
+        "atlas": atlas_table(),
+        "hours": core_seconds(records.values()) / 3600,
+        "megabytes": sum(path.stat().st_size for path in records) / 1e6,
+    }
+    write_page(PAGE, values)
 
 
 if __name__ == "__main__":

@@ -10,12 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from jinja2 import StrictUndefined, Template
-
 from benchmarks.closure import core_seconds, couplings, ratio, samples_in, weights
 from benchmarks.degraded import corrected_jets, degraded
-from benchmarks.markdown import table
+from benchmarks.markdown import table, write_page
 from benchmarks.yields import Yield
 from hh_analysis.models.result import Scores
 from hh_analysis.processors.result import CutflowRow, Selection
@@ -25,7 +22,6 @@ from hh_analysis.report.wording import with_error
 from hh_analysis.simulation.shards import records_in
 from hh_analysis.stats.model.binning import requested_cut
 from hh_analysis.stats.model.samples import samples_of
-from hh_analysis.stats.result import Inference
 from hh_analysis.workflow.inputs.config import PRESETS, Config, load_config
 from hh_analysis.workflow.inputs.fileset import BUNDLED, bundle
 from hh_analysis.workflow.pipeline import Analysis
@@ -63,7 +59,7 @@ def unvaried(preset: str) -> Config:
 class Bundle:
     selection: Selection
     scores: Scores
-    analysis: Analysis
+    preset: str
     #: As the preset asks for it, even where the fit has lowered it.
     working_point: float
 
@@ -73,15 +69,11 @@ class Bundle:
         analysis = Analysis(config or unvaried(preset), **{"output": FOLDER / preset} | arguments)
         scores = analysis.score()
         cut = requested_cut(samples_of(scores).signal.nominal, analysis.config.stats)
-        return Bundle(analysis.select(), scores, analysis, cut)
+        return Bundle(analysis.select(), scores, preset, cut)
 
     @cached_property
     def records(self) -> Mapping[Path, Mapping]:
-        return records_in(bundle(self.analysis.config.preset).parent)
-
-    @cached_property
-    def inference(self) -> Inference:
-        return self.analysis.limit()
+        return records_in(bundle(self.preset).parent)
 
     def above(self, *names: str, cut: float | None = None) -> Yield:
         """Of these processes, datasets or kinds; by default above the working point."""
@@ -200,25 +192,6 @@ def sizes(own: Bundle) -> str:
     return table([*header, "Share of the variance", "Core-minutes"], rows)
 
 
-def bins(own: Bundle) -> str:
-    backgrounds = [d.variations["nominal"] for d in own.scores.datasets if d.kind == "background"]
-    identity, weight, scores, same = (
-        np.concatenate([getattr(events, column) for events in backgrounds])
-        for column in ("identity", "weight", "score", "split")
-    )
-    rows = []
-    for category in own.inference.categories:
-        inside = (category.name == "all") | (same == (category.name == "same_flavour"))
-        for low, high in zip(category.edges, category.edges[1:], strict=False):
-            if low >= own.inference.working_point.score:
-                chosen = inside & (low <= scores) & ((scores < high) | (high == 1))
-                part = Yield(identity[chosen], weight[chosen])
-                heaviest = f"{part.by_hard_event.max() / part.value:.0%}"
-                name = category.name.replace("_", " ")
-                rows.append([name, f"{low:.3f} to {high:.3f}", f"{part.effective:.0f}", heaviest])
-    return table(["Category", "Score", "Effective", "Heaviest hard event"], rows)
-
-
 def cost(own: Bundle) -> list[str]:
     """Return a bundle's core-hours and size, and what an effective background event cost."""
     backgrounds = [name for name in own.selection.cutflow if not name.startswith("hh")]
@@ -233,29 +206,28 @@ def cost(own: Bundle) -> list[str]:
 
 def main() -> None:
     before, after = Bundle.of("paper"), Bundle.of("hl-lhc")
-    corrected, samples = degraded(corrected_jets, FOLDER, "paper"), samples_in(bundle("paper"))
-    template = Path(__file__).with_suffix(".md.j2").read_text()
-    page = Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
-        cutflow=cutflow(before.selection),
-        table_1=table_1(before),
-        signal_steps=signal_steps(corrected),
-        reading=reading(corrected),
-        weights=weights(samples),
-        couplings=couplings(samples["hh"]),
-        detectors=detectors(before.selection),
-        paper_sizes=sizes(before),
-        paper_background=before.above("background"),
-        sizes=sizes(after),
-        background=after.above("background"),
-        bins=bins(after),
-        point=after.inference.working_point,
-        requested=after.working_point,
-        costs=table(
+    corrected = degraded(corrected_jets, FOLDER, "paper")
+    samples, of_hl_lhc = (samples_in(bundle(preset)) for preset in ("paper", "hl-lhc"))
+    values = {
+        "cutflow": cutflow(before.selection),
+        "table_1": table_1(before),
+        "signal_steps": signal_steps(corrected),
+        "reading": reading(corrected),
+        "weights": weights(samples),
+        "couplings": couplings(samples["hh"]),
+        "detectors": detectors(before.selection),
+        "paper_sizes": sizes(before),
+        "paper_background": before.above("background"),
+        "sizes": sizes(after),
+        "background": after.above("background"),
+        "hl_lhc_weights": weights(of_hl_lhc),
+        "hl_lhc_couplings": couplings(of_hl_lhc["hh"]),
+        "costs": table(
             ["Bundle", "Core-hours", "MB", "Effective events", "Seconds for each"],
             [["`paper`", *cost(before)], ["`hl-lhc`", *cost(after)]],
         ),
-    )
-    PAGE.write_text(page)
+    }
+    write_page(PAGE, values)
 
 
 if __name__ == "__main__":

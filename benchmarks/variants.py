@@ -7,21 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.classifiers import FOLDER, scores_of, trained_on_share
+from benchmarks.classifiers import FOLDER, first_training, scores_of, trained_on_share
 from benchmarks.degraded import degraded, more_pile_up, without_soft_jets_and_masses
-from benchmarks.high_scores import with_low_copies_apart
 from hh_analysis import BoostedTrees, Config, Feature, load_definition, variables
 from hh_analysis.models.result import Scores
-from hh_analysis.stats.model.binning import requested_cut
-from hh_analysis.stats.model.samples import samples_of
-from hh_analysis.stats.settings import StatsSettings, Uncertainties
+from hh_analysis.processors.settings import Variations
+from hh_analysis.stats.settings import BinningRule, StatsSettings, Uncertainties
 from hh_analysis.workflow.inputs.config import PRESETS
 from hh_analysis.workflow.inputs.fileset import bundle
 
 PAPER, EXTENDED, HL_LHC = (PRESETS[name] for name in ("paper", "extended", "hl-lhc"))
+WITHOUT_TRACKS = replace(HL_LHC, tracks="none")
 SEEDS = (0, 1, 2)
 #: The best of five settings on the development part.
-TREES = BoostedTrees(max_depth=4, learning_rate=0.1, max_iter=300)
+TREES = BoostedTrees(max_depth=5, learning_rate=0.05, max_iter=600, min_samples_leaf=150)
 _NEW_NUISANCES = ("jer", "met_resolution", "mistag", "shower_", "tw_interference")
 
 
@@ -32,9 +31,28 @@ class Variant:
     settings: StatsSettings = HL_LHC.stats
 
 
-def trees(seed: int) -> Scores:
-    config = replace(HL_LHC, network=replace(HL_LHC.network, ensemble=1))
-    return scores_of(config, definition=[TREES], seed=seed)
+def _with_sizes(**changes: Any) -> StatsSettings:
+    return replace(HL_LHC.stats, uncertainties=replace(HL_LHC.stats.uncertainties, **changes))
+
+
+#: A classifier without tracks does not rest on the colour model.
+NO_COLOUR_MODEL = _with_sizes(colour_model={})
+#: The settings as they were fixed before any result was seen.
+FIRST_RULE = replace(HL_LHC.stats, binning=BinningRule())
+
+
+def _single(config: Config) -> Config:
+    return replace(config, network=replace(config.network, ensemble=1))
+
+
+def network(seed: int) -> Scores:
+    """Return the scores of one training of the preset. The bundled one has the first seed."""
+    start = first_training(HL_LHC, seed) if seed else None
+    return scores_of(HL_LHC, seed=seed, start_from=start)
+
+
+def trees(seed: int, tracks: str = "none") -> Scores:
+    return scores_of(replace(_single(HL_LHC), tracks=tracks), definition=[TREES], seed=seed)
 
 
 def _example(name: str) -> list[Any]:
@@ -54,34 +72,38 @@ def _with_old_nuisances(scores: Scores) -> Scores:
         )
         for d in scores.datasets
     )
-    return Scores(tuple(datasets))
+    return replace(scores, datasets=tuple(datasets))
 
 
 def steps() -> Iterator[Variant]:
     """Each keeps the changes before it."""
     yield Variant("`paper`", scores_of(PAPER), PAPER.stats)
     yield Variant("network: `extended`", scores_of(EXTENDED), EXTENDED.stats)
-    for name, network in (("detector", EXTENDED.network), ("network: training", HL_LHC.network)):
-        scores = scores_of(replace(EXTENDED, network=network), fileset=bundle("hl-lhc"))
+    for name, settings in (("detector", EXTENDED.network), ("network: training", HL_LHC.network)):
+        scores = scores_of(replace(EXTENDED, network=settings), fileset=bundle("hl-lhc"))
         yield Variant(name, _only_ww(scores), EXTENDED.stats)
-    scores = scores_of(HL_LHC)
+    plain, scores = _with_old_nuisances(scores_of(WITHOUT_TRACKS)), scores_of(HL_LHC)
     softer = replace(HL_LHC.stats, uncertainties=Uncertainties(), assumed_backgrounds={})
-    yield Variant("selection", _only_ww(_with_old_nuisances(scores)), softer)
-    yield Variant("signal", _with_old_nuisances(scores), softer)
+    yield Variant("selection", _only_ww(plain), softer)
+    yield Variant("signal", plain, softer)
+    yield Variant("tracks", _with_old_nuisances(scores), softer)
     yield Variant("nuisances: `hl-lhc`", scores)
 
 
 def checks() -> Iterator[Variant]:
-    scores = scores_of(HL_LHC)
+    scores, start = scores_of(HL_LHC), first_training(HL_LHC)
     yield Variant("as quoted", scores)
+    yield Variant("the binning rule as first fixed", scores, FIRST_RULE)
+    yield Variant("without tracks", scores_of(WITHOUT_TRACKS), NO_COLOUR_MODEL)
     yield Variant("categories merged", scores, replace(HL_LHC.stats, categories=False))
-    working_point = requested_cut(samples_of(scores).signal.nominal, HL_LHC.stats)
-    yield Variant("a lower floor in the binning rule", with_low_copies_apart(scores, working_point))
+    flat = _with_sizes(slopes={}, tt_shower=0.6)
+    yield Variant("a flat 60% on tt̄ in place of the slopes", scores, flat)
     yield Variant(
         "with the development part", scores_of(replace(HL_LHC, leave_out_development=False))
     )
+    fileset = degraded(more_pile_up, FOLDER)
     yield Variant(
-        "35 GeV of pile-up in the MET", scores_of(HL_LHC, fileset=degraded(more_pile_up, FOLDER))
+        "35 GeV of pile-up in the MET", scores_of(HL_LHC, fileset=fileset, start_from=start)
     )
     # The same numbers as the inputs that they replace have where no jet is near.
     unradiated = [
@@ -93,22 +115,32 @@ def checks() -> Iterator[Variant]:
         "no input that pile-up jets spoil",
         scores_of(HL_LHC, fileset=fileset, definition=unradiated),
     )
-    regions = _example("normalising_regions")
-    yield Variant("three control regions", scores_of(HL_LHC, definition=regions))
+    yield Variant("three control regions", scores_of(HL_LHC, definition=_example("three_regions")))
 
 
-def projections(config: Config = HL_LHC) -> Iterator[Variant]:
+def projections() -> Iterator[Variant]:
     """Yield what other assumptions would give. These rows are not the headline."""
     # ParticleNet tags 84% of b jets at the momenta that matter, which sizes the nuisance `btag`.
-    retagged = replace(config, variations=replace(config.variations, b_tag_efficiency=0.84))
+    retagged = replace(HL_LHC, variations=replace(HL_LHC.variations, b_tag_efficiency=0.84))
     scores = scores_of(retagged, definition=_example("modern_tagger"), model="bundled")
-    yield Variant("CMS's ParticleNet as the b tagger", scores, config.stats)
-    sizes = replace(config.stats.uncertainties, theory_scale=0.5, mc_errors=False)
-    settings = replace(config.stats, uncertainties=sizes)
-    yield Variant("half the theory errors, and no MC errors", scores_of(config), settings)
+    yield Variant("CMS's ParticleNet as the b tagger", scores)
+    halved = _with_sizes(theory_scale=0.5, mc_errors=False)
+    yield Variant("half the theory errors, and no MC errors", scores_of(HL_LHC), halved)
+
+
+def classifiers() -> Iterator[Variant]:
+    yield Variant("trees, built-in variables", trees(0))
+    yield Variant("trees, also the track variables", trees(0, "variables"))
+    yield Variant("network without tracks", scores_of(WITHOUT_TRACKS))
+    yield Variant("network with tracks, as quoted", scores_of(HL_LHC))
+    for seed in SEEDS[1:]:
+        yield Variant(f"the same, with seed {seed}", network(seed))
 
 
 def learning_curve() -> Iterator[Variant]:
-    for parts in (4, 2):
-        yield Variant(f"{1 / parts:.0%}", trained_on_share(HL_LHC, parts))
-    yield Variant("100%", scores_of(HL_LHC))
+    """Yield single networks, which cost a third of the ensemble."""
+    config = replace(_single(HL_LHC), variations=Variations(0, 0))
+    for parts in (4, 2, 1):
+        yield Variant(f"{1 / parts:.0%}", trained_on_share(config, parts))
+    started = scores_of(config, start_from=first_training(HL_LHC))
+    yield Variant("100%, after the first training", started)

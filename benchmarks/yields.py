@@ -16,7 +16,7 @@ from hh_analysis.report.wording import with_error
 @dataclass(frozen=True)
 class Yield:
     identity: np.ndarray
-    #: In fb.
+    #: In fb, unless `times` has changed that.
     weight: np.ndarray
 
     @staticmethod
@@ -49,6 +49,11 @@ class Yield:
 
     def times(self, factor: np.ndarray | float) -> Yield:
         return Yield(self.identity, self.weight * factor)
+
+    def mean(self, values: np.ndarray) -> tuple[float, float]:
+        """Return the weighted mean of a value of each event, and its MC error."""
+        mean = np.average(values, weights=self.weight)
+        return mean, self.times(values - mean).error / self.value
 
     def over(self, other: Yield) -> str:
         """Return the ratio, whose error allows for the hard events that both share."""

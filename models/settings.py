@@ -117,7 +117,15 @@ EXTENDED = NetworkSettings(
 )
 
 #: A few heavy events decide the validation loss of `hl-lhc`, and often favoured the first epoch.
-HL_LHC = replace(EXTENDED, early_stopping=False, validation_parts=25, batch_size=256, max_epochs=7)
+HL_LHC = replace(
+    EXTENDED,
+    input_noise=0.4,
+    learning_rate=1e-2,
+    batch_size=256,
+    early_stopping=False,
+    focus=0.7,
+    validation_parts=25,
+)
 
 #: The mixture also teaches it the light pairs that another self-coupling would give.
 BBYY = replace(

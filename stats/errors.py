@@ -13,3 +13,7 @@ class NoLimitError(StatsError):
 
 class NegativeBackgroundError(StatsError):
     """Without signal a bin expects a negative count, so μ can be fitted but has no limit."""
+
+
+class EmptyRegionError(StatsError):
+    """A bin that the user has chosen has no background."""

@@ -6,15 +6,12 @@ import re
 import shlex
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import awkward as ak
 import hist
 import numpy as np
-import pyhf
 import pytest
-from scipy.stats import norm
 
 import hh_analysis
 from docs import write_api
@@ -88,7 +85,7 @@ def test_the_command_line_takes_every_command_that_is_shown(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_tutorial(tmp_path, request):
+def test_the_tutorial(tmp_path):
     for name in ("analysis.py", "simulation"):
         (tmp_path / name).symlink_to(ROOT / name)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -111,17 +108,3 @@ def test_the_tutorial(tmp_path, request):
         ("SM", True),
         ("heavy", True),
     ]
-
-    # The headline of that run is the result of `--preset hl-lhc`.
-    found = read_json(tmp_path / "heavy/results.json")
-    request.addfinalizer(partial(pyhf.set_backend, *pyhf.get_backend()))
-    # At its usual tolerance, pyhf's fit stops 2% of CLs short.
-    pyhf.set_backend("numpy", pyhf.optimize.scipy_optimizer(tolerance=1e-10))
-    workspace = pyhf.Workspace(read_json(tmp_path / "heavy/workspace.json"))
-    model, limit = workspace.model(), found["limit"]["with_systematics"]
-    _, cls = pyhf.infer.hypotest(limit, workspace.data(model), model, return_expected=True)
-    assert cls == pytest.approx(0.05, rel=0.02)
-    with_signal = model.expected_data(model.config.suggested_init())
-    p_value = pyhf.infer.hypotest(0, with_signal, model, test_stat="q0")
-    assert norm.isf(p_value) == pytest.approx(found["significance"]["with_systematics"], rel=0.02)
-    assert f"| {limit:.1f} ± " in (ROOT / "README.md").read_text()

@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
 import numpy as np
 
 from ..arrays import Floats, Mask
-from ..errors import StatsError
+from ..errors import EmptyRegionError, StatsError
 from ..settings import SIGNAL_EFFICIENCY, StatsSettings
 from .channels import Binning, Channel, Members, among, both_sides, members_of, own_channels
-from .continuum import made_smooth
+from .continuum import made_smooth, require_known_continuum
 from .samples import FitEvents, Samples, wanted_signal
 from .templates import moments
 
-_TYPICAL_EVENTS = 5
 _SEARCH_BLOCKS = (1_000, 10_000)
 #: The step in which `max_signal_factor` is tried.
 _FACTOR_STEP = 0.25
-
-
-class EmptyRegionError(StatsError):
-    """A bin that the user has chosen has no background."""
 
 
 @dataclass(frozen=True)
@@ -35,23 +30,6 @@ class Choice:
     notes: tuple[str, ...]
 
 
-def _next_event_weight(events: FitEvents) -> float:
-    """What one more hard event at a high score would weigh, judging by the highest so far."""
-    falling, weights = events.falling().hard, np.bincount(events.hard, events.weight).astype(float)
-    is_event = np.ones(len(weights), bool)
-    if events.multiplicity is not None:
-        is_event = np.isfinite(events.multiplicity[: len(weights)])
-        weights = weights / events.multiplicity[: len(weights)]
-    # The first few usually do.
-    for hard in falling[:_TYPICAL_EVENTS], falling:
-        hard = hard[is_event[hard]]
-        # The simulation that is subtracted from an estimate's data is much lighter than those.
-        if len(added := hard[weights[hard] > 0]) >= _TYPICAL_EVENTS:
-            break
-    highest = list(set((added if len(added) else hard)[:_TYPICAL_EVENTS].tolist()))
-    return float(np.abs(weights[highest]).sum()) / max(len(highest), 1)
-
-
 def meets_rule(processes: Sequence[FitEvents], cuts: Floats, settings: StatsSettings) -> Mask:
     """Whether the background at and above each cut is enough, and known well enough, for a bin."""
     xsec_fb, variance = np.zeros((2, len(cuts)))
@@ -59,7 +37,7 @@ def meets_rule(processes: Sequence[FitEvents], cuts: Floats, settings: StatsSett
         sums, variances = events.above(cuts)
         xsec_fb += sums
         # A coarsely simulated process that misses the bin by luck is not known to be zero there.
-        variance += np.maximum(variances, _next_event_weight(events) ** 2)
+        variance += np.maximum(variances, events.next_event_weight(cuts) ** 2)
     rule = settings.binning
     enough = xsec_fb * settings.luminosity_fb >= rule.min_background_events
     return enough & (np.sqrt(variance) <= rule.max_mc_error * xsec_fb)
@@ -263,21 +241,6 @@ def _ranges(edges: Sequence[float] | Floats, marked: Mask) -> list[str]:
     return [f"{edges[low]:g} to {edges[high]:g}" for low, high in ends.reshape(-1, 2)]
 
 
-def _require_known_continuum(
-    samples: Samples, parts: Mapping[str, Floats], binning: Binning
-) -> None:
-    """Refuse a continuum that one more event would outweigh. It has no MC error in the fit."""
-    names = sorted(samples.continuum)
-    typical = [_next_event_weight(samples.backgrounds[name].nominal) for name in names]
-    for channel, bins in binning.slices():
-        total = sum(parts[name][0, bins].sum() for name in names)
-        if channel.variable and 0 < total < math.hypot(*typical) * (1 - 1e-9):
-            raise EmptyRegionError(
-                f"the continuum of {channel.category!r} weighs less than one typical simulated "
-                "event, so the limit would be too good: widen that region, or add events"
-            )
-
-
 def _weak_bins(samples: Samples, binning: Binning, settings: StatsSettings) -> list[str]:
     """Of the bins that the user has chosen, refuse an empty one and note those below the rule."""
     rule, notes = settings.binning, []
@@ -289,7 +252,7 @@ def _weak_bins(samples: Samples, binning: Binning, settings: StatsSettings) -> l
     if not chosen:
         return []
     parts = {n: moments(each.fitted, binning, each) for n, each in samples.backgrounds.items()}
-    _require_known_continuum(samples, parts, binning)
+    require_known_continuum(samples, parts, binning)
     parts |= made_smooth({name: parts[name] for name in sorted(samples.continuum)}, binning)
     xsec_fb, variance = np.sum(list(parts.values()), axis=0)
     is_weak = xsec_fb * settings.luminosity_fb < rule.min_background_events
@@ -359,7 +322,7 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
     if lowered:
         notes.append(
             f"The working point was lowered from {requested:.4g} to {cut:.4g}, "
-            f"to have {demand} above it. That error counts at least one whole hard event for "
+            f"to have {demand} above it. That error counts at least one typical event for "
             "each process, so it can exceed the MC error."
         )
     notes += [

@@ -11,12 +11,12 @@ import numpy as np
 
 from ..arrays import Floats, Indices
 from ..engine.fit import one_thread
-from ..errors import NoLimitError
+from ..errors import EmptyRegionError, NoLimitError
 from ..result import Answers
 from ..settings import StatsSettings
 from ..toys import MapJobs
 from .answers import answers
-from .binning import EmptyRegionError, choose_binning
+from .binning import choose_binning
 from .samples import FitEvents, Sample, Samples
 from .templates import binned_and_single
 

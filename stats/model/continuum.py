@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from ..arrays import Floats
 from ..engine.likelihood import Likelihood
-from ..errors import StatsError
+from ..errors import EmptyRegionError, StatsError
 from .channels import Binning, Channel, among, own_channels
 from .samples import Samples
 from .smoothing import without_noise
@@ -121,6 +121,20 @@ def require_continuum(samples: Samples) -> None:
             raise StatsError(
                 f"{outside / whole:.1%} of the continuum lie beyond the edges of {place}, and its "
                 "outer bins would not be smooth: add a Cut at those edges"
+            )
+
+
+def require_known_continuum(
+    samples: Samples, moments: Mapping[str, Floats], binning: Binning
+) -> None:
+    """Refuse a continuum that one more event would outweigh. It has no MC error in the fit."""
+    own = {process: moments[process] for process in sorted(samples.continuum)}
+    typical = [samples.backgrounds[each].nominal.next_event_weight(np.zeros(1)) for each in own]
+    for channel, _, (sums, _) in _channels(own, binning):
+        if sums.sum() < np.linalg.norm(typical) * (1 - 1e-9):
+            raise EmptyRegionError(
+                f"the continuum of {channel.category!r} weighs less than one typical simulated "
+                "event, so the limit would be too good: widen that region, or add events"
             )
 
 

@@ -19,6 +19,7 @@ from .sides import Variations, sides_to_drop
 #: The events of control regions lie below all others.
 CONTROL_SCORE = -1.0
 _SIDES = ("up", "down")
+_TYPICAL_EVENTS = 5
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,24 @@ class FitEvents:
             increase /= self.multiplicity[falling.hard]
         sums, variances = np.pad(np.cumsum([falling.weight, increase], axis=1), ((0, 0), (1, 0)))
         return sums[passing], np.maximum(variances[passing], 0)
+
+    def next_event_weight(self, cuts: Floats) -> Floats:
+        """Return what one more hard event would add above each cut, judging by the best so far.
+
+        Each of those counts with its copies at the best scores, and with any others above the cut.
+        """
+        falling = self.falling()
+        score, hard, weight = falling.score, falling.hard, falling.weight
+        if self.multiplicity is not None:
+            weight = weight / self.multiplicity[hard]
+        # The simulation that is subtracted from an estimate's data is much lighter than those.
+        counts = weight > 0 if (weight > 0).any() else weight < 0
+        if not len(best := np.flatnonzero(counts)[:_TYPICAL_EVENTS]):
+            return np.zeros(len(cuts))
+        typical = np.unique(hard[best])
+        copies = np.flatnonzero(counts & np.isin(hard, typical))
+        entering = np.searchsorted(-score[copies], -np.minimum(cuts, score[best[-1]]), side="right")
+        return np.cumsum(np.abs(weight[copies]))[entering - 1] / len(typical)
 
 
 @dataclass(frozen=True)

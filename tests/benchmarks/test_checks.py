@@ -11,9 +11,9 @@ from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import paper_like
 
 
-def test_more_pile_up_takes_a_spread_of_25_gev_to_35():
+def test_more_pile_up_takes_a_spread_of_27_gev_to_35():
     rng = np.random.default_rng(0)
-    x, y = rng.normal([[100], [0]], 25, (2, 5000))
+    x, y = rng.normal([[100], [0]], 27, (2, 5000))
     before = ak.zip({"MET": np.hypot(x, y), "Phi": np.arctan2(y, x)})[:, None]
     met = ak.flatten(more_pile_up({"MissingET": before}, rng)["MissingET"])
     x, y = met.MET * np.cos(met.Phi), met.MET * np.sin(met.Phi)

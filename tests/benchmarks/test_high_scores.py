@@ -3,11 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks.high_scores import background_at, highest_bin, with_low_copies_apart
+from benchmarks.high_scores import background_at, highest_bin
 from hh_analysis.models.result import Scores
-from hh_analysis.stats.model.binning import meets_rule
-from hh_analysis.stats.model.samples import samples_of
-from hh_analysis.stats.settings import StatsSettings
 from tests.stats.synthetic import dataset, events
 
 SCORES = Scores(
@@ -27,24 +24,11 @@ SCORES = Scores(
 
 
 def test_copies_are_summed_before_errors():
-    assert background_at(2, SCORES, luminosity_fb=10) == pytest.approx((70, 50))
+    found = background_at(2, SCORES, luminosity_fb=10)
+    assert (found.value, found.error) == pytest.approx((70, 50))
 
 
 @pytest.mark.parametrize(("edge", "expected"), [(0.6, [4, 3]), (0.8, [2, 3]), (0.95, [])])
 def test_the_highest_bin_by_hard_event(edge, expected):
     (weights,) = highest_bin(SCORES, SimpleNamespace(name="all", edges=(0, edge, 1))).values()
     assert weights.tolist() == expected
-
-
-def test_a_heavy_low_copy_blocks_a_bin_until_it_is_set_apart():
-    score, weight = np.append(np.linspace(0.9, 0.8, 100), 0.1), np.append(np.ones(100), 500)
-    top = events(score, weight, identity=np.append(np.arange(100), 0))
-    scores = Scores((SCORES.datasets[0], dataset("tt", top)))
-
-    def is_valid(scores):
-        return meets_rule(samples_of(scores).background_events(), np.array([0.5]), StatsSettings())
-
-    apart = with_low_copies_apart(scores, 0.5)
-    assert not is_valid(scores)
-    assert is_valid(apart)
-    assert background_at(2, apart, luminosity_fb=10) == pytest.approx((1000, 100))

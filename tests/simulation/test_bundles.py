@@ -1,6 +1,7 @@
 """The committed shards are those of their plans, and share no hard event with another bundle."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,9 +13,8 @@ from hh_analysis.simulation.importance import bundled_importance, load_importanc
 from hh_analysis.simulation.shard_job import Recipe
 from hh_analysis.simulation.shards import records_in
 
-SIMULATION = Path(plans.__file__).parent
-FOLDERS = {"paper": "samples", "bbyy": "samples/bbyy"}
-FOLDERS |= {name: f"bundles/{name}" for name in ("hl-lhc", "resonances")}
+SAMPLES = Path(plans.__file__).parent / "samples"
+FOLDERS = {"paper": ".", "bbyy": "bbyy", "hl-lhc": "hl-lhc", "resonances": "hl-lhc/resonances"}
 
 
 def planned(name):
@@ -29,26 +29,21 @@ def test_no_two_planned_or_earlier_shards_of_a_process_share_a_seed_or_a_name():
     # The pilots of both detectors are the same hard events, and are in no bundle.
     pilots = {(job.process.name, job.seed) for job in jobs if job.recipe.pilot}
     final = [job for job in jobs if not job.recipe.pilot]
-    folders = [path.parent for path in (SIMULATION / "samples").rglob("fileset.json")]
-    earlier = {p: r for folder in folders for p, r in records_in(folder).items() if r["format"] < 3}
-    assert len(earlier) > 50
-    # The paper bundle of 0.7.0 had the numbers up to 21.
-    assert min(job.index for job in final) > 21
+    # The bundles of 0.7.0 had the numbers up to 26.
+    assert min(job.index for job in final) > 26
+    earlier = {(job.process.name, replace(job, index=n).seed) for job in final for n in range(27)}
 
     seeds = Counter((job.process.name, job.seed) for job in final)
-    seeds.update(pilots | {(path.parent.name, record["seed"]) for path, record in earlier.items()})
+    seeds.update(pilots | earlier)
     assert max(seeds.values()) == 1
     # A hard event's number follows from the name of its shard.
-    names = Counter(map(str, final))
-    names.update({f"{path.parent.name}/{path.stem}" for path in earlier})
-    assert max(names.values()) == 1
+    assert len(set(map(str, final))) == len(final)
 
 
 @pytest.mark.parametrize(("name", "folder"), FOLDERS.items())
 def test_a_bundle_holds_only_shards_as_they_were_planned(name, folder):
-    jobs, records = planned(name), records_in(SIMULATION / folder)
-    if folder.startswith("samples"):
-        assert len(records) == len(jobs), "a preset reads a bundle that is not whole"
+    jobs, records = planned(name), records_in(SAMPLES / folder)
+    assert len(records) == len(jobs), "a preset reads a bundle that is not whole"
     for path, record in records.items():
         job = jobs[f"{path.parent.name}/{path.stem}"]
         made = {piece["name"]: piece for piece in record["definition"]["slices"]}
@@ -59,5 +54,5 @@ def test_a_bundle_holds_only_shards_as_they_were_planned(name, folder):
 
 
 def test_the_bundles_stay_small_enough_for_a_wheel():
-    shards = (path for folder in FOLDERS.values() for path in records_in(SIMULATION / folder))
+    shards = (path for folder in FOLDERS.values() for path in records_in(SAMPLES / folder))
     assert sum(path.stat().st_size for path in shards) < 95e6

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hh_analysis.models.result import Scores
-from hh_analysis.stats.model.binning import choose_binning
+from hh_analysis.stats.model.binning import choose_binning, meets_rule
 from hh_analysis.stats.model.samples import merge, samples_of
 from hh_analysis.stats.model.smoothing import smooth_shift
 from hh_analysis.stats.settings import BinningRule, StatsSettings
@@ -80,6 +80,29 @@ def test_a_coarse_background_that_misses_the_top_by_luck_does_not_pass_for_zero(
     choice = choose(fine, coarse)
     assert not choice.rule_met
     assert (choice.binning.working_point, choice.binning.size) == (0, 1)
+
+
+def test_a_heavy_copy_counts_against_a_bin_only_if_it_could_enter():
+    score, weight = np.append(np.linspace(0.9, 0.8, 100), 0.1), np.append(np.ones(100), 500)
+    top = merge([dataset("tt", events(score, weight, identity=np.append(np.arange(100), 0)))])
+    valid = meets_rule([top.nominal], np.array([0.5, 0.05]), StatsSettings())
+    assert valid.tolist() == [True, False]
+
+
+@given(st.integers(0, 10_000), st.integers(0, 40), st.sampled_from([0, 0.3, 1]))
+def test_the_floor_is_that_of_a_plain_loop(seed, size, negative):
+    rng = np.random.default_rng(seed)
+    weight = rng.lognormal(0, 1, size) * np.where(rng.random(size) < negative, -1, 1)
+    own = events(rng.random(size), weight, identity=rng.integers(0, 8, size))
+    rows = sorted(zip(own.score, own.weight, own.identity, strict=True), reverse=True)
+    rows = [row for row in rows if row[1] > 0] or rows
+    typical, cuts = {identity for *_, identity in rows[:5]}, np.linspace(0, 1, 9)
+    expected = [
+        sum(abs(w) for n, (s, w, i) in enumerate(rows) if i in typical and (n < 5 or s >= cut))
+        for cut in cuts
+    ]
+    found = merge([dataset("tt", own)]).nominal.next_event_weight(cuts)
+    assert found * len(typical) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ from tests.workflow.command import run_command
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
+BEST = ("hl-lhc", "bbyy", "both")
 NOTEBOOK = ROOT / "docs/coffea_casa.ipynb"
 
 
@@ -59,11 +60,10 @@ def test_the_filesets_list_every_shard():
 def test_all_shards_of_a_slice_agree_on_its_cross_section():
     """MadGraph's header once gave 185 fb for a slice of 27,000."""
     found = defaultdict(list)
-    for preset, detector in (("paper", "paper-2"), ("hl-lhc", "hl-lhc"), ("bbyy", "hl-lhc-2")):
+    for preset, detector in (("paper", "paper-2"), ("hl-lhc", "hl-lhc-2"), ("bbyy", "hl-lhc-2")):
         for path, record in records_in(bundle(preset).parent).items():
             assert (record["detector"], record["pilot"]) == (detector, False)
-            # The slices of the signal changed with format 3.
-            found[path.parent.name, record["slice"], record["format"]].append(record["lo_xsec_fb"])
+            found[path.parent.name, record["slice"]].append(record["lo_xsec_fb"])
     assert max(max(values) / min(values) for values in found.values()) < 1.2
 
 
@@ -116,22 +116,39 @@ def test_stock_pyhf_confirms_the_reported_limit(results):
     assert limit["observed"] is None
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning:pyhf")
-def test_stock_pyhf_confirms_the_result_with_two_photons_as_the_readme_quotes_it(tmp_path, request):
-    run = run_command("limit", "--preset", "bbyy", cwd=tmp_path)
+@pytest.fixture(scope="module")
+def best(tmp_path_factory):
+    """The folder of the runs that `make best` makes, but without the channels' reports."""
+    folder = tmp_path_factory.mktemp("best")
+    for preset in BEST[:2]:
+        run = run_command("limit", "--preset", preset, "--output", preset, cwd=folder)
+        assert run.returncode == 0, run.stderr
+        assert "Taking the bundled weights" in run.stderr
+    run = run_command("combination", *BEST[:2], "--output", "both", cwd=folder)
     assert run.returncode == 0, run.stderr
-    assert "Taking the bundled weights" in run.stderr
-    found = json.loads((tmp_path / "results/results.json").read_text())
+    return folder
+
+
+def test_the_readme_has_the_limit_of_the_combination_as_its_headline(best):
+    limit = json.loads((best / "both/limit.json").read_text())["expected"][2]
+    (headline,) = re.findall(r"\*\*([\d.]+) times", (ROOT / "README.md").read_text())
+    assert float(headline) == pytest.approx(limit, rel=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:pyhf")
+@pytest.mark.parametrize("name", BEST)
+def test_stock_pyhf_confirms_the_best_results_as_the_readme_quotes_them(best, name, request):
+    found = json.loads((best / name / "results.json").read_text())
     limit, sigmas = (found[key]["with_systematics"] for key in ("limit", "significance"))
-    readme = (ROOT / "README.md").read_text()
-    assert f"**{limit:.1f} times the" in readme
-    assert f"expects {sigmas:.2f} ± " in readme
+    row = re.search(rf"(?m)^\| [`*]+{name}.*", (ROOT / "README.md").read_text())[0]
+    quoted = [float(value) for value in re.findall(r"([\d.]+) ±", row)]
+    assert quoted[:2] == pytest.approx([limit, sigmas], abs=0.011)
 
     request.addfinalizer(partial(pyhf.set_backend, *pyhf.get_backend()))
     request.addfinalizer(partial(torch.set_default_dtype, torch.get_default_dtype()))
-    # With NumPy, pyhf has no gradients, and takes minutes for these 344 parameters.
+    # With NumPy, pyhf has no gradients, and takes minutes for hundreds of parameters.
     pyhf.set_backend("pytorch", pyhf.optimize.scipy_optimizer(tolerance=1e-8), precision="64b")
-    workspace = pyhf.Workspace(json.loads((tmp_path / "results/workspace.json").read_text()))
+    workspace = pyhf.Workspace(json.loads((best / name / "workspace.json").read_text()))
     model = workspace.model()
     # The observations are the expected background.
     cls = pyhf.infer.hypotest(limit, workspace.data(model), model)

@@ -21,7 +21,7 @@ RELEASED = STORED / "0.3.0"
 
 @pytest.mark.parametrize(
     ("release", "samples"),
-    [("0.3.0", "0.3.0"), *((f"0.{minor}.0", "0.8.0") for minor in range(8, 13))],
+    [("0.3.0", "0.3.0"), *((f"0.{minor}.0", "0.8.0") for minor in range(8, 14))],
 )
 def test_shards_a_fileset_a_config_and_a_model_give_the_scores_that_they_gave(
     tmp_path, release, samples
@@ -62,13 +62,24 @@ def test_results_and_the_model_of_0_5_0_still_open(tmp_path):
     assert (analysis.config.network.width, analysis.config.network.early_stopping) == (4, True)
 
 
+@pytest.mark.slow
+def test_hl_lhc_runs_on_old_shards_and_weights_and_notes_what_they_lack(tmp_path):
+    config = load_config(
+        RELEASED / "config.toml", preset="hl-lhc", selection=vars(LOOSER), signal_efficiency=0.64
+    )
+    files = {"model": RELEASED / "model.safetensors", "fileset": RELEASED / "fileset.json"}
+    notes = " ".join(Analysis(config, **files, output=tmp_path).limit().notes)
+    assert "uses no tracks" in notes
+    assert "The fit lacks shower_isr" in notes
+
+
 def unpacked(release, folder):
     shutil.unpack_archive(STORED / f"results_{release}.zip", folder)
     return next(folder.rglob("results.json")).parent
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", [f"0.{minor}.0" for minor in (3, 4, 5, 7, 8, 9, 10, 11, 12)])
+@pytest.mark.parametrize("release", [f"0.{minor}.0" for minor in (3, 4, 5, *range(7, 14))])
 def test_the_report_of_any_release_is_drawn_again(main, tmp_path, release):
     old = unpacked(release, tmp_path / "old")
     before = {path: path.read_bytes() for path in old.rglob("*") if path.is_file()}

@@ -50,13 +50,6 @@ def bundled_weights(datasets: Sequence[Dataset], config: Config) -> Path | None:
     return FOLDER / f"{_name(config)}-{key}.safetensors"
 
 
-def is_bundled(model_file: Path) -> bool:
-    """Tell by the content, since a run copies the weights that it uses to its output folder."""
-    size = model_file.stat().st_size
-    ours = (path for path in FOLDER.glob("*.safetensors") if path.stat().st_size == size)
-    return any(file_digest(path) == file_digest(model_file) for path in ours)
-
-
 def preset_weights(config: Config) -> Path:
     """Return the preset's own, whatever the events and the cuts are now.
 

@@ -26,6 +26,7 @@ from ...processors.settings import (
     Variations,
 )
 from ...processors.states.bbll.defaults import (
+    COLOUR_MODEL,
     FEATURE_COLUMNS,
     LISTED_UP_TO_0_7_0,
     LOOSER,
@@ -41,7 +42,7 @@ from ...processors.states.bbyy.defaults import (
     WITH_LEPTONS,
 )
 from ...report.settings import FigureSettings
-from ...stats.settings import StatsSettings, Uncertainties
+from ...stats.settings import AssumedBackground, BinningRule, StatsSettings, Uncertainties
 from ..errors import WorkflowError
 
 FORMAT_VERSION = 1
@@ -189,6 +190,8 @@ class Config:
 _HL_LHC_DETECTOR = Variations(
     jet_mass_resolution=0.2, jet_energy_resolution=0.05, met_resolution_gev=15.0, mistag=0.2
 )
+#: The LHC Higgs Working Group's uncertainty of the signal's rate, up and down.
+_HH_THEORY = (0.06, 0.23)
 PRESETS = {
     "paper": Config(),
     "extended": Config(
@@ -202,12 +205,24 @@ PRESETS = {
     "hl-lhc": Config(
         "hl-lhc",
         selection=MEDIUM,
-        variations=_HL_LHC_DETECTOR,
+        variations=replace(_HL_LHC_DETECTOR, shower=True, tw_interference=True),
         network=HL_LHC,
         stats=StatsSettings(
-            categories=True, signal_events=20.0, uncertainties=Uncertainties(tt_shower=0.6)
+            categories=True,
+            signal_events=20.0,
+            binning=BinningRule(max_signal_factor=2.0),
+            uncertainties=Uncertainties(
+                cross_sections={"bbh": 1.0},
+                slopes={"tt": 0.6, "tw": 0.5},
+                colour_model=COLOUR_MODEL,
+                optional=tuple(COLOUR_MODEL),
+                signal_theory=_HH_THEORY,
+            ),
+            # ATLAS found 4.9% of fake leptons in its signal region, which is 5.1% of the rest.
+            assumed_backgrounds={"fakes": AssumedBackground(0.051, 0.77)},
         ),
         leave_out_development=True,
+        tracks="nodes",
     ),
     "bbyy": Config(
         "bbyy",
@@ -220,7 +235,7 @@ PRESETS = {
                 cross_sections=SINGLE_HIGGS_UNCERTAINTIES,
                 cross_section_names=WITH_LEPTONS,
                 optional=tuple(SINGLE_HIGGS_UNCERTAINTIES),
-                signal_theory=(0.06, 0.23),
+                signal_theory=_HH_THEORY,
                 bundled_sizes=False,
             ),
         ),

@@ -34,7 +34,7 @@ from ...processors.states.bbll.defaults import TRACK_COLUMNS, TrackUse
 from ...processors.states.built_in import STATES
 from ..errors import WorkflowError
 from .analysis_file import require_items
-from .bundled_weights import is_bundled, preset_weights
+from .bundled_weights import preset_weights
 from .campaigns import campaigns_of, record_of, require_whole_campaigns
 from .config import PRESETS, Config
 from .fileset import BUNDLED, Dataset
@@ -104,8 +104,7 @@ class RunRecipe:
         definition = Definition.of(settings)
         marks = _checked_and_marked(selecting, definition)
         if model_file and header:
-            # Bundled models know only built-in features, even if their format cannot say so.
-            trained = {} if is_bundled(model_file) else header.feature_marks
+            trained = header.feature_marks
             marks = _built_in_marks(definition, trained) | marks
             require_same_features(features, trained, marks)
             state = definition.final_state
@@ -303,8 +302,7 @@ def _start_file(given: str | Path, config: Config, classifier: Classifier, model
     header = storage.read_header(path)
     if {header.classifier, classifier.name} != {"network"}:
         raise WorkflowError("--start-from works only from one graph network to another.")
-    # The bundled ones were trained on shards, whose folds have never changed.
-    if header.has_former_folds and not is_bundled(path):
+    if header.has_former_folds:
         raise WorkflowError(
             f"The model {given} is from version 0.7.0 or earlier. It holds no record of its "
             "training events, so no training can safely start from it. Train it again."

@@ -34,7 +34,7 @@ from ..execution.cache import (
     value_digest,
 )
 from ..execution.executors import Executor
-from ..inputs.bundled_weights import bundled_weights, is_bundled
+from ..inputs.bundled_weights import bundled_weights
 from ..inputs.campaigns import unfitted_controls_note
 from ..inputs.config import Config
 from ..inputs.fileset import Dataset
@@ -275,7 +275,7 @@ class Stages:
         # Once for each model, since that takes torch.
         self.cache.stage("checked", key, lambda _: load(model_file, classifier))
         model = read(model_file, classifier)
-        if model.has_former_folds and not is_bundled(model_file):
+        if model.has_former_folds:
             from .former_folds import require_same_folds
 
             survey = self.survey

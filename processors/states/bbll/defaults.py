@@ -53,6 +53,9 @@ CROSS_SECTION_UNCERTAINTIES = {
     "tautaubb": 0.30,
     "jjllvv": 0.30,
 }
+#: What another colour reconnection does to tt̄ above the working point, from
+#: benchmarks/colour_model.py. It is taken for each background whose b pair is mostly no boson's.
+COLOUR_MODEL = dict.fromkeys(("tt", "tw", "llbj", "llj", "tautaubb", "jjllvv", "ttv", "bbh"), 0.17)
 #: The nuisances that `[variations]` can add: those of the shower by what they vary, and one more.
 SHOWER_NUISANCES = {kind: f"shower_{kind}" for kind in ("isr", "fsr", "hard", "quark_pair")}
 INTERFERENCE = "tw_interference"
