@@ -317,12 +317,13 @@ def choose_binning(samples: Samples, settings: StatsSettings) -> Choice:
             raise EmptyRegionError(
                 f"binning.edges leave no simulated {kind} above {cut:g}: choose wider bins"
             )
-    cut = _cut_with_several_bins(together, samples, cut, settings)
+    for_one_bin, cut = cut, _cut_with_several_bins(together, samples, cut, settings)
     lowered = cut < requested and not edges
     if lowered:
+        where = "in each of several bins above it" if cut < for_one_bin else "above it"
         notes.append(
             f"The working point was lowered from {requested:.4g} to {cut:.4g}, "
-            f"to have {demand} above it. That error counts at least one typical event for "
+            f"to have {demand} {where}. That error counts at least one typical event for "
             "each process, so it can exceed the MC error."
         )
     notes += [

@@ -120,6 +120,7 @@ def test_one_heavy_event_at_the_working_point_need_not_merge_all_bins(heavy_at, 
     (above,) = (channel for channel in choice.binning.channels if channel.above)
     assert 1 - choice.binning.working_point == pytest.approx(kept, abs=1e-3)
     assert (len(above.edges) - 1, choice.lowered) == (bins, kept > 0.2)
+    assert any("several bins" in note for note in choice.notes) == (kept > 0.2 and bins > 1)
 
 
 def test_the_wish_for_several_bins_never_takes_in_all_the_signal():
