@@ -21,7 +21,7 @@ RELEASED = STORED / "0.3.0"
 
 @pytest.mark.parametrize(
     ("release", "samples"),
-    [("0.3.0", "0.3.0"), *((f"0.{minor}.0", "0.8.0") for minor in range(8, 14))],
+    [("0.3.0", "0.3.0"), *((f"0.{minor}.0", "0.8.0") for minor in range(8, 15))],
 )
 def test_shards_a_fileset_a_config_and_a_model_give_the_scores_that_they_gave(
     tmp_path, release, samples
@@ -79,7 +79,7 @@ def unpacked(release, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", [f"0.{minor}.0" for minor in (3, 4, 5, *range(7, 14))])
+@pytest.mark.parametrize("release", [f"0.{minor}.0" for minor in (3, 4, 5, *range(7, 15))])
 def test_the_report_of_any_release_is_drawn_again(main, tmp_path, release):
     old = unpacked(release, tmp_path / "old")
     before = {path: path.read_bytes() for path in old.rglob("*") if path.is_file()}
