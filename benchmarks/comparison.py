@@ -22,6 +22,7 @@ from hh_analysis.report.wording import with_error
 from hh_analysis.stats.inference import infer
 from hh_analysis.stats.result import Answers, Inference
 from hh_analysis.stats.sensitivity import sensitivity
+from hh_analysis.stats.settings import StatsSettings
 
 PAGE = Path("docs/comparison.md")
 _FITS = ("counting", "stat_only", "with_systematics")
@@ -68,9 +69,8 @@ class Result:
     def table(self) -> str:
         return seeds_table(self.inference, self.seeds, ANSWERS)
 
-    @cached_property
-    def with_first_rule(self) -> str:
-        fits = (sensitivity(scores, variants.FIRST_RULE, kappa=False) for scores in self.scores)
+    def significances(self, settings: StatsSettings) -> str:
+        fits = (sensitivity(scores, settings, kappa=False) for scores in self.scores)
         return ", ".join(f"{fit.significance.with_systematics:.2f}σ" for fit in fits)
 
     @cached_property
@@ -140,6 +140,8 @@ def main() -> None:
     run_2 = replace(settings, luminosity_fb=RUN_2_FB)
     values = {
         "result": result,
+        "seeds": result.significances(settings),
+        "seeds_with_first_rule": result.significances(variants.FIRST_RULE),
         "point": result.inference.working_point,
         "limit": result.inference.limit,
         "kappa": result.seeds[0].kappa_likelihood.interval_95,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +18,6 @@ from hh_analysis.report.figures.canvas import ONE_SIGMA, TWO_SIGMA, hep_style
 from hh_analysis.report.saved import read_stored
 from hh_analysis.report.wording import allowed_values
 from hh_analysis.stats.result import Fitted, Scans
-from hh_analysis.stats.settings import BinningRule, StatsSettings
 from hh_analysis.workflow.inputs.config import PRESETS
 
 #: As `make best` has them, so that its runs serve here.
@@ -61,21 +60,14 @@ def results_table(results: Mapping[str, Result], *couplings: tuple[str, str]) ->
     return table([*header, *(symbol for _, symbol in couplings)], rows)
 
 
-def first_rule(stats: StatsSettings) -> StatsSettings:
-    return replace(stats, binning=BinningRule())
-
-
-def conventions(stats: StatsSettings) -> StatsSettings:
+def with_conventions() -> Result:
     """Halve the theory errors and drop the MC errors, as the projections of ATLAS and CMS do."""
-    sizes = replace(stats.uncertainties, theory_scale=0.5, mc_errors=False)
-    return replace(stats, uncertainties=sizes)
-
-
-def combined_with(change: Callable[[StatsSettings], StatsSettings]) -> Result:
-    folder = FOLDER / change.__name__
+    folder = FOLDER / "conventions"
     for preset, name in CHANNELS.items():
         config = PRESETS[preset]
-        Analysis(replace(config, stats=change(config.stats)), output=folder / name).limit()
+        sizes = replace(config.stats.uncertainties, theory_scale=0.5, mc_errors=False)
+        stats = replace(config.stats, uncertainties=sizes)
+        Analysis(replace(config, stats=stats), output=folder / name).limit()
     return Result.combined([folder / name for name in CHANNELS.values()], folder / "both")
 
 
@@ -126,15 +118,10 @@ def main() -> None:
     with hep_style():
         draw({"Two leptons": leptons, "Two photons": photons, "Both": both})
     best = {"`hl-lhc`, two leptons": leptons, "`bbyy`, two photons": photons, "**both**": both}
-    first = combined_with(first_rule)
-    others = {
-        "both, with the binning rule as first fixed": first,
-        "both, with halved theory errors and no MC errors": combined_with(conventions),
-    }
+    others = {"both, with halved theory errors and no MC errors": with_conventions()}
     kappa = "kappa", "κλ"
     shared = [each.name for each in both.fit.nuisances if each.shared and len(each.parts) > 1]
-    values = {"paper": paper, "extended": extended, "leptons": leptons}
-    values |= {"both": both, "first": first}
+    values = {"paper": paper, "extended": extended, "leptons": leptons, "both": both}
     write_page(
         DOCS / "combined_result.md",
         values | {"results": results_table(best | others, kappa, ("c2", "c₂")), "shared": shared},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,6 +40,8 @@ def _with_sizes(**changes: Any) -> StatsSettings:
 NO_COLOUR_MODEL = _with_sizes(colour_model={})
 #: The settings as they were fixed before any result was seen.
 FIRST_RULE = replace(HL_LHC.stats, binning=BinningRule())
+#: The shards of `tw_b_rest` that were planned before any result was seen.
+_FIRST_TW = {f"tw/b_rest_{number}.root" for number in range(100, 105)}
 
 
 def _single(config: Config) -> Config:
@@ -75,6 +78,20 @@ def _with_old_nuisances(scores: Scores) -> Scores:
     return replace(scores, datasets=tuple(datasets))
 
 
+def _with_part_of_tw(*, added: bool) -> Scores:
+    """Score the bundle with only the first shards of `tw_b_rest`, or only the added ones."""
+    source, path = bundle("hl-lhc"), FOLDER / f"{'added' if added else 'first'}_tw.json"
+    fileset = json.loads(source.read_text())
+    for name, dataset in fileset.items():
+        dataset["files"] = {
+            str(source.parent / file): tree
+            for file, tree in dataset["files"].items()
+            if name != "tw_b_rest" or (file not in _FIRST_TW) == added
+        }
+    path.write_text(json.dumps(fileset))
+    return scores_of(HL_LHC, fileset=path, model="bundled")
+
+
 def steps() -> Iterator[Variant]:
     """Each keeps the changes before it."""
     yield Variant("`paper`", scores_of(PAPER), PAPER.stats)
@@ -94,6 +111,8 @@ def checks() -> Iterator[Variant]:
     scores, start = scores_of(HL_LHC), first_training(HL_LHC)
     yield Variant("as quoted", scores)
     yield Variant("the binning rule as first fixed", scores, FIRST_RULE)
+    yield Variant("only the first shards of `tw_b_rest`", _with_part_of_tw(added=False))
+    yield Variant("only its added shards", _with_part_of_tw(added=True))
     yield Variant("without tracks", scores_of(WITHOUT_TRACKS), NO_COLOUR_MODEL)
     yield Variant("categories merged", scores, replace(HL_LHC.stats, categories=False))
     flat = _with_sizes(slopes={}, tt_shower=0.6)
