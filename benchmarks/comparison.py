@@ -20,9 +20,8 @@ from benchmarks.yields import Yield
 from hh_analysis import Executor
 from hh_analysis.report.wording import with_error
 from hh_analysis.stats.inference import infer
-from hh_analysis.stats.result import Answers, Inference
+from hh_analysis.stats.result import Answers, Inference, Sensitivity
 from hh_analysis.stats.sensitivity import sensitivity
-from hh_analysis.stats.settings import StatsSettings
 
 PAGE = Path("docs/comparison.md")
 _FITS = ("counting", "stat_only", "with_systematics")
@@ -55,6 +54,10 @@ def fits_table(own: Iterable[Variant], executor: Executor) -> str:
     return table(["", "S", "B", "Bins", *significances, "Limit"], rows)
 
 
+def significances(fits: Iterable[Sensitivity]) -> str:
+    return ", ".join(f"{fit.significance.with_systematics:.2f}σ" for fit in fits)
+
+
 class Result:
     """Of the preset, whose bundled weights are those of the first seed."""
 
@@ -68,10 +71,6 @@ class Result:
     @cached_property
     def table(self) -> str:
         return seeds_table(self.inference, self.seeds, ANSWERS)
-
-    def significances(self, settings: StatsSettings) -> str:
-        fits = (sensitivity(scores, settings, kappa=False) for scores in self.scores)
-        return ", ".join(f"{fit.significance.with_systematics:.2f}σ" for fit in fits)
 
     @cached_property
     def processes(self) -> str:
@@ -138,10 +137,11 @@ def main() -> None:
     chosen, other = chosen_and_other(scores, settings)
     over_trees = gain((settings, result.scores), (variants.NO_COLOUR_MODEL, trees))
     run_2 = replace(settings, luminosity_fb=RUN_2_FB)
+    first_rule = (sensitivity(each, variants.FIRST_RULE, kappa=False) for each in result.scores)
     values = {
         "result": result,
-        "seeds": result.significances(settings),
-        "seeds_with_first_rule": result.significances(variants.FIRST_RULE),
+        "seeds": significances(result.seeds),
+        "seeds_with_first_rule": significances(first_rule),
         "point": result.inference.working_point,
         "limit": result.inference.limit,
         "kappa": result.seeds[0].kappa_likelihood.interval_95,
